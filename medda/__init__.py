@@ -1,0 +1,39 @@
+"""Move a medical image classifier to another site's scanner, without that site's labels.
+
+Every command is also a function of the same name. Each is imported on first use, because
+torch and MONAI take seconds to load and many commands need neither.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from medda.errors import InputError, MeddaError, TrainingError
+
+if TYPE_CHECKING:
+    from medda.imaging.reading import read_image as read_image
+
+_HOMES = {
+    "train": "medda.workflows.train",
+    "predict": "medda.workflows.predict",
+    "evaluate": "medda.workflows.evaluate",
+    "report": "medda.workflows.report",
+    "audit": "medda.workflows.audit",
+    "shift": "medda.workflows.shift",
+    "corrupt": "medda.workflows.corrupt",
+    "stress": "medda.workflows.stress",
+    "adapt": "medda.workflows.adapt",
+    "compare": "medda.workflows.compare",
+    "export": "medda.workflows.export",
+    "download": "medda.workflows.download",
+    "cache": "medda.workflows.cache",
+    "list": "medda.workflows.listing",
+    "read_image": "medda.imaging.reading",
+}
+
+__all__ = ["InputError", "MeddaError", "TrainingError"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'medda' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

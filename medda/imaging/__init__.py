@@ -1,0 +1,1 @@
+"""Decoding DICOM, NIfTI and raster files, and the pipeline of each modality."""

@@ -1,0 +1,41 @@
+"""Named implementations that are imported on first use, so names are checked without torch."""
+
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Generic, NamedTuple, TypeVar
+
+from medda.errors import InputError, unknown_name
+
+T = TypeVar("T")
+
+
+class Entry(NamedTuple):
+    """Where an implementation lives, as `module:attribute`, and one line on what it is for."""
+
+    location: str
+    summary: str
+
+
+class Registry(Generic[T]):
+    """One table that feeds construction, listings and contract tests."""
+
+    def __init__(self, kind: str, entries: Mapping[str, Entry]) -> None:
+        self.kind = kind
+        self._entries = dict(entries)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def check(self, name: str) -> str:
+        """Return the registered spelling of `name`, or refuse it with the nearest one."""
+        if name.lower() not in self._entries:
+            raise InputError(unknown_name(self.kind, name, self._entries))
+        return name.lower()
+
+    def load(self, name: str) -> T:
+        """Import the implementation."""
+        implementation: T = resolve_name(self._entries[self.check(name)].location)
+        return implementation
+
+    def summaries(self) -> dict[str, str]:
+        return {name: entry.summary for name, entry in self._entries.items()}

@@ -1,0 +1,77 @@
+"""The layout of a run folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelOutputs:
+    """One model and its predictions: the run's own, or the baseline's."""
+
+    root: Path
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model"
+
+    @property
+    def card(self) -> Path:
+        return self.model / CARD_FILE
+
+    @property
+    def predictions(self) -> Path:
+        """For the evaluated cases; `label` is empty where it is unknown."""
+        return self.root / "predictions.csv"
+
+    @property
+    def source_predictions(self) -> Path:
+        """For the source's test split. Absent when the run had no source images."""
+        return self.root / "source_predictions.csv"
+
+    @property
+    def history(self) -> Path:
+        """A `step` column, then losses and selection scores. Absent when nothing was trained."""
+        return self.root / "history.csv"
+
+
+@dataclass(frozen=True)
+class RunFolder(ModelOutputs):
+    """Written by `train` and `adapt`. `evaluate` writes the same, less what training makes."""
+
+    @property
+    def baseline(self) -> ModelOutputs:
+        return ModelOutputs(self.root / "baseline")
+
+    @property
+    def adabn_predictions(self) -> Path:
+        """The baseline with the target's normalisation statistics."""
+        return self.baseline.root / "adabn_predictions.csv"
+
+    @property
+    def recipe(self) -> Path:
+        return self.root / "recipe.yaml"
+
+    @property
+    def record(self) -> Path:
+        return self.root / "run.json"
+
+    @property
+    def cases(self) -> Path:
+        """`path, patient, site, label, domain, split, excluded`, then subgroup columns."""
+        return self.root / "cases.csv"
+
+    @property
+    def metrics(self) -> Path:
+        return self.root / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def checkpoints(self) -> Path:
+        """Present only while the run is unfinished."""
+        return self.root / "checkpoints"

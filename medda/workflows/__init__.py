@@ -1,0 +1,1 @@
+"""One module per user task: the Python API behind each command."""

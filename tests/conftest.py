@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from medda.cli import main
+
+settings.register_profile("medda", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("medda")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MEDDA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public datasets; `../reference` beside it holds the reference tables."""
+    if "MEDDA_TEST_DATA" not in os.environ:
+        pytest.skip("MEDDA_TEST_DATA is not set")
+    return Path(os.environ["MEDDA_TEST_DATA"]).resolve()
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `medda ARGUMENTS` in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Finished(stopped.value.code, *capsys.readouterr())
+
+    return run
