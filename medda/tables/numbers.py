@@ -1,0 +1,47 @@
+"""Columns of numbers as people type them."""
+
+import math
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from medda.errors import InputError
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"})
+
+
+def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
+    """Floats from a column of `read_table`. Blank, NA and the like become NaN.
+
+    Decimal commas and percentages are understood. `1,234` is refused unless other cells show that
+    the comma is a decimal mark, and `1.234` where they do.
+    """
+    cells = [cell.replace("−", "-").strip() for cell in column.tolist()]
+    clear = "".join(cell for cell in cells if not MAYBE_THOUSANDS.fullmatch(cell))
+    thousands_mark = "." if "," in clear else ","
+    values = []
+    for row, cell in zip(column.index, cells, strict=True):
+        try:
+            values.append(_parse(cell, thousands_mark))
+        except ValueError as error:
+            raise InputError(
+                f"{path}, row {row}: '{cell[:40]}' in column '{column.name}' {error}"
+            ) from None
+    return pd.Series(values, index=column.index, name=column.name, dtype=float)
+
+
+def _parse(cell: str, thousands_mark: str) -> float:
+    if cell.casefold() in MISSING:
+        return math.nan
+    if MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] == thousands_mark:
+        raise ValueError(
+            "could be a decimal or thousands. Write the column with decimal points and without "
+            "thousands separators."
+        )
+    digits = cell.removesuffix("%").rstrip().replace(",", ".")
+    if not NUMBER.fullmatch(digits) or math.isinf(value := float(digits)):
+        raise ValueError("is not a number. Write it like 0.25, or leave the cell empty.")
+    return value / 100 if cell.endswith("%") else value
