@@ -1,0 +1,26 @@
+"""The generators as training augmentation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from medda.scanner.steps import Step
+
+CORRUPTED_SHARE = 0.5
+HIGHEST_SEVERITY = 3
+
+
+def corrupt_batch(
+    batch: NDArray[np.uint8], names: Sequence[str], rng: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Give about half of the images (n × channels × rows × columns) one mild corruption each."""
+    if not names:
+        return batch
+    corrupted = batch.copy()
+    for index in np.flatnonzero(rng.random(len(batch)) < CORRUPTED_SHARE):
+        severity = int(rng.integers(1, HIGHEST_SEVERITY, endpoint=True))
+        corruption = Step(name=names[rng.integers(len(names))], severity=severity).corruption()
+        pixels = corruption.apply(batch[index, None] / np.float32(255), corruption.draw(rng))
+        corrupted[index] = np.rint(pixels[0] * 255)
+    return corrupted

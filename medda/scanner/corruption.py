@@ -1,0 +1,66 @@
+"""What every generator is: physical parameters, a draw for one case, and a pure function."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from medda.imaging.settings import Modality
+from medda.settings import Settings
+
+Slices = NDArray[np.floating[Any]]
+"""One case: slices × channels × rows × columns, from 0 to 1."""
+
+Drawn = dict[str, Any]
+"""What chance decided for one case. It fits in JSON and does not depend on the image's size."""
+
+SEVERITIES = (1, 2, 3, 4, 5)
+
+
+class Corruption(Settings):
+    """One effect of a scanner. A subclass's fields are the effect's physical parameters."""
+
+    modality: ClassVar[Modality] = "neutral"
+    """Where the effect occurs; `neutral` means anywhere."""
+    levels: ClassVar[dict[str, tuple[float, float, float, float, float]]]
+    """Parameters at each severity."""
+
+    @classmethod
+    def parameters_at(cls, severity: int) -> dict[str, float]:
+        return {name: values[severity - 1] for name, values in cls.levels.items()}
+
+    def draw(self, rng: np.random.Generator) -> Drawn:
+        """Decide all that varies from case to case."""
+        return {}
+
+    def apply(self, pixels: Slices, drawn: Drawn) -> Slices:
+        """Return a corrupted float32 copy. The same arguments always give the same result."""
+        # Grey saved as RGB must not get three independent noises, which would average out.
+        is_grey = bool((pixels == pixels[:, :1]).all())
+        own = np.array(pixels[:, :1] if is_grey else pixels, dtype=np.float32, order="C")
+        result = np.empty(pixels.shape, np.float32)
+        result[:] = np.clip(self.distort(own, drawn), 0, 1)
+        return result
+
+    @abstractmethod
+    def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
+        """The effect itself. It may leave the range 0 to 1."""
+
+
+class SeededCorruption(Corruption):
+    """An effect that draws too many numbers to list, so its draw is their seed."""
+
+    def draw(self, rng: np.random.Generator) -> Drawn:
+        return {"seed": int(rng.integers(2**31))}
+
+
+def in_pixels(percent: float, pixels: Slices) -> float:
+    """Lengths are percentages of the shorter side, so they mean the same at any resolution."""
+    return percent / 100 * min(pixels.shape[-2:])
+
+
+def centred_grid(pixels: Slices) -> tuple[Slices, Slices]:
+    """Row and column coordinates of the pixels' centres, from -1 to 1, ready to broadcast."""
+    down, across = ((2 * np.arange(n, dtype=np.float32) + 1) / n - 1 for n in pixels.shape[-2:])
+    return down[:, None], across[None, :]

@@ -1,0 +1,1 @@
+"""The generators, by modality. `medda.scanner.CORRUPTIONS` gives them their names."""

@@ -1,0 +1,45 @@
+"""MONAI's and albumentations' effects, applied to medda's arrays.
+
+Both take seconds to import, and a recipe is checked without them, so they load on first use.
+"""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from medda.scanner.corruption import Slices
+
+
+def albumentations(submodule: str = "") -> ModuleType:
+    # Without this, importing the package asks a server for its latest version.
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    return import_module(f"albumentations{submodule}")
+
+
+def each_slice(pixels: Slices, effect: Callable[[Slices], Slices]) -> Slices:
+    """Apply an effect that takes and returns rows × columns × channels."""
+    images = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1))
+    return np.stack([effect(image).reshape(image.shape) for image in images]).transpose(0, 3, 1, 2)
+
+
+def with_albumentations(name: str, pixels: Slices, **arguments: Any) -> Slices:
+    """Apply a transform whose `arguments` leave nothing to chance."""
+    transform = getattr(albumentations(), name)(p=1, strict=True, **arguments)
+    return each_slice(pixels, lambda image: transform(image=image)["image"])
+
+
+def with_monai(name: str, array: Slices, seed: int | None = None, **arguments: Any) -> Slices:
+    """Apply a transform to a channel-first array. A random transform needs a `seed`."""
+    transform = getattr(import_module("monai.transforms"), name)(**arguments)
+    if seed is not None:
+        transform.set_random_state(seed)
+    return np.asarray(transform(array))
+
+
+def gaussian_blur(pixels: Slices, sigma: float) -> Slices:
+    """Blur each slice by `sigma` pixels. MONAI's version would darken the borders."""
+    return with_albumentations("GaussianBlur", pixels, blur_limit=0, sigma_limit=(sigma, sigma))

@@ -1,0 +1,68 @@
+"""A scanner is a chain of steps: written inline, in a YAML file, or shipped under a name."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from medda.errors import InputError, unknown_name
+from medda.scanner import CORRUPTIONS
+from medda.scanner.steps import Step, first_problem
+from medda.settings import Settings
+
+PROFILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("profiles/*.yaml"))}
+
+_Part = str | Path | Step | Mapping[str, Any]
+ScannerLike = _Part | Sequence[_Part]
+"""A profile's name, a profile's file, a step, or a list of these."""
+
+
+class Profile(Settings):
+    """The content of a profile's file."""
+
+    description: str = ""
+    steps: tuple[Step, ...] = Field(min_length=1)
+
+
+def read_profile(path: Path) -> Profile:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+        return Profile.model_validate({"steps": content} if isinstance(content, list) else content)
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the scanner profile {path}: {error}") from error
+    except ValidationError as error:
+        problem = first_problem(error)
+        raise InputError(f"{path} must list a scanner's `steps`. {problem}") from error
+
+
+def _steps_of(part: Any) -> Sequence[Any]:
+    if not isinstance(part, str | Path):
+        return [part]
+    text = str(part).strip()
+    if text.lower().endswith((".yaml", ".yml")):
+        return read_profile(Path(text).expanduser()).steps
+    if text.lower() in PROFILES:
+        return read_profile(PROFILES[text.lower()]).steps
+    if ":" not in text and text.lower() not in CORRUPTIONS:
+        raise InputError(unknown_name("profile or corruption", text, [*PROFILES, *CORRUPTIONS]))
+    return [text]
+
+
+def _expand_profiles(value: Any) -> list[Any]:
+    parts = value if isinstance(value, list | tuple) else [value]
+    return [step for part in parts for step in _steps_of(part)]
+
+
+ScannerSpec = Annotated[tuple[Step, ...], Field(min_length=1), BeforeValidator(_expand_profiles)]
+"""A recipe's `scanner:`. Profiles expand on loading, so a saved recipe needs no other file."""
+
+_SPEC: TypeAdapter[ScannerSpec] = TypeAdapter(ScannerSpec)
+
+
+def parse_scanner(spec: ScannerLike) -> ScannerSpec:
+    try:
+        return _SPEC.validate_python(spec)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error

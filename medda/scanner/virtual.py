@@ -1,0 +1,54 @@
+"""A chain of generators that treats each case the same way, whenever and wherever it is met."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from medda.scanner.corruption import Drawn, Slices
+from medda.scanner.profile import ScannerLike, parse_scanner
+
+SIMULATION_VERSION = 1
+"""Part of every key. Raise it when a generator's output changes, so that caches are not reused."""
+
+
+def _digest(*content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+class VirtualScanner:
+    """A simulated site. A case's corruption depends on the seed and its content alone."""
+
+    def __init__(self, spec: ScannerLike, seed: int = 0) -> None:
+        self.seed = seed
+        self._chain = [(step.name, step.corruption()) for step in parse_scanner(spec)]
+
+    @property
+    def steps(self) -> list[dict[str, object]]:
+        """The chain with every physical parameter stated. It is a valid `spec`."""
+        return [{"name": name, **corruption.model_dump()} for name, corruption in self._chain]
+
+    @property
+    def key(self) -> str:
+        """Equal for two scanners that produce the same pixels."""
+        return _digest(SIMULATION_VERSION, self.seed, self.steps)
+
+    def draw(self, case_digest: str) -> list[Drawn]:
+        """What chance decides for this case, step by step.
+
+        Parameters stay out of the seed: a higher severity is more of the same artefact.
+        """
+        return [
+            corruption.draw(np.random.default_rng(int(_digest(self.seed, case_digest, place), 16)))
+            for place, (_, corruption) in enumerate(self._chain)
+        ]
+
+    def apply(self, pixels: Slices, draws: Sequence[Drawn]) -> Slices:
+        """Corrupt slices × channels × rows × columns as `draw` decided, now or in an old run."""
+        for (_, corruption), drawn in zip(self._chain, draws, strict=True):
+            pixels = corruption.apply(pixels, drawn)
+        return pixels
+
+    def __call__(self, pixels: Slices, case_digest: str) -> Slices:
+        return self.apply(pixels, self.draw(case_digest))
