@@ -1,0 +1,1 @@
+"""Clinical statistics on arrays, with intervals that treat the patient as the unit."""

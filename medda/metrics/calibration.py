@@ -1,0 +1,97 @@
+"""Whether probabilities mean what they say: Brier score, slope, intercept and curve."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from medda.metrics.estimate import exact_margin
+from medda.metrics.resampling import Bootstrap, Replicates, Statistic, percentile_limits
+
+CLOSEST_TO_CERTAIN = 1e-12
+MOST_NEWTON_STEPS = 100
+
+
+def calibration(bootstrap: Bootstrap, truth: np.ndarray, probabilities: np.ndarray) -> Statistic:
+    """The Brier score, the slope of outcome on logit, and the intercept with the slope held at 1.
+
+    A resample's slope and intercept are one Newton step from the observed ones.
+    """
+    logits = logit(np.clip(probabilities, CLOSEST_TO_CERTAIN, 1 - CLOSEST_TO_CERTAIN))
+    ones, unfitted = np.ones_like(logits), (np.nan, np.zeros_like(logits))
+    slope, slope_influence = intercept, intercept_influence = unfitted
+    if truth.any() and not truth.all():
+        intercept, intercept_influence = _logistic(truth, ones[:, None], logits)
+        if _overlap(logits[truth], logits[~truth]):
+            design = np.column_stack([ones, logits - logits.mean()])
+            slope, slope_influence = _logistic(truth, design, 0 * ones)
+    per_case = [ones, (probabilities - truth) ** 2, slope_influence, intercept_influence]
+    per_patient = bootstrap.totals(np.stack(per_case))
+
+    def statistic(weights: np.ndarray) -> Replicates:
+        cases, squared_error, slope_change, intercept_change = per_patient @ weights
+        return {
+            "brier": squared_error / cases,
+            "calibration_slope": slope + slope_change,
+            "calibration_intercept": intercept + intercept_change,
+        }
+
+    return statistic
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    """Without overlap the likelihood has no maximum."""
+    return bool(first.min() < second.max() and second.min() < first.max())
+
+
+def _logistic(
+    truth: np.ndarray, design: np.ndarray, offset: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The last coefficient of a logistic regression, and each case's influence on it."""
+
+    def deviance(coefficients: np.ndarray) -> float:
+        linear = design @ coefficients + offset
+        return float(np.logaddexp(0, np.where(truth, -linear, linear)).sum())
+
+    fitted = np.zeros(design.shape[1])
+    for _ in range(MOST_NEWTON_STEPS):
+        expected = expit(design @ fitted + offset)
+        covariance = np.linalg.pinv((design.T * expected * (1 - expected)) @ design)
+        influence = (design * (truth - expected)[:, None]) @ covariance
+        step = influence.sum(axis=0)
+        if np.abs(step).max() < 1e-7:
+            return float(fitted[-1]), influence[:, -1]
+        before = deviance(fitted) * (1 + 1e-12)
+        while deviance(fitted + step) > before:  # Overconfident scores make Newton overshoot.
+            step /= 2
+        fitted += step
+    return np.nan, np.zeros(len(truth))
+
+
+class CalibrationCurve(NamedTuple):
+    predicted: np.ndarray
+    observed: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def calibration_curve(
+    bootstrap: Bootstrap, truth: np.ndarray, probabilities: np.ndarray
+) -> CalibrationCurve:
+    """Observed against mean predicted probability, in up to ten bins of equal count."""
+    wanted = int(np.clip(len(truth) // 20, 2, 10))
+    edges = np.quantile(probabilities, np.linspace(0, 1, wanted + 1)[1:-1])
+    used, bin_of = np.unique(np.searchsorted(edges, probabilities), return_inverse=True)
+    cases, events = bootstrap.tally(bin_of, len(used)), bootstrap.tally(bin_of, len(used), truth)
+    (replicates,) = bootstrap.replicate(
+        lambda weights: {"share": events @ weights / (cases @ weights)}
+    )
+    observed = replicates["share"][:, 0]
+    low, high = np.transpose([percentile_limits(shares[1:]) for shares in replicates["share"]])
+    margin = np.array([exact_margin(patients) for patients in np.diff(cases.indptr)])
+    return CalibrationCurve(
+        predicted=np.bincount(bin_of, probabilities) / np.bincount(bin_of),
+        observed=observed,
+        low=np.where(observed == 1, 1 - margin, np.minimum(low, observed)),
+        high=np.where(observed == 0, margin, np.maximum(high, observed)),
+    )

@@ -1,0 +1,69 @@
+"""What depends only on the order of the scores: AUC, average precision and their curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from medda.metrics.resampling import Bootstrap, Replicates, Statistic
+
+ROUNDING = 1e-9
+
+
+class FixedPoints(NamedTuple):
+    """Where the exploratory figures are read off the ROC curve."""
+
+    specificity: float = 0.9
+    sensitivity: float = 0.9
+
+
+def ranking(
+    bootstrap: Bootstrap, truth: np.ndarray, scores: np.ndarray, fixed: FixedPoints | None
+) -> Statistic:
+    """AUC and, given `fixed`, average precision and the exploratory points. Needs a positive.
+
+    Only thresholds at a positive case's score matter, so the cases are binned by those once.
+    """
+    levels = np.unique(-scores[truth])
+    level_of = np.searchsorted(levels, -scores)
+    is_tied = levels[np.minimum(level_of, len(levels) - 1)] == -scores
+    positives_at = bootstrap.tally(level_of, len(levels), truth)
+    negatives_at = bootstrap.tally(level_of, len(levels) + 1, ~truth)
+    tied_levels, tie_of = np.unique(np.where(is_tied & ~truth, level_of, 0), return_inverse=True)
+    ties_at = bootstrap.tally(tie_of, len(tied_levels), is_tied & ~truth)
+
+    def statistic(weights: np.ndarray) -> Replicates:
+        gained = positives_at @ weights
+        reached = np.cumsum(negatives_at @ weights, axis=0)
+        false_positives, negatives, positives = reached[:-1], reached[-1], gained.sum(axis=0)
+        misordered = (
+            _dot(gained, false_positives) - _dot(gained[tied_levels], ties_at @ weights) / 2
+        )
+        auc = 1 - misordered / (positives * negatives)
+        if fixed is None:
+            return {"auc": auc}
+
+        true_positives = np.cumsum(gained, axis=0)
+        precision = true_positives / np.maximum(true_positives + false_positives, 1)
+        allowed = false_positives <= (1 - fixed.specificity) * negatives + ROUNDING
+        enough = np.argmax(true_positives >= fixed.sensitivity * positives - ROUNDING, axis=0)
+        cost = false_positives[enough, np.arange(len(enough))]
+        read_off = {
+            "average_precision": _dot(gained, precision) / positives,
+            "sensitivity_at_specificity": _dot(gained, allowed) / positives,
+            "specificity_at_sensitivity": 1 - cost / negatives,
+        }
+        return {"auc": auc} | {
+            name: np.where(np.isnan(auc), np.nan, values) for name, values in read_off.items()
+        }
+
+    return statistic
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("lr,lr->r", first, second)
+
+
+def counts_by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives as the threshold falls through each distinct score."""
+    _, level_of = np.unique(-scores, return_inverse=True)
+    return np.bincount(level_of, truth).cumsum(), np.bincount(level_of, ~truth).cumsum()

@@ -1,0 +1,82 @@
+"""The patient bootstrap.
+
+A resample is a weight for each patient: how often that patient was drawn. Every statistic is
+then a sparse matrix times a block of weights, so thousands of resamples cost one product.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from medda.metrics.estimate import ALPHA
+
+Replicates = dict[str, np.ndarray]
+"""By name, values whose last axis is the observed sample followed by each resample."""
+
+Statistic = Callable[[np.ndarray], Replicates]
+"""From weights, patients × resamples, to values with the resamples on the last axis."""
+
+WEIGHTS_PER_BLOCK = 1_000_000
+
+
+class Bootstrap:
+    """Seeded resamples of whole patients. Models scored with one object share its resamples."""
+
+    def __init__(self, patients: ArrayLike, resamples: int = 2000, seed: int = 0) -> None:
+        self.patient_of, names = pd.factorize(np.asarray(patients), sort=True)
+        self.patients = len(names)
+        self.resamples = resamples
+        self.seed = seed
+
+    @property
+    def clustered(self) -> bool:
+        """Whether any patient has several cases."""
+        return self.patients < len(self.patient_of)
+
+    @property
+    def method(self) -> str:
+        return "clustered bootstrap" if self.clustered else "bootstrap"
+
+    def patients_among(self, chosen: np.ndarray) -> int:
+        return int(np.count_nonzero(np.bincount(self.patient_of[chosen])))
+
+    def tally(self, bins: np.ndarray, size: int, chosen: np.ndarray | None = None) -> csr_array:
+        """How many of each patient's chosen cases fall in each bin: bins × patients."""
+        keep = slice(None) if chosen is None else chosen
+        places = bins[keep], self.patient_of[keep]
+        return csr_array((np.ones(len(places[0])), places), shape=(size, self.patients))
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Sum each row of values, one per case, within patients."""
+        return np.stack([np.bincount(self.patient_of, row, self.patients) for row in values])
+
+    def replicate(self, *statistics: Statistic) -> list[Replicates]:
+        """Each statistic on the observed cases, then on every resample; NaN where undefined."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            blocks = [[statistic(block) for statistic in statistics] for block in self._weights()]
+        return [
+            {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+            for parts in zip(*blocks, strict=True)
+        ]
+
+    def _weights(self) -> Iterator[np.ndarray]:
+        yield np.ones((self.patients, 1))
+        rng = np.random.default_rng(self.seed)
+        per_block = max(1, WEIGHTS_PER_BLOCK // len(self.patient_of))
+        for done in range(0, self.resamples, per_block):
+            count = min(per_block, self.resamples - done)
+            drawn = rng.integers(self.patients, size=(count, self.patients))
+            places = drawn * count + np.arange(count)[:, None]
+            yield np.bincount(places.ravel(), minlength=drawn.size).reshape(-1, count).astype(float)
+
+
+def percentile_limits(resampled: np.ndarray) -> tuple[float, float]:
+    """The central 95% of the resamples in which the statistic is defined."""
+    ordered = np.sort(resampled[~np.isnan(resampled)])
+    if not len(ordered):
+        return np.nan, np.nan
+    outside = max(int(ALPHA / 2 * (len(ordered) + 1)) - 1, 0)
+    return float(ordered[outside]), float(ordered[-1 - outside])

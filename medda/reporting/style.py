@@ -1,0 +1,104 @@
+"""One look for every figure: a colour-blind safe palette, column widths and small type.
+
+Draw inside a function decorated with `@styled`, on a figure from `new_figure`.
+"""
+
+import re
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from functools import wraps
+from io import StringIO
+from typing import Any, ParamSpec, TypeVar
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Okabe and Ito's palette, less its yellow, which is too faint on white.
+BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
+PURPLE, SKY, INK, GREY = "#cc79a7", "#56b4e9", "#1b1f24", "#8c959f"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+LINE_STYLES = ("-", "--", ":", "-.")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+
+COLUMN_WIDTH, PAGE_WIDTH = 3.6, 7.4  # Inches.
+
+_STYLE: Any = {
+    "axes.edgecolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 8,
+    "axes.titleweight": "bold",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "font.size": 7.5,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "medda",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "xtick.labelsize": 7,
+    "xtick.major.width": 0.6,
+    "ytick.labelsize": 7,
+    "ytick.major.width": 0.6,
+}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+def styled(draw: Callable[P, T]) -> Callable[P, T]:
+    """Run `draw` in medda's style, leaving the caller's matplotlib settings as they were."""
+
+    @wraps(draw)
+    def draw_in_style(*args: P.args, **kwargs: P.kwargs) -> T:
+        with rc_context(_STYLE), warnings.catch_warnings():
+            # Text stays text in the SVG, so the viewer's fonts supply other scripts.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            return draw(*args, **kwargs)
+
+    return draw_in_style
+
+
+@styled
+def new_figure(
+    width: float = COLUMN_WIDTH, height: float = 3.0, **subplots: Any
+) -> tuple[Figure, Any]:
+    """A figure of this size in inches and its axes, as from `pyplot.subplots`."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.subplots(**subplots)
+
+
+@styled
+def to_svg(figure: Figure) -> str:
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+    svg = StringIO()
+    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+    return printable(svg.getvalue())
+
+
+def inline_image(figure: Figure | str) -> str:
+    """A figure, or its SVG, as the `src` of an `<img>`."""
+    svg = figure if isinstance(figure, str) else to_svg(figure)
+    return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
+
+
+def printable(text: str) -> str:
+    """Mark the control characters that XML, and so SVG and xlsx, cannot hold."""
+    return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def shortened(name: str, most: int = 22) -> str:
+    """A user's name for something, cut in the middle to fit an axis or legend."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most - 7]}…{name[-6:]}"
