@@ -1,7 +1,7 @@
 """Self-contained HTML pages.
 
 A template extends `base.html` and fills its `content` block. Its context holds `title` and,
-optionally, `subtitle` and `synthetic`. `blocks.html` has macros for tables and figures.
+optionally, `subtitle` and `synthetic`. `page.css` holds the shared classes.
 """
 
 from jinja2 import Environment, PackageLoader, StrictUndefined

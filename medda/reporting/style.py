@@ -102,3 +102,10 @@ def shortened(name: str, most: int = 22) -> str:
     """A user's name for something, cut in the middle to fit an axis or legend."""
     name = " ".join(name.split())
     return name if len(name) <= most else f"{name[: most - 7]}…{name[-6:]}"
+
+
+@styled
+def mark_synthetic(figure: Figure) -> Figure:
+    """Say so on the figure itself, which may be copied away from its page."""
+    figure.suptitle("SYNTHETIC", x=0.99, ha="right", color=VERMILION, size=7, weight="bold")
+    return figure

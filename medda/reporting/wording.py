@@ -1,0 +1,60 @@
+"""How metrics and numbers are written."""
+
+from medda.metrics.comparison import Difference
+from medda.metrics.estimate import Estimate
+
+_METRIC_NAMES = {
+    "auc": "AUC",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "f1": "F1",
+    "mcc": "MCC",
+    "brier": "Brier score",
+}
+
+
+def metric_name(metric: str) -> str:
+    """As it is written within a sentence."""
+    return _METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def metric_title(metric: str) -> str:
+    return capitalised(metric_name(metric))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    decimals = 3 if abs(value) < 10 else 1
+    rounded = round(value, decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
+    sign = "+" if signed and rounded else ""
+    return f"{rounded:{sign}.{decimals}f}".replace("-", "−")
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def point(estimate: Estimate) -> str:
+    if estimate.value is None:
+        return "–"
+    return number(estimate.value, signed=isinstance(estimate, Difference))
+
+
+def limits(estimate: Estimate) -> str:
+    """`low to high`, or nothing where there is no interval."""
+    if estimate.low is None:
+        return ""
+    signed = isinstance(estimate, Difference)
+    high = "∞" if estimate.high is None else number(estimate.high, signed=signed)
+    return f"{number(estimate.low, signed=signed)} to {high}"
+
+
+def with_limits(estimate: Estimate) -> str:
+    return point(estimate) + (f" (95% CI {limits(estimate)})" if limits(estimate) else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
