@@ -1,0 +1,92 @@
+"""The case table: one row for each image or volume, whatever it was read from."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from medda.data.names import fold, split_named
+from medda.imaging.refs import ImageRef
+from medda.runs.record import Unit
+
+COLUMNS = ("path", "patient", "site", "label", "split")
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Images or volumes, and what is known about each."""
+
+    table: pd.DataFrame
+    """Text in `COLUMNS`, then subgroup columns. An empty cell is unknown; a case whose patient
+    is unknown has its path there."""
+    refs: tuple[ImageRef, ...]
+    unit: Unit
+    """What the `patient` column identifies."""
+    notes: tuple[str, ...] = ()
+    """What the reader decided or left out, free of identifiers and file names."""
+    empty_classes: tuple[str, ...] = ()
+    """Class folders with no image in them."""
+
+    @classmethod
+    def build(
+        cls,
+        refs: Sequence[ImageRef],
+        columns: Mapping[str, Iterable[str] | str],
+        unit: Unit = "patient",
+        notes: Sequence[str] = (),
+    ) -> Self:
+        """Make the table from whichever columns are known; a single string fills its column."""
+        table = pd.DataFrame({"path": [ref.name for ref in refs]}, dtype=str)
+        for name, cells in (dict.fromkeys(COLUMNS[1:], "") | dict(columns)).items():
+            table[name] = cells if isinstance(cells, str) else pd.array(list(cells), dtype=str)
+        for name in ("patient", "site", "label"):
+            table[name] = one_spelling(table[name])
+        splits = {name: split_named(name) or name for name in table["split"].unique()}
+        table["split"] = table["split"].map(splits)
+        unknown = table["patient"] == ""
+        table["patient"] = table["patient"].mask(unknown, table["path"])
+        return cls(table, tuple(refs), "image" if unknown.all() else unit, tuple(notes))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Cases"]) -> Self:
+        """Pool the parts. The unit is the least that all of them can vouch for."""
+        table = pd.concat([part.table for part in parts], ignore_index=True).fillna("")
+        refs = tuple(ref for part in parts for ref in part.refs)
+        return cls(table, refs, max((part.unit for part in parts), key=get_args(Unit).index))
+
+    def __len__(self) -> int:
+        return len(self.refs)
+
+    @property
+    def has_patient(self) -> pd.Series:
+        return self.table["patient"] != self.table["path"]
+
+    def select(self, indices: ArrayLike) -> Self:
+        """The cases at these positions, or where this mask is true."""
+        chosen = np.asarray(indices)
+        positions = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(int)
+        table = self.table.iloc[positions].reset_index(drop=True)
+        return replace(self, table=table, refs=tuple(self.refs[i] for i in positions))
+
+    def with_columns(self, **columns: Iterable[str] | str) -> Self:
+        """The same cases with these columns added or replaced."""
+        known = self.table.assign(patient=self.table["patient"].where(self.has_patient, ""))
+        unit: Unit = "patient" if self.unit == "image" else self.unit
+        rebuilt = self.build(self.refs, dict(known.drop(columns="path").items()) | columns, unit)
+        return replace(self, table=rebuilt.table, unit=rebuilt.unit)
+
+    def with_notes(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
+
+
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Give cells that differ only in letter case their commonest spelling."""
+    counts = Counter(cells.tolist())
+    commonest: dict[str, str] = {}
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
+        commonest.setdefault(fold(cell), cell.strip())
+    return cells.map({cell: commonest[fold(cell)] for cell in counts})

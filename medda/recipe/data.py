@@ -1,0 +1,177 @@
+"""The `data:` section of a recipe."""
+
+from itertools import permutations
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from medda.errors import InputError, unknown_name
+from medda.recipe.domains import DatasetName, DomainSettings, Pool, absolute, as_list
+from medda.settings import Settings
+
+ROLES = ("source", "target", "test", "labelled_target")
+
+OnUnreadable = Literal["error", "exclude"]
+Identifiers = Literal["per_dataset", "per_site", "shared"]
+
+
+class DataSettings(Settings):
+    """Which images a run learns from, adapts to and is scored on."""
+
+    dataset: DatasetName | None = None
+    """The adapter that reads `root`: see `medda list datasets`. By default, told by the layout."""
+    root: Path | None = None
+    """Where the dataset lies; `--data` sets it. Domains with no `path` take their cases from it."""
+    domains: dict[str, Pool] = {}
+    """Domains by name, for `source` and `target` to refer to and `medda compare` to pair."""
+    source: Pool = ()
+    """The labelled images to learn from: a path, a domain, a domain's name, or a list to pool."""
+    target: Pool = ()
+    """The images to adapt to. Their labels, if any, are used for scoring alone."""
+    test: Pool = ()
+    """Other images of the target site, scored in place of `target`."""
+    labelled_target: Pool = ()
+    """Target images whose labels may be trained on. Their patients are never scored."""
+    labelled_target_fraction: float = Field(default=0, ge=0, lt=1)
+    """The share of the target's patients, drawn at random, to use as `labelled_target`."""
+    classes: tuple[str, ...] | None = Field(default=None, min_length=2)
+    """The classes to keep, after renaming. By default, those of the source."""
+    rename: dict[str, str] = {}
+    """New names for classes, in every domain. Classes given the same name are merged."""
+    positive_class: str | None = None
+    """Of two classes, the one that sensitivity refers to. By default, told by their names."""
+    identifiers: Identifiers = "per_dataset"
+    """Where equal patient identifiers mean one person: in one dataset, at one site, or anywhere."""
+    on_unreadable: OnUnreadable = "error"
+    """Stop at unreadable images, or count them and go on."""
+    validation_fraction: float = Field(default=0.15, gt=0, lt=1)
+    """The share of source patients kept for selection, calibration and the threshold."""
+    test_fraction: float = Field(default=0.15, gt=0, lt=1)
+    """The share of source patients kept for the source-side results."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_domain_names(cls, given: Any) -> Any:
+        named = given.get("domains") if isinstance(given, dict) else None
+        if not named or not isinstance(named, dict):
+            return given
+        return given | {
+            role: [domain for item in as_list(given[role]) for domain in _look_up(item, named)]
+            for role in ROLES
+            if role in given
+        }
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.labelled_target and self.labelled_target_fraction:
+            raise ValueError("Give `labelled_target` or `labelled_target_fraction`, not both.")
+        if self.validation_fraction + self.test_fraction >= 1:
+            raise ValueError("`validation_fraction` and `test_fraction` leave nothing to train on.")
+        if self.classes and len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise ValueError("`classes` names a class twice. Merge classes with `rename`.")
+        return self
+
+    @property
+    def pools(self) -> dict[str, tuple[DomainSettings, ...]]:
+        """The domains of each role that has any."""
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role)}
+
+    @property
+    def has_paths(self) -> bool:
+        """Whether anything here points at files."""
+        return self.root is not None or any(domain.path for domain in self._every_domain())
+
+    def resolved(self, base: Path) -> Self:
+        """The same settings, with relative paths taken from the folder `base`."""
+
+        def resolve(pool: Pool) -> Pool:
+            return tuple(domain.resolved(base) for domain in pool)
+
+        changes: dict[str, Any] = {role: resolve(pool) for role, pool in self.pools.items()}
+        changes["domains"] = {name: resolve(pool) for name, pool in self.domains.items()}
+        changes["root"] = self.root and absolute(self.root, base)
+        return self.model_copy(update=changes)
+
+    def with_paths(
+        self,
+        root: str | Path | None = None,
+        source: str | Path | None = None,
+        target: str | Path | None = None,
+        test: str | Path | None = None,
+    ) -> Self:
+        """Apply `--data`, `--source`, `--target` and `--test`, relative to the working folder.
+
+        A path replaces the recipe's selection for its role, and keeps that role's scanner.
+        """
+        changes: dict[str, Any] = {}
+        for role, path in {"source": source, "target": target, "test": test}.items():
+            if path is not None:
+                changes[role] = (self._replacement(role, absolute(Path(path), Path.cwd())),)
+        if source is not None or target is not None:
+            changes["domains"] = {}
+        if root is not None:
+            changes["root"] = absolute(Path(root), Path.cwd())
+        changed = self.model_copy(update=changes)
+        if root is not None and all(domain.path for domain in changed._every_domain()):
+            raise InputError(
+                "--data would go unused, because no domain takes its cases from it. Give either "
+                "--data with a recipe that selects from a dataset, or --source and --target."
+            )
+        if changed.has_paths and not changed.domains:
+            changed.require_complete()
+        return changed
+
+    def require_complete(self) -> None:
+        """Refuse settings that leave the source, the target or a domain's place unsaid."""
+        for role in ROLES:
+            pool = getattr(self, role)
+            lacks_role = not pool and role in ("source", "target")
+            if lacks_role or (self.root is None and not all(domain.path for domain in pool)):
+                option = "" if role == "labelled_target" else f"--{role}, or "
+                root = "" if lacks_role else "--data for the recipe's dataset, or "
+                raise InputError(
+                    f"No {role} images are given. Give {option}{root}a path as data.{role}."
+                )
+
+    def pairs(self) -> dict[tuple[str, str], Self]:
+        """The settings of every ordered pair of `domains`, by source and target name."""
+        if len(self.domains) < 2:
+            raise InputError("Pairing needs two or more named domains under data.domains.")
+        if self.test or self.labelled_target:
+            raise InputError(
+                "data.test and data.labelled_target belong to one target, so they cannot serve "
+                "every pair of domains. Remove them, or compare on one pair."
+            )
+        return {
+            (source, target): self.model_copy(
+                update={"source": self.domains[source], "target": self.domains[target]}
+            )
+            for source, target in permutations(self.domains, 2)
+        }
+
+    def _every_domain(self) -> list[DomainSettings]:
+        pools = [*self.pools.values(), *self.domains.values()]
+        return [domain for pool in pools for domain in pool]
+
+    def _replacement(self, role: str, path: Path) -> DomainSettings:
+        # A test set comes from the target's site, so it gets the target's scanner.
+        pool = (self.test or self.target) if role == "test" else getattr(self, role)
+        if any(domain.scanner != pool[0].scanner for domain in pool):
+            raise InputError(
+                f"--{role} is one set of images, but the recipe pools several with different "
+                f"scanners. Give each its own path under data.{role}."
+            )
+        return DomainSettings(path=path, scanner=pool[0].scanner if pool else None)
+
+
+def _look_up(item: Any, named: dict[Any, Any]) -> Any:
+    """The domains that `item` stands for. Beside named domains, a bare word must be a name."""
+    by_name = {str(name).casefold(): pool for name, pool in named.items()}
+    if not isinstance(item, str | int):
+        return [item]
+    if str(item).casefold() in by_name:
+        return as_list(by_name[str(item).casefold()])
+    if set(str(item)) & set("/\\."):
+        return [item]
+    raise ValueError(f"{unknown_name('domain', item, map(str, named))} For a path, write ./{item}")
