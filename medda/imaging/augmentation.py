@@ -1,0 +1,81 @@
+"""Training augmentation: a different draw for each image, applied to the batch on its device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from medda.imaging.settings import Modality
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How far images of one modality may be changed. Each amount is drawn uniformly."""
+
+    degrees: float = 0
+    """Rotation, either way."""
+    zoom: tuple[float, float] = (1, 1)
+    shift: float | None = None
+    """As a share of the side. None moves only as far as the zoom leaves room: a crop."""
+    mirror: bool = False
+    """Left to right, half of the time."""
+    gamma: float = 1
+    """The exponent lies between this and its inverse."""
+    gain: float = 0
+    """Change in the brightness of all channels."""
+    tint: float = 0
+    """Change in each channel on its own."""
+    padding: str = "zeros"
+
+
+VARIATIONS: dict[Modality, Variation] = {
+    # Never mirrored: the heart's side matters.
+    "chest_xray": Variation(degrees=10, zoom=(0.9, 1.15), shift=0.05, gamma=1.35),
+    # Skin has no up or left. A mirror and any rotation include the vertical flip.
+    "dermoscopy": Variation(
+        degrees=180, zoom=(1, 1.25), mirror=True, gamma=1.15, gain=0.1, tint=0.04,
+        padding="reflection",
+    ),
+    "mri": Variation(degrees=15, zoom=(0.9, 1.1), shift=0.05, mirror=True, gamma=1.35, gain=0.1),
+    "neutral": Variation(zoom=(1, 1.3), mirror=True, padding="reflection"),
+}  # fmt: skip
+
+
+def augment(batch: torch.Tensor, modality: Modality, rng: np.random.Generator) -> torch.Tensor:
+    """Vary n × channels × side × side floats in 0 to 1. The result depends on `rng` alone."""
+    variation = VARIATIONS[modality]
+    count, channels = batch.shape[:2]
+    drawn = torch.from_numpy(_draw(variation, count, channels, rng))
+    if batch.is_cuda:
+        drawn = drawn.pin_memory()  # A copy from pageable memory would wait for the device.
+    drawn = drawn.to(batch.device, non_blocking=batch.is_cuda)
+    warps, gammas, gains = drawn.split([6, 1, channels], dim=1)
+    # Half precision cannot address single pixels.
+    with torch.autocast(batch.device.type, enabled=False):
+        grid = F.affine_grid(warps.reshape(count, 2, 3), list(batch.shape), align_corners=False)
+        varied = F.grid_sample(
+            batch.float(), grid, padding_mode=variation.padding, align_corners=False
+        )
+    if variation.gamma != 1:
+        varied.pow_(gammas[..., None, None])
+    if variation.gain or variation.tint:
+        varied.mul_(gains[..., None, None])
+    return varied.clamp_(0, 1).to(batch.dtype)
+
+
+def _draw(variation: Variation, count: int, channels: int, rng: np.random.Generator) -> np.ndarray:
+    """A row for each image: a 2 × 3 map from output to input places, gamma, and channel gains."""
+
+    def either_way(extent: float | np.ndarray, columns: int = 1) -> np.ndarray:
+        return extent * rng.uniform(-1, 1, (count, columns))
+
+    angle = either_way(np.radians(variation.degrees))
+    field = 1 / rng.uniform(*variation.zoom, (count, 1))
+    flip = rng.choice([-1, 1] if variation.mirror else [1], (count, 1))
+    room = 1 - field if variation.shift is None else 2 * variation.shift  # The side is 2 long.
+    cosine, sine = field * np.cos(angle), field * np.sin(angle)
+    warp = [flip * cosine, -sine, either_way(room), flip * sine, cosine, either_way(room)]
+    gamma = np.exp(either_way(np.log(variation.gamma)))
+    gains = (1 + either_way(variation.gain)) * (1 + either_way(variation.tint, channels))
+    return np.hstack([*warp, gamma, gains], dtype=np.float32)

@@ -1,0 +1,163 @@
+"""Finding the cases in a folder."""
+
+import os
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pydicom import Dataset
+from pydicom.uid import UID
+
+from medda.errors import InputError, some_of
+from medda.imaging import formats
+from medda.imaging.archives import archive_entries
+from medda.imaging.dicom_tags import numbers, read_header
+from medda.imaging.refs import ImageRef
+
+_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_KNOWN_BY_NAME = formats.RASTER_SUFFIXES + formats.NIFTI_SUFFIXES + formats.UNSUPPORTED_SUFFIXES
+_CROSS_SECTIONAL = ("CT", "MR", "PT")
+_GROUPING_TAGS = ("SOPClassUID", "Modality", "SeriesInstanceUID", "Rows", "NumberOfFrames")
+
+
+class Found(NamedTuple):
+    images: list[ImageRef]
+    not_images: int
+    """Files that are neither images nor clutter: tables, notes, DICOMDIR, reports."""
+
+
+def is_clutter(path: str | Path) -> bool:
+    """Whether a file or folder is hidden, or was left by an operating system or a notebook."""
+    name = os.path.basename(path).casefold()  # noqa: PTH119 - several times quicker than a Path
+    return name in _CLUTTER or (name.startswith(".") and name != "..")
+
+
+def find_images(folder: str | Path) -> Found:
+    """Every case in and below a folder, sorted by path.
+
+    The CT, MR or PET slices of one series in one folder are one case. A damaged file that looks
+    like an image is a case too, so that decoding reports it.
+    """
+    images, not_images = [], 0
+    for files in _walk(Path(folder), frozenset()):
+        found = _cases_among(files)
+        images += found.images
+        not_images += found.not_images
+    return Found(sorted(images, key=lambda ref: ref.files[0].parts), not_images)
+
+
+def ref_for(path: str | Path) -> ImageRef:
+    """The case that `ImageRef.name` calls `path`: a file, a series' folder, or `place#item`."""
+    path = Path(path)
+    if path.is_dir():
+        cases = _cases_in(path)
+        if len(cases) != 1:
+            names = f": {some_of([case.name for case in cases], 3)}" if cases else ""
+            raise InputError(
+                f"{path} is a folder with {len(cases):,} images or series{names}. "
+                "Name one file, or a folder that holds one DICOM series."
+            )
+        return cases[0]
+    place, mark, item = str(path).rpartition("#")
+    if not mark or path.exists():
+        return ImageRef((path,))
+    if place.lower().endswith(".npz"):
+        return ImageRef((Path(place),), item.replace(os.sep, "/"))
+    in_folder = _cases_in(Path(place)) if Path(place).is_dir() else []
+    return next((case for case in in_folder if case.item == item), ImageRef((path,)))
+
+
+def _list(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files and the subfolders, without clutter."""
+    files: list[Path] = []
+    subfolders: list[Path] = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if not is_clutter(entry.name):
+                    (subfolders if entry.is_dir() else files).append(folder / entry.name)
+    except OSError as error:
+        message = f"Cannot list the folder {folder}: {error.strerror}. Check its path and access."
+        raise InputError(message) from error
+    return files, subfolders
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[list[Path]]:
+    """Each folder's files. Links are followed, unless they lead back up."""
+    if (real := folder.resolve()) not in ancestors:
+        files, subfolders = _list(folder)
+        yield files
+        for subfolder in subfolders:
+            yield from _walk(subfolder, ancestors | {real})
+
+
+def _cases_in(folder: Path) -> list[ImageRef]:
+    status = folder.stat()
+    return _remembered_cases(folder, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=16)
+def _remembered_cases(folder: Path, folder_version: tuple[int, ...]) -> list[ImageRef]:
+    """A manifest may name hundreds of series in one folder, whose headers are then read once."""
+    return _cases_among(_list(folder)[0]).images
+
+
+def _cases_among(files: list[Path]) -> Found:
+    """The cases that the files of one folder make."""
+    cases, not_images = [], 0
+    series = defaultdict(list)
+    for path in files:
+        name = path.name.lower()
+        if name.endswith(_KNOWN_BY_NAME):
+            cases.append(ImageRef((path,)))
+        elif name.endswith(".npz"):
+            cases += (entries := _entries_of(path))
+            not_images += not entries
+        elif (series_uid := _series_of(path)) is None:
+            not_images += 1
+        elif series_uid:
+            series[series_uid].append(path)
+        else:
+            cases.append(ImageRef((path,)))
+    shares_folder = len(cases) + len(series) > 1
+    for series_uid, paths in series.items():
+        needs_item = shares_folder and len(paths) > 1
+        cases.append(ImageRef(tuple(paths), series_uid if needs_item else None))
+    return Found(cases, not_images)
+
+
+def _entries_of(archive: Path) -> list[ImageRef]:
+    try:
+        return archive_entries(archive)
+    except (OSError, ValueError, IndexError, zipfile.BadZipFile):
+        return [ImageRef((archive,))]
+
+
+def _series_of(path: Path) -> str | None:
+    """The series that a slice belongs to; "" for an image on its own; None for anything else."""
+    if not path.is_file():
+        return "" if path.name.lower().endswith(formats.DICOM_SUFFIXES) else None
+    try:
+        kind = formats.format_of(path)
+        if kind != "dicom":
+            return "" if kind else None
+        header = read_header(path, _GROUPING_TAGS)
+        if not _is_image(header):
+            return None
+        is_one_frame = max(numbers(header, "NumberOfFrames"), default=1) <= 1
+        is_slice = is_one_frame and header.get("Modality") in _CROSS_SECTIONAL
+        return str(header.get("SeriesInstanceUID") or "") if is_slice else ""
+    except Exception:  # pydicom has no one type for a malformed file. Decoding reports it.
+        return ""
+
+
+def _is_image(header: Dataset) -> bool:
+    """Judged by the kind of object where possible, since a truncated image may have lost Rows."""
+    kind = UID(header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID") or "")
+    if kind.keyword:
+        return any(word in kind.keyword for word in ("Image", "USVolume", "ParametricMap"))
+    is_private_object = bool(header.get("SOPClassUID")) and kind.is_private
+    return "Rows" in header or not is_private_object

@@ -1,0 +1,64 @@
+"""A MONAI `Compose` for each modality.
+
+Each takes one image, channels × rows × columns as `medda.read_image` gives it, and returns a
+float32 tensor of channels × size × size in 0 to 1. None is random.
+
+    Compose([medda.read_image, chest_xray(224), RandFlip()])
+"""
+
+from monai.transforms import Compose
+
+from medda.imaging.settings import Preprocessing
+from medda.imaging.transforms import (
+    CropAir,
+    CropPlainBorder,
+    Equalise,
+    ResizeSquare,
+    ScalePercentiles,
+    SetChannels,
+    ShadesOfGrey,
+)
+
+
+def chest_xray(image_size: int, *, crop_border: bool = False, equalise: bool = False) -> Compose:
+    """Grey, scaled between percentiles 0.5 and 99.5."""
+    return Compose(
+        [
+            SetChannels(1),
+            *([CropPlainBorder()] if crop_border else []),
+            ScalePercentiles(0.5, 99.5),
+            ResizeSquare(image_size),
+            *([Equalise()] if equalise else []),
+        ]
+    )
+
+
+def dermoscopy(image_size: int, *, colour_constancy: bool = True) -> Compose:
+    """Colour, without the lamp's cast. Contrast is left alone, since darkness is diagnostic."""
+    balance = [ShadesOfGrey()] if colour_constancy else []
+    return Compose([*balance, ResizeSquare(image_size), SetChannels(3)])
+
+
+def mri(image_size: int, *, crop_foreground: bool = True) -> Compose:
+    """Grey, cut to the anatomy, and scaled between percentiles 0.5 and 99.5 of what is left."""
+    crop = [CropAir()] if crop_foreground else []
+    return Compose([SetChannels(1), *crop, ScalePercentiles(0.5, 99.5), ResizeSquare(image_size)])
+
+
+def neutral(image_size: int) -> Compose:
+    """Three channels, stretched together between percentiles 0.1 and 99.9."""
+    return Compose([ScalePercentiles(0.1, 99.9), ResizeSquare(image_size), SetChannels(3)])
+
+
+def pipeline_for(settings: Preprocessing) -> Compose:
+    """The pipeline that a recipe or a saved model describes."""
+    size = settings.image_size
+    match settings.modality:
+        case "chest_xray":
+            return chest_xray(size, crop_border=settings.crop_border, equalise=settings.equalise)
+        case "dermoscopy":
+            return dermoscopy(size, colour_constancy=settings.colour_constancy)
+        case "mri":
+            return mri(size, crop_foreground=settings.crop_foreground)
+        case "neutral":
+            return neutral(size)

@@ -1,0 +1,73 @@
+"""From a file of any supported format to pixels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from medda.imaging.archives import read_entry
+from medda.imaging.dicom import read_dicom
+from medda.imaging.discovery import ref_for
+from medda.imaging.formats import format_of
+from medda.imaging.nifti import read_nifti
+from medda.imaging.raster import read_raster
+from medda.imaging.refs import ImageRef
+from medda.imaging.scan import DecodingError, Scan, UnreadableImageError
+from medda.imaging.volumes import is_blank
+
+
+def read_image(path: str | Path, volume_index: int | None = None) -> np.ndarray:
+    """An image as a viewer would show it: float32, channels × rows × columns, 0 to 1.
+
+    Grey images have one channel and colour images three. A volume (NIfTI, a multi-frame file or
+    the folder of a DICOM series) gives its middle slice; `read_scan` gives them all.
+    """
+    slices = read_scan(ref_for(path), volume_index=volume_index).pixels
+    return slices[len(slices) // 2].copy()
+
+
+def read_scan(
+    ref: ImageRef, *, volume_index: int | None = None, least_side: int | None = None
+) -> Scan:
+    """Decode every slice of a case, or raise `UnreadableImageError` with the reason.
+
+    `volume_index` chooses among the volumes of a 4-D scan. With `least_side`, a large JPEG is
+    decoded at a reduced size that keeps both sides at least that long, which is much quicker.
+    """
+    try:
+        scan = _decode(ref, volume_index, least_side)
+    except MemoryError:
+        raise
+    except Exception as error:  # On damaged files, the decoding libraries raise all sorts.
+        raise UnreadableImageError(ref.name, _reason(error)) from error
+    if all(map(is_blank, scan.pixels)):
+        raise UnreadableImageError(ref.name, "it is constant: every pixel has the same value")
+    return scan
+
+
+def _decode(ref: ImageRef, volume_index: int | None, least_side: int | None) -> Scan:
+    path = ref.files[0]
+    if path.stat().st_size == 0:
+        raise DecodingError("the file is empty")
+    if not path.is_file():
+        raise DecodingError("it is not a regular file")
+    if path.suffix.lower() == ".npz":
+        return read_entry(path, ref.item)
+    match format_of(path):
+        case "dicom":
+            return read_dicom(ref.files, volume_index)
+        case "nifti":
+            return read_nifti(path, volume_index)
+        case "raster":
+            return read_raster(path, least_side)
+    raise DecodingError("its format is not supported; convert it to DICOM, NIfTI, PNG or TIFF")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "the file does not exist"
+    if isinstance(error, PermissionError):
+        return "you have no permission to read it"
+    detail = " ".join(str(error).split()).rstrip(".")
+    if isinstance(error, DecodingError):
+        return detail
+    return f"it is truncated or damaged ({detail or type(error).__name__})"
