@@ -1,0 +1,126 @@
+"""Finding copies of an image, also resized or re-encoded, in near-linear time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from medda.data.duplicates_similarity import edges, texture
+
+MIN_SIMILARITY = 0.98
+"""Correlation of `edges`. Re-encoded copies lie above it, neighbouring MRI slices just below."""
+MIN_TEXTURE = 0.8
+LARGEST_FULLY_LISTED = 32
+TREES = 24
+LEAF_SIZE = 64
+
+Pair = tuple[int, int, float]
+
+
+def find_duplicates(thumbnails: np.ndarray) -> pd.DataFrame:
+    """Pairs `a < b` of positions in `thumbnails` (uint8, n×64×64), and their `similarity`.
+
+    Identical thumbnails have similarity 1. Of a group with more than 32 members, only enough pairs
+    to connect it are listed: `duplicate_groups` says which images belong together. The result does
+    not depend on the order of the input, beyond exchanging identical thumbnails.
+    """
+    copies = _identical_sets(thumbnails)
+    sizes = np.array([len(positions) for positions in copies], int)
+    links = _link_similar(thumbnails[[positions[0] for positions in copies]], sizes)
+    pairs = _list_pairs(copies, links, _in_large_group(links, sizes)[1])
+    ordered = sorted((min(a, b), max(a, b), similarity) for a, b, similarity in pairs)
+    return _as_frame(np.array(ordered, float).reshape(-1, 3))
+
+
+def duplicate_groups(pairs: pd.DataFrame, count: int) -> np.ndarray:
+    """For each of `count` images, a number that it shares with its copies and their copies."""
+    graph = coo_array((np.ones(len(pairs)), (pairs["a"], pairs["b"])), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _as_frame(rows: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["a", "b", "similarity"]).astype({"a": int, "b": int})
+
+
+def _identical_sets(thumbnails: np.ndarray) -> list[list[int]]:
+    """Positions of each distinct thumbnail, ordered by content so that input order is forgotten."""
+    by_digest = defaultdict(list)
+    for position, thumbnail in enumerate(thumbnails):
+        by_digest[blake2b(thumbnail.tobytes(), digest_size=16).digest()].append(position)
+    return [by_digest[digest] for digest in sorted(by_digest)]
+
+
+def _link_similar(thumbnails: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
+    """Compare distinct thumbnails, which stand for `sizes` images each, within small leaves."""
+    vectors = edges(thumbnails)
+    links = _as_frame(np.empty((0, 3)))
+    groups, large = _in_large_group(links, sizes)
+    for leaves in _random_trees(vectors):
+        found = []
+        for leaf in leaves:
+            members = vectors[leaf]
+            similarity = members @ members.T
+            alike = np.triu(similarity >= MIN_SIMILARITY, k=1)
+            alike &= ~(large[leaf, None] & (groups[leaf, None] == groups[leaf]))
+            if alike.any():
+                involved = alike.any(axis=0) | alike.any(axis=1)
+                detail = texture(thumbnails[leaf[involved]])
+                alike[np.ix_(involved, involved)] &= detail @ detail.T >= MIN_TEXTURE
+                first, second = np.nonzero(alike)
+                found.append(np.column_stack([leaf[first], leaf[second], similarity[alike]]))
+        if found:
+            links = _as_frame(np.concatenate([links.to_numpy(), *found]))
+            links = links.drop_duplicates(["a", "b"])
+            groups, large = _in_large_group(links, sizes)
+            links = _thin_large_groups(links, large)
+    return links
+
+
+def _random_trees(vectors: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """The leaves of trees that halve the vectors again and again along random directions.
+
+    Close vectors seldom part, so they share a leaf in at least one tree. Halving at the median
+    keeps every leaf small, however alike the images are (Dasgupta and Freund, 2008).
+    """
+    count = len(vectors)
+    depth = math.ceil(math.log2(max(count / LEAF_SIZE, 1)))
+    rng = np.random.default_rng(0)
+    for _ in range(TREES if depth else 1):
+        projections = vectors @ rng.standard_normal((vectors.shape[1], depth), np.float32)
+        order, node = np.arange(count), np.zeros(count, int)
+        for level in range(depth):
+            order = order[np.lexsort((projections[order, level], node))]
+            node = np.arange(count) * 2 ** (level + 1) // count
+        yield [np.sort(leaf) for leaf in np.split(order, np.flatnonzero(np.diff(node)) + 1)]
+
+
+def _in_large_group(links: pd.DataFrame, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct thumbnail's group, and whether that is too large to list in full."""
+    groups = duplicate_groups(links, len(sizes))
+    return groups, np.bincount(groups, weights=sizes)[groups] > LARGEST_FULLY_LISTED
+
+
+def _thin_large_groups(links: pd.DataFrame, large: np.ndarray) -> pd.DataFrame:
+    """Keep only the strongest links that hold each large group together."""
+    crowded = large[links["a"]]
+    a, b, similarity = (links[name].to_numpy()[crowded] for name in links)
+    tree = minimum_spanning_tree(coo_array((2 - similarity, (a, b)), shape=(len(large),) * 2))
+    kept = tree.tocoo()
+    thinned = np.column_stack([kept.row, kept.col, 2 - kept.data])
+    return _as_frame(np.concatenate([links[~crowded].to_numpy(), thinned]))
+
+
+def _list_pairs(copies: list[list[int]], links: pd.DataFrame, large: np.ndarray) -> Iterator[Pair]:
+    for positions, is_large in zip(copies, large, strict=True):
+        pairs = product(positions[:1], positions[1:]) if is_large else combinations(positions, 2)
+        yield from ((a, b, 1.0) for a, b in pairs)
+    for first, second, similarity in links.itertuples(index=False):
+        most = 1 if large[first] else None
+        pairs = product(copies[first][:most], copies[second][:most])
+        yield from ((a, b, min(round(similarity, 4), 0.9999)) for a, b in pairs)

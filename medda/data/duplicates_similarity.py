@@ -1,0 +1,56 @@
+"""Two descriptions of a 64×64 grey thumbnail: unit vectors, compared by their dot product."""
+
+import numpy as np
+
+SIDE = 64
+TILE = 8
+QUIET_TILE = 0.3
+"""Detail, in grey levels, below which a tile is mostly rounding and counts for less."""
+BATCH = 1024
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
+def _cosine_basis(frequencies: int, length: int) -> np.ndarray:
+    """The lowest rows of the orthonormal DCT-II matrix."""
+    angles = np.pi / length * np.outer(np.arange(frequencies), np.arange(length) + 0.5)
+    return _unit(np.cos(angles)).astype(np.float32)
+
+
+IMAGE_BASIS = _cosine_basis(24, SIDE)
+FREQUENCY = np.hypot(*np.indices((24, 24))).astype(np.float32)
+TILE_BASIS = _cosine_basis(4, TILE)
+BEYOND_LEVEL_AND_SLOPE = np.indices((4, 4)).sum(axis=0) >= 2
+
+
+def edges(thumbnails: np.ndarray) -> np.ndarray:
+    """The spectrum weighted by frequency, which amounts to the image's gradient.
+
+    Plain pixels would not do: any two chest X-rays correlate through their shading. The highest
+    frequencies, which resizing and compression alter, are left out.
+    """
+    vectors = np.empty((len(thumbnails), FREQUENCY.size), np.float32)
+    for start in range(0, len(thumbnails), BATCH):
+        spectra = IMAGE_BASIS @ _centred(thumbnails[start : start + BATCH]) @ IMAGE_BASIS.T
+        vectors[start : start + BATCH] = _unit((spectra * FREQUENCY).reshape(len(spectra), -1))
+    return vectors
+
+
+def texture(thumbnails: np.ndarray) -> np.ndarray:
+    """Fine detail, with each tile given equal weight.
+
+    A frame or field-of-view mask that all images share can dominate `edges`. Here it counts only
+    for the tiles that it crosses.
+    """
+    count, across = len(thumbnails), SIDE // TILE
+    tiles = _centred(thumbnails).reshape(count, across, TILE, across, TILE).swapaxes(2, 3)
+    detail = (TILE_BASIS @ tiles @ TILE_BASIS.T)[..., BEYOND_LEVEL_AND_SLOPE]
+    strength = np.linalg.norm(detail, axis=-1, keepdims=True)
+    return _unit((detail / np.hypot(strength, QUIET_TILE * TILE)).reshape(count, -1))
+
+
+def _centred(thumbnails: np.ndarray) -> np.ndarray:
+    pixels = thumbnails.astype(np.float32)
+    return pixels - pixels.mean(axis=(1, 2), keepdims=True)
