@@ -22,6 +22,7 @@ class Registry(Generic[T]):
     def __init__(self, kind: str, entries: Mapping[str, Entry]) -> None:
         self.kind = kind
         self._entries = dict(entries)
+        self._added: dict[str, T] = {}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -34,8 +35,17 @@ class Registry(Generic[T]):
 
     def load(self, name: str) -> T:
         """Import the implementation."""
-        implementation: T = resolve_name(self._entries[self.check(name)].location)
+        name = self.check(name)
+        implementation: T = self._added.get(name) or resolve_name(self._entries[name].location)
         return implementation
+
+    def add(self, name: str, implementation: T, summary: str = "") -> None:
+        """Register a user's own implementation for the life of this process."""
+        name = name.lower()
+        if name in self._entries and name not in self._added:
+            raise InputError(f"'{name}' is a built-in {self.kind}. Choose another name.")
+        self._entries[name] = Entry("", summary)
+        self._added[name] = implementation
 
     def summaries(self) -> dict[str, str]:
         return {name: entry.summary for name, entry in self._entries.items()}

@@ -1,10 +1,16 @@
 """`model.json`: all that a model needs beside its weights, and nothing about any one patient."""
 
+from collections.abc import Sequence
 from typing import Literal
+
+import numpy as np
 
 from medda.imaging.settings import Preprocessing
 from medda.runs.versioned import Versioned
 from medda.settings import Settings
+
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
 
 Site = Literal["source", "target"]
 Freeze = Literal["none", "early", "all"]
@@ -28,6 +34,10 @@ class Calibration(Settings):
     temperature: float
     bias: tuple[float, ...]
 
+    def apply(self, logits: np.ndarray) -> np.ndarray:
+        scaled = logits / self.temperature + self.bias
+        return np.exp(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
+
 
 class Decision(Settings):
     """The operating point, fixed on source validation data."""
@@ -38,6 +48,15 @@ class Decision(Settings):
     positive_class: str | None = None
     threshold: float | None = None
     """With two classes, a case is positive when its probability is at least this."""
+
+    def apply(
+        self, probabilities: np.ndarray, classes: Sequence[str], prevalence: Sequence[float]
+    ) -> np.ndarray:
+        """Class indices. Dividing by prevalence lets a rare class win among several."""
+        if self.threshold is None:
+            return np.argmax(probabilities / prevalence, axis=1)
+        positive = classes.index(self.positive_class)
+        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
 
 
 class SourceSummary(Settings):
@@ -51,7 +70,7 @@ class SourceSummary(Settings):
     validation_units: int
     """Independent patients, lesions or images behind those counts."""
     confidence_quantiles: tuple[float, ...]
-    """Percentiles 0 to 100 of the validation cases' confidence: see `Model.confidence`."""
+    """Percentiles 0 to 100 of the validation cases' highest probability."""
     test_metrics: dict[str, float | None] = {}
     """AUC, sensitivity, specificity, accuracy and balanced accuracy on the source's test split."""
 
@@ -68,3 +87,6 @@ class ModelCard(Versioned):
     calibration: Calibration
     decision: Decision
     source: SourceSummary
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.decision.apply(probabilities, self.classes, self.source.prevalence)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-CARD_FILE = "model.json"
-WEIGHTS_FILE = "weights.safetensors"
+from medda.runs.card import CARD_FILE
 
 
 @dataclass(frozen=True)

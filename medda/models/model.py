@@ -1,0 +1,112 @@
+"""The finished model: a network, each site's statistics, and the card that explains them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from medda.errors import InputError, unknown_name
+from medda.files import atomically
+from medda.models.encoder import Encoder
+from medda.models.inference import best_device, case_features, case_logits
+from medda.models.inputs import Inputs, PixelStore
+from medda.models.network import Head, Network
+from medda.models.statistics import Statistics, use_statistics
+from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Site
+
+
+@dataclass
+class Model:
+    """Scores images with the statistics of one site; at first, the last of the card's."""
+
+    card: ModelCard
+    network: Network
+    statistics: dict[Site, Statistics]
+
+    def __post_init__(self) -> None:
+        self.network.eval()
+        self.use_site(self.card.sites[-1])
+
+    def use_site(self, site: str) -> None:
+        if site not in self.card.sites:
+            raise InputError(unknown_name("site of this model", site, self.card.sites))
+        self.site: Site = site
+        use_statistics(self.network, self.statistics[self.site])
+
+    def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
+        """Calibrated, (cases, classes)."""
+        return self.card.calibration.apply(case_logits(self.network, self._inputs(images)))
+
+    def features(self, images: PixelStore | Inputs) -> np.ndarray:
+        return case_features(self.network, self._inputs(images))
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The index of each case's class at the stored operating point."""
+        return self.card.decide(probabilities)
+
+    def confidence(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.max(axis=1)
+
+    def save(self, folder: Path) -> None:
+        self.use_site(self.card.sites[-1])
+        tensors = dict(self.network.state_dict())
+        for site in self.card.sites:
+            tensors |= {f"{site}/{name}": value for name, value in self.statistics[site].items()}
+        content = save(
+            {name: value.cpu().contiguous() for name, value in tensors.items()},
+            metadata={"provenance": "SYNTHETIC"} if self.card.synthetic else None,
+        )
+        with atomically(folder / WEIGHTS_FILE) as scratch:
+            scratch.write_bytes(content)
+        self.card.write(folder / CARD_FILE)
+
+    def _inputs(self, images: PixelStore | Inputs) -> Inputs:
+        if isinstance(images, Inputs):
+            return images
+        return Inputs(images, next(self.network.parameters()).device)
+
+
+def model_folder(path: str | Path) -> Path:
+    """The folder that holds the model, given it or its run folder."""
+    for folder in (Path(path) / "model", Path(path)):
+        if (folder / CARD_FILE).is_file():
+            return folder
+    raise InputError(
+        f"{path} holds no medda model. Give a finished run's folder, or the model/ folder in it."
+    )
+
+
+def load_model(
+    path: str | Path, site: str | None = None, device: torch.device | None = None
+) -> Model:
+    """Open a saved model. Nothing is downloaded and nothing is unpickled."""
+    folder = model_folder(path)
+    card = ModelCard.read(folder / CARD_FILE)
+    architecture, size = card.architecture, card.preprocessing.image_size
+    with torch.random.fork_rng(devices=[]):
+        encoder = Encoder(architecture.backbone, size, architecture.freeze, weights="random")
+        network = Network(encoder, Head(encoder.width, architecture, len(card.classes)))
+    try:
+        tensors = load_file(folder / WEIGHTS_FILE)
+        network.load_state_dict({name: value for name, value in tensors.items() if "/" not in name})
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise InputError(
+            f"{folder / WEIGHTS_FILE} is missing, damaged or from another model. "
+            "Copy the whole model folder again."
+        ) from error
+    statistics = {name: _under(f"{name}/", tensors) for name in card.sites}
+    model = Model(card, network.to(device or best_device()), statistics)
+    if site is not None:
+        model.use_site(site)
+    return model
+
+
+def _under(prefix: str, tensors: Statistics) -> Statistics:
+    return {
+        name.removeprefix(prefix): value
+        for name, value in tensors.items()
+        if name.startswith(prefix)
+    }

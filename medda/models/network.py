@@ -1,0 +1,90 @@
+"""The classifier: encoder, bottleneck and the layer that gives the logits."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from medda.models.encoder import Encoder
+from medda.runs.card import Architecture
+
+
+class Outputs(NamedTuple):
+    features: Tensor
+    """(n, width), after the bottleneck: what the methods align."""
+    logits: Tensor
+
+
+class Projection(nn.Module):
+    """A fitted linear map, then rows of equal length. Each site may have its own map."""
+
+    projection: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("projection", torch.eye(inputs, outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.normalize(features @ self.projection) * self.projection.shape[1] ** 0.5
+
+
+class Head(nn.Module):
+    """Everything after the encoder. It always computes in float32."""
+
+    def __init__(self, inputs: int, architecture: Architecture, class_count: int) -> None:
+        super().__init__()
+        self.width, self.class_count = architecture.width, class_count
+        # A frozen backbone cannot follow a site, so its features are standardised per site.
+        self.standardise = nn.BatchNorm1d(inputs) if architecture.freeze == "all" else nn.Identity()
+        self.bottleneck = _bottleneck(inputs, architecture)
+        self.classifier = (
+            wide_classifier(self.width, class_count)
+            if architecture.head == "wide"
+            else nn.Linear(self.width, class_count)
+        )
+
+    def forward(self, encoded: Tensor) -> Outputs:
+        with torch.autocast(encoded.device.type, enabled=False):
+            features = self.bottleneck(self.standardise(encoded.float()))
+            return Outputs(features, self.classifier(features))
+
+
+class Network(nn.Module):
+    """Maps (n, channels, size, size) in 0 to 1 to logits (n, classes)."""
+
+    def __init__(self, encoder: Encoder | nn.Identity, head: Head) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.embed(inputs).logits
+
+    def embed(self, inputs: Tensor) -> Outputs:
+        return self.head(self.encoder(inputs))
+
+    def trainable_part(self) -> "Network":
+        """This network, or with a frozen backbone its own head, which takes cached features."""
+        if isinstance(self.encoder, Encoder) and self.encoder.frozen:
+            return Network(nn.Identity(), self.head)
+        return self
+
+
+def wide_classifier(width: int, outputs: int) -> nn.Module:
+    """SSRT's classifier and discriminator."""
+    return nn.Sequential(
+        nn.Linear(width, width), nn.ReLU(), nn.Dropout(0.5), nn.Linear(width, outputs)
+    )
+
+
+def _bottleneck(inputs: int, architecture: Architecture) -> nn.Module:
+    width = architecture.width
+    if architecture.head == "projection":
+        return Projection(inputs, width)
+    if architecture.head == "plain":
+        return nn.Sequential(nn.Linear(inputs, width), nn.ReLU())
+    dropout = nn.Dropout(0.5 if architecture.head == "wide" else 0.0)
+    return nn.Sequential(
+        nn.Linear(inputs, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(), dropout
+    )

@@ -1,0 +1,53 @@
+"""The part of a network's state that belongs to one site: its normalisation statistics."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from medda.models.inference import batches, embed
+from medda.models.inputs import Inputs
+from medda.models.network import Network
+
+Statistics = dict[str, Tensor]
+
+SITE_BUFFERS = (".running_mean", ".running_var", ".projection")
+MOST_SAMPLES = 2048  # The standard error of a mean is then 2% of a deviation.
+
+
+def batch_norms(network: nn.Module) -> list[_BatchNorm]:
+    return [module for module in network.modules() if isinstance(module, _BatchNorm)]
+
+
+def read_statistics(network: Network) -> Statistics:
+    buffers = network.trainable_part().named_buffers()
+    return {name: value.clone() for name, value in buffers if name.endswith(SITE_BUFFERS)}
+
+
+def use_statistics(network: Network, statistics: Statistics) -> None:
+    for name, value in statistics.items():
+        network.get_buffer(name).copy_(value)
+
+
+def spread_sample(count: int, most: int = MOST_SAMPLES) -> np.ndarray:
+    """A fixed random sample, in random order so that each batch resembles the whole."""
+    return np.random.default_rng(0).permutation(count)[:most]
+
+
+@torch.no_grad()
+def measure_statistics(network: Network, inputs: Inputs, samples: np.ndarray) -> Statistics:
+    """Set every batch norm's mean and variance to those of the samples (AdaBN), and return them."""
+    network.eval()
+    layers = {layer: layer.momentum for layer in batch_norms(network.trainable_part())}
+    if layers:
+        for layer in layers:
+            layer.reset_running_stats()
+            layer.train()
+        for seen, part in enumerate(batches(inputs, samples), start=1):
+            for layer in layers:
+                layer.momentum = 1 / seen
+            embed(network, inputs, part)
+        for layer, momentum in layers.items():
+            layer.momentum = momentum
+            layer.eval()
+    return read_statistics(network)

@@ -1,0 +1,142 @@
+"""The recipe: every setting of a run."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from medda.imaging.settings import PipelineSettings, Preprocessing
+from medda.methods import METHODS
+from medda.recipe.data import DataSettings
+from medda.recipe.report import ReportSettings
+from medda.runs.card import Freeze, HeadKind, ThresholdRule
+from medda.scanner import CORRUPTIONS
+from medda.settings import Settings
+
+Selection = Literal[
+    "last",
+    "source_validation",
+    "importance_weighted",
+    "dev",
+    "information_maximisation",
+    "bnm",
+    "class_ami",
+]
+
+
+class ModelSettings(Settings):
+    """The network."""
+
+    backbone: str = "resnet18.tv_in1k"
+    """A timm name with its weights' tag, or `alexnet`."""
+    weights: str = "pretrained"
+    """`pretrained` (downloaded once), `random`, or the backbone's safetensors file."""
+    image_size: int = Field(default=128, ge=16, le=2048)
+    """Side of the square image that the network sees, in pixels."""
+    freeze: Freeze = "none"
+    """`early` fixes the first 60% of the stages. `all` trains a head on cached features."""
+    head: HeadKind | None = None
+    """The layers after the backbone. By default, the method's own."""
+
+
+class MethodSettings(Settings):
+    """The adaptation method. An option left out takes the method's default."""
+
+    name: Annotated[str, AfterValidator(METHODS.check)] = "dsan"
+    """See `medda list methods`."""
+    published: bool = False
+    """Default to the optimiser, head and options of the method's reference code."""
+    weight: float | None = Field(default=None, ge=0)
+    """The weight of the adaptation loss."""
+    ramp: float | None = Field(default=None, gt=0)
+    """How steeply adaptation sets in: γ in 2 / (1 + exp(−γ · progress)) − 1."""
+    unit_length: bool | None = None
+    """Compare features after scaling them to unit length, which prevents a collapse."""
+    confidence: float | None = Field(default=None, gt=0, lt=1)
+    """The probability above which a target prediction is trusted."""
+    temperature: float | None = Field(default=None, gt=0)
+    """Softens the target's predictions."""
+    perturbation: float | None = Field(default=None, ge=0, le=1)
+    """How far tokens move towards another image's."""
+    diversity_drop: float | None = Field(default=None, gt=0)
+    """The fall in distinct predicted classes per batch that counts as a collapse."""
+    interval: int | None = Field(default=None, ge=1)
+    """Steps between the method's own checks or updates."""
+    dimensions: int | None = Field(default=None, ge=1)
+    """The size of the projected subspace."""
+    passes: int | None = Field(default=None, ge=1)
+    """How often a source-free method goes through the target."""
+    learning_rate: float | None = Field(default=None, gt=0)
+    """A source-free method's own rate; `train.learning_rate` is then the source model's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_bare_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"name", "published"}, exclude_none=True)
+
+
+class TrainSettings(Settings):
+    """The optimisation."""
+
+    steps: int | None = Field(default=None, ge=1)
+    """By default two passes over the source, within 200 to 2,000; 600 with a frozen backbone."""
+    batch_size: int | None = Field(default=None, ge=2)
+    """Images per site and step, over all processes. By default 16; 64 with a frozen backbone."""
+    learning_rate: float | None = Field(default=None, gt=0)
+    """Of the new layers; the backbone gets a tenth. By default the method's, mostly 0.02."""
+    balance_classes: bool = True
+    """Draw every source class equally often."""
+    augment: bool = True
+    """Apply the modality's augmentation. Cached features have none."""
+    corruptions: tuple[Annotated[str, AfterValidator(CORRUPTIONS.check)], ...] = ()
+    """Scanner effects to draw from as further augmentation: see `medda list corruptions`."""
+    baseline: bool = True
+    """Also train the source-only model that the adapted one is judged against."""
+    checkups: int = Field(default=4, ge=1)
+    """How often in a run the label-free scores are taken and the model checked for collapse."""
+    selection: Selection = "last"
+    """The label-free score that picks among the sound checkups."""
+    guard: bool = True
+    """Pass over checkups at which the model has collapsed."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """By default a GPU, if there is one."""
+    precision: Literal["auto", "bf16", "float32"] = "auto"
+    """Of the backbone while training. By default bf16 where the hardware has it."""
+
+
+class DecisionSettings(Settings):
+    """How the threshold between two classes is fixed, on source validation data."""
+
+    rule: ThresholdRule = "youden"
+    """The best sum of sensitivity and specificity, or a wanted value of one of them."""
+    wanted: float | None = Field(default=None, gt=0, le=1)
+    """The sensitivity or specificity to reach, such as 0.95."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.rule == "youden") != (self.wanted is None):
+            raise ValueError("`wanted` goes with `rule: sensitivity` or `rule: specificity`.")
+        return self
+
+
+class Recipe(Settings):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Decides the splits, the new layers' first weights, the batches and the augmentation."""
+    data: DataSettings = DataSettings()
+    preprocessing: PipelineSettings = PipelineSettings()
+    model: ModelSettings = ModelSettings()
+    method: MethodSettings = MethodSettings()
+    train: TrainSettings = TrainSettings()
+    decision: DecisionSettings = DecisionSettings()
+    report: ReportSettings = ReportSettings()
+
+    @property
+    def pipeline(self) -> Preprocessing:
+        return Preprocessing(**self.preprocessing.model_dump(), image_size=self.model.image_size)
+
+    def changed(self, section: str, **values: Any) -> Self:
+        """A copy with other values in one section."""
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

@@ -1,0 +1,94 @@
+"""Each step's batch, as a pure function of seed, step and site, so that resuming is exact."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from medda.imaging.augmentation import augment
+from medda.methods.base import Batch, Needs
+from medda.models.inputs import EncodedInputs, Inputs, upload
+from medda.recipe.schema import Recipe
+from medda.scanner.augmentation import corrupt_batch
+from medda.training.data import SourceData, TrainingData
+from medda.training.hardware import Hardware
+
+SOURCE, TARGET = 0, 1
+LEAST_LABELLED_TARGET_SHARE = 0.25  # At their natural share, a few such images are rarely drawn.
+
+
+class Sampler:
+    """Draws from groups of samples, each as near to its share of the batch as can be."""
+
+    def __init__(self, groups: Sequence[np.ndarray], shares: Sequence[float]) -> None:
+        self.groups = groups
+        self.shares = np.divide(shares, sum(shares))
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        order = rng.permutation(len(self.groups))
+        marks = (rng.random() + np.arange(count)) / count
+        chosen = order[np.searchsorted(np.cumsum(self.shares[order])[:-1], marks)]
+        drawn = [
+            rng.choice(self.groups[group], wanted, replace=wanted > len(self.groups[group]))
+            for group, wanted in zip(*np.unique(chosen, return_counts=True), strict=True)
+        ]
+        return rng.permutation(np.concatenate(drawn))
+
+
+def source_sampler(source: SourceData, balance_classes: bool) -> Sampler:
+    labels = source.train.sample_labels
+    own, borrowed = np.split(np.arange(len(labels)), [source.own_samples])
+    borrowed_share = len(borrowed) and max(LEAST_LABELLED_TARGET_SHARE, len(borrowed) / len(labels))
+    groups, shares = [], []
+    for samples, share in ((own, 1 - borrowed_share), (borrowed, borrowed_share)):
+        classes, counts = np.unique(labels[samples], return_counts=True)
+        for label, count in zip(classes, counts, strict=True):
+            groups.append(samples[labels[samples] == label])
+            shares.append(share * (1 / len(classes) if balance_classes else count / len(samples)))
+    return Sampler(groups, shares)
+
+
+class Batches:
+    """With several processes, each gets its own rows of the batch that one process would get."""
+
+    def __init__(
+        self, recipe: Recipe, data: TrainingData, needs: Needs, size: int, hardware: Hardware
+    ) -> None:
+        self.recipe, self.data, self.size, self.device = recipe, data, size, hardware.device
+        self.rows = slice(hardware.fabric.global_rank, None, hardware.fabric.world_size)
+        self.samplers: dict[int, Sampler] = {}
+        if needs.source:
+            balance = recipe.train.balance_classes
+            self.samplers[SOURCE] = source_sampler(data.require_source(), balance)
+        if needs.target:
+            self.samplers[TARGET] = Sampler([np.arange(len(data.target))], [1])
+
+    def __getitem__(self, step: int) -> Batch:
+        source = labels = target = target_samples = torch.empty(0, device=self.device)
+        if SOURCE in self.samplers:
+            train = self.data.require_source().train
+            source, samples = self._draw(SOURCE, train.inputs, step)
+            labels = upload(train.sample_labels[samples].astype(np.int64), self.device)
+        if TARGET in self.samplers:
+            target, samples = self._draw(TARGET, self.data.target, step)
+            target_samples = upload(samples.copy(), self.device)
+        count = torch.full((), float(step), device=self.device)
+        return Batch(source, labels, target, target_samples, count)
+
+    def _draw(self, site: int, inputs: Inputs, step: int) -> tuple[Tensor, np.ndarray]:
+        rng = np.random.default_rng([self.recipe.seed, step, site])
+        samples = self.samplers[site].draw(self.size, rng)
+        return self._augmented(inputs, samples, rng)[self.rows], samples[self.rows]
+
+    def _augmented(self, inputs: Inputs, samples: np.ndarray, rng: np.random.Generator) -> Tensor:
+        settings = self.recipe.train
+        if isinstance(inputs, EncodedInputs):
+            return inputs.take(samples)
+        pixels = inputs.pixels.take(samples)
+        if settings.corruptions:
+            pixels = corrupt_batch(pixels, settings.corruptions, rng)
+        images = upload(pixels, self.device) / 255
+        if not settings.augment:
+            return images
+        return augment(images, self.recipe.preprocessing.modality, rng)

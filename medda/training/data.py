@@ -1,0 +1,42 @@
+"""Everything that training may see. The target is `Inputs`, a type with no place for labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from medda.models.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Labelled:
+    inputs: Inputs
+    labels: np.ndarray
+    """One class index per case."""
+
+    @cached_property
+    def sample_labels(self) -> np.ndarray:
+        return self.labels[self.inputs.pixels.case_of]
+
+
+@dataclass(frozen=True)
+class SourceData:
+    train: Labelled
+    own_samples: int
+    """The first so many of `train` are the source's; the rest were given as labelled target."""
+    validation: Labelled
+    validation_units: int
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    classes: tuple[str, ...]
+    positive_class: str | None
+    target: Inputs
+    source: SourceData | None
+    """None where only a finished model has travelled to the target's hospital."""
+
+    def require_source(self) -> SourceData:
+        if self.source is None:
+            raise TypeError("This step needs source images.")
+        return self.source

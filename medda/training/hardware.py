@@ -1,0 +1,82 @@
+"""Devices, processes and precision."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+
+from medda.errors import InputError
+from medda.models.inference import best_device
+from medda.recipe.schema import TrainSettings
+
+T = TypeVar("T")
+
+
+class Hardware:
+    """One device, or under `torchrun` this process's share of several."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        found = best_device().type
+        kind = found if settings.device == "auto" else settings.device
+        if kind not in ("cpu", found):
+            raise InputError(f"train.device: torch finds no {kind} device here. Use auto or cpu.")
+        self.fabric = _launch(kind)
+        self.device = self.fabric.device
+        self.is_main = self.fabric.is_global_zero
+        wanted = settings.precision
+        self.bf16 = _has_fast_bf16(self.device) if wanted == "auto" else wanted == "bf16"
+
+    def autocast(self) -> AbstractContextManager[None]:
+        # Not Fabric's, which also rounds a module's inputs: cached features and the step count.
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def agree(self, value: T) -> T:
+        """The main process's value, in every process."""
+        return self.fabric.broadcast(value)
+
+    def seed(self, *keys: int) -> None:
+        """Make torch's draws, such as dropout, depend on the keys alone."""
+        state = int(np.random.SeedSequence(keys).generate_state(1)[0])
+        torch.default_generator.manual_seed(state)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(state)
+
+    @contextmanager
+    def own_randomness(self, *keys: int) -> Iterator[None]:
+        """Seed torch inside the block, and leave the caller's generators as they were."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            self.seed(*keys)
+            yield
+
+    def describe(self) -> str:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            name = f"{platform.machine()} {self.device.type}, {torch.get_num_threads()} threads"
+        count = f"{self.fabric.world_size} × " if self.fabric.world_size > 1 else ""
+        return f"{count}{name}, {'bf16' if self.bf16 else 'float32'}"
+
+
+def _launch(accelerator: str) -> Fabric:
+    # Naming the environment keeps Fabric from mistaking a one-task Slurm job for a cluster.
+    processes = int(os.environ["WORLD_SIZE"]) if TorchElasticEnvironment.detect() else 1
+    if processes == 1:
+        return Fabric(accelerator, devices=1, plugins=[LightningEnvironment()])
+    local = int(os.environ["LOCAL_WORLD_SIZE"])
+    fabric = Fabric(
+        accelerator, "ddp", local, num_nodes=processes // local, plugins=[TorchElasticEnvironment()]
+    )
+    fabric.launch()
+    return fabric
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
