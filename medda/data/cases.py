@@ -56,7 +56,10 @@ class Cases:
         """Pool the parts. The unit is the least that all of them can vouch for."""
         table = pd.concat([part.table for part in parts], ignore_index=True).fillna("")
         refs = tuple(ref for part in parts for ref in part.refs)
-        return cls(table, refs, max((part.unit for part in parts), key=get_args(Unit).index))
+        unit = max((part.unit for part in parts), key=get_args(Unit).index)
+        notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+        empty_classes = tuple(dict.fromkeys(name for part in parts for name in part.empty_classes))
+        return cls(table, refs, unit, notes, empty_classes)
 
     def __len__(self) -> int:
         return len(self.refs)
@@ -72,11 +75,15 @@ class Cases:
         table = self.table.iloc[positions].reset_index(drop=True)
         return replace(self, table=table, refs=tuple(self.refs[i] for i in positions))
 
+    def known_columns(self) -> dict[str, pd.Series]:
+        """Every column but the path, with unknown patients left empty."""
+        columns = {str(name): cells for name, cells in self.table.items() if name != "path"}
+        return columns | {"patient": self.table["patient"].where(self.has_patient, "")}
+
     def with_columns(self, **columns: Iterable[str] | str) -> Self:
         """The same cases with these columns added or replaced."""
-        known = self.table.assign(patient=self.table["patient"].where(self.has_patient, ""))
         unit: Unit = "patient" if self.unit == "image" else self.unit
-        rebuilt = self.build(self.refs, dict(known.drop(columns="path").items()) | columns, unit)
+        rebuilt = self.build(self.refs, self.known_columns() | columns, unit)
         return replace(self, table=rebuilt.table, unit=rebuilt.unit)
 
     def with_notes(self, *notes: str) -> Self:

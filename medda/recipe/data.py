@@ -23,7 +23,7 @@ class DataSettings(Settings):
     """The adapter that reads `root`: see `medda list datasets`. By default, told by the layout."""
     root: Path | None = None
     """Where the dataset lies; `--data` sets it. Domains with no `path` take their cases from it."""
-    domains: dict[str, Pool] = {}
+    domains: dict[str, Pool] = Field(default={})
     """Domains by name, for `source` and `target` to refer to and `medda compare` to pair."""
     source: Pool = ()
     """The labelled images to learn from: a path, a domain, a domain's name, or a list to pool."""
@@ -37,7 +37,7 @@ class DataSettings(Settings):
     """The share of the target's patients, drawn at random, to use as `labelled_target`."""
     classes: tuple[str, ...] | None = Field(default=None, min_length=2)
     """The classes to keep, after renaming. By default, those of the source."""
-    rename: dict[str, str] = {}
+    rename: dict[str, str] = Field(default={})
     """New names for classes, in every domain. Classes given the same name are merged."""
     positive_class: str | None = None
     """Of two classes, the one that sensitivity refers to. By default, told by their names."""

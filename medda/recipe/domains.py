@@ -47,11 +47,11 @@ class DomainSettings(FindingSettings):
     """A folder or manifest inside `data.root`, when the root holds several."""
     dataset: DatasetName | None = None
     """The adapter that reads it. By default `data.dataset`, or whichever knows the layout."""
-    where: dict[str, Values] = {}
+    where: dict[str, Values] = Field(default={})
     """Keep the cases whose column or DICOM tag has this value, or one of these values."""
     share: tuple[float, float] | None = None
     """Keep this range of the set's patients: `[0, 0.7]` and `[0.7, 1]` have nobody in common."""
-    rename: dict[str, str] = {}
+    rename: dict[str, str] = Field(default={})
     """New names for this domain's classes, applied before `data.rename`."""
     scanner: ScannerSpec | None = None
     """A scanner profile that makes a virtual site of these images."""

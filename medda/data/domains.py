@@ -1,0 +1,132 @@
+"""From a recipe's domains to their cases."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydicom.datadict import keyword_dict
+
+from medda.data.cases import Cases
+from medda.data.classes import rename_classes
+from medda.data.headers import read_headers
+from medda.data.names import fold, plain_number, split_named
+from medda.data.notes import Notes
+from medda.data.sources import find_adapter, read_cases
+from medda.errors import InputError, some_of, unknown_name
+from medda.imaging.refs import ImageRef
+from medda.recipe.data import DataSettings
+from medda.recipe.domains import DomainSettings
+from medda.recipe.findings import FindingSettings
+
+
+@dataclass(frozen=True)
+class Domain:
+    """One entry of a recipe's source, target, test or labelled target."""
+
+    role: str
+    settings: DomainSettings
+    path: Path
+    cases: Cases
+    is_published: bool
+
+    @property
+    def title(self) -> str:
+        return f"The {self.role.replace('_', ' ')} {self.path}"
+
+
+def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
+    """Every domain's cases, selected and renamed. A set that serves twice is listed once."""
+    read_once = cache(read_cases)
+    domains, labels_seen = [], set()
+    for role, pool in data.pools.items():
+        for settings in pool:
+            path = _locate(settings, data)
+            dataset = settings.dataset or (None if settings.path else data.dataset)
+            dataset = dataset or find_adapter(path)
+            options = settings.model_dump(include=set(FindingSettings.model_fields))
+            cases = read_once(path, dataset, FindingSettings(**options))
+            notes.keep(role, cases.notes)
+            cases = _filter(_take_share(cases, settings.share, path), settings, path, notes)
+            if role != "source" and "label" in map(fold, settings.where):
+                notes.warn(f"Labels chose the {role}'s cases, since its `where` names some.")
+            for new_names in (settings.rename, data.rename):
+                labels_seen |= set(map(fold, cases.table["label"].unique()))
+                cases = rename_classes(cases, new_names)
+            domains.append(Domain(role, settings, path, cases, dataset is not None))
+    renamed = [*data.rename, *(old for domain in domains for old in domain.settings.rename)]
+    if unused := sorted({old for old in renamed if fold(old) not in labels_seen}):
+        notes.warn(f"The recipe renames classes that no case has: {some_of(unused)}.")
+    return domains
+
+
+def _locate(settings: DomainSettings, data: DataSettings) -> Path:
+    place = settings.path or Path(data.root or "", settings.folder or "")
+    return place.expanduser().resolve()
+
+
+def _take_share(cases: Cases, share: tuple[float, float] | None, path: Path) -> Cases:
+    """Patients are ranked over the whole set, so shares stay disjoint under any filter."""
+    if share is None:
+        return cases
+    identities = [
+        hashlib.sha256(fold(patient).encode()).hexdigest() if known else _digest_of_file(ref)
+        for patient, known, ref in zip(
+            cases.table["patient"], cases.has_patient, cases.refs, strict=True
+        )
+    ]
+    distinct, rank = np.unique(identities, return_inverse=True)
+    start, stop = (round(bound * len(distinct)) for bound in share)
+    if start == stop:
+        raise InputError(
+            f"The share {list(share)} of the {len(distinct):,} {cases.unit}s in {path} is empty. "
+            "Widen it."
+        )
+    return cases.select((start <= rank) & (rank < stop))
+
+
+def _digest_of_file(ref: ImageRef) -> str:
+    """With no patient known, content stands in, because a path can hold the label."""
+    if ref.item is not None:
+        return hashlib.sha256(ref.item.encode()).hexdigest()
+    try:
+        with ref.files[0].open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:  # Decoding reports it, along with every other unreadable file.
+        return ""
+
+
+def _filter(cases: Cases, settings: DomainSettings, path: Path, notes: Notes) -> Cases:
+    for key, values in settings.where.items():
+        cells = _column_or_tag(cases, key, path)
+        comparable = {cell: _comparable(cell, key) for cell in cells.unique()}
+        wanted = {_comparable(value, key) for value in values}
+        absent = wanted - set(comparable.values())
+        if absent == wanted:
+            present = sorted(set(comparable) - {""})
+            problem = unknown_name(key, values[0], present) if present else f"No {key} is known."
+            raise InputError(f"No case of {path} passes the recipe's `where`. {problem}")
+        if absent:
+            notes.warn(f"{len(absent)} of the values under `where: {key}` match no case.")
+        cases = cases.select(cells.map(comparable).isin(wanted))
+    return cases
+
+
+def _comparable(cell: str, key: str) -> str:
+    return (fold(key) == "split" and split_named(cell)) or fold(plain_number(cell))
+
+
+def _column_or_tag(cases: Cases, key: str, path: Path) -> pd.Series:
+    columns = list(cases.table.columns)
+    for column in columns:
+        if fold(column) == fold(key):
+            return cases.table[column]
+    for keyword in keyword_dict:
+        if keyword and fold(keyword) == fold(key):
+            return read_headers(cases.refs, [keyword])[keyword]
+    raise InputError(
+        f"The recipe's `where` cannot filter {path}. {unknown_name('column', key, columns)} "
+        "A DICOM keyword, such as Manufacturer, works too."
+    )

@@ -1,0 +1,65 @@
+"""Who is who: which cases show one person, within a dataset and between datasets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from medda.data.domains import Domain
+from medda.data.names import fold, without_split
+from medda.recipe.data import Identifiers
+
+Links = NDArray[np.int64]
+"""Pairs of cases that belong together, one pair in each row."""
+Groups = NDArray[np.int64]
+"""A number for each case, equal for cases that belong together."""
+
+
+def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Groups:
+    """Equal identifiers are one person when they come from one dataset, or name one site."""
+    cases = pd.concat(
+        [
+            pd.DataFrame(
+                {
+                    "patient": domain.cases.known_columns()["patient"].map(fold),
+                    "site": domain.cases.table["site"].map(fold),
+                    "dataset": str(_dataset_of(domain.path)),
+                }
+            )
+            for domain in domains
+        ],
+        ignore_index=True,
+    )
+    known = cases[cases["patient"] != ""]
+    has_site = known["site"] != ""
+    in_one_dataset = known[~has_site] if identifiers == "per_site" else known
+    links = [
+        link_equal(known.loc[has_site, ["site", "patient"]]),
+        link_equal(in_one_dataset[["dataset", "patient"]]),
+    ]
+    if identifiers == "shared":
+        links.append(link_equal(known[["patient"]]))
+    return connect(len(cases), links)
+
+
+def _dataset_of(path: Path) -> Path:
+    """`export/train` and `export/test`, like `train.csv` and `test.csv`, are one dataset."""
+    return path.parent / without_split(path.name)
+
+
+def link_equal(keys: pd.DataFrame) -> Links:
+    """Link each row to the first with the same cells. The index holds the cases' positions."""
+    positions = keys.index.to_series()
+    first = positions.groupby([keys[column] for column in keys], sort=False).transform("first")
+    return np.column_stack([positions, first]).astype(np.int64)
+
+
+def connect(count: int, links: Sequence[Links]) -> Groups:
+    """Group `count` cases so that no link, nor any chain of links, joins two groups."""
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)

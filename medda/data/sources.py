@@ -1,0 +1,53 @@
+"""From a path that a user gives to its cases."""
+
+import logging
+from pathlib import Path
+
+from medda.data.adapters import ADAPTERS
+from medda.data.cases import Cases
+from medda.data.findings import refuse_findings
+from medda.data.folders import read_folder
+from medda.data.headers import with_headers
+from medda.data.manifests import MANIFEST_SUFFIXES, read_manifest
+from medda.errors import InputError
+from medda.imaging.discovery import ref_for
+from medda.recipe.findings import FindingSettings
+
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+
+log = logging.getLogger(__name__)
+
+
+def read_cases(
+    path: str | Path, dataset: str | None = None, findings: FindingSettings | None = None
+) -> Cases:
+    """List the cases of class folders, a flat folder, one image, a manifest or a published set.
+
+    Published layouts are recognised; `dataset` names the adapter outright. No pixel is decoded.
+    """
+    place = Path(path).expanduser().resolve()
+    if not place.exists():
+        raise InputError(f"{place} does not exist. Give a folder of images, or a manifest.")
+    cases = _read(place, dataset, findings or FindingSettings())
+    unknown = int((~cases.has_patient).sum())
+    if 0 < unknown < len(cases):
+        cases = cases.with_notes(f"Cases with no {cases.unit}, each counted as one: {unknown:,}.")
+    for note in cases.notes:
+        log.info("%s: %s", place.name, note)
+    return cases
+
+
+def find_adapter(path: Path) -> str | None:
+    """The dataset whose published layout this is."""
+    return next((name for name in ADAPTERS if ADAPTERS.load(name).recognises(path)), None)
+
+
+def _read(place: Path, dataset: str | None, findings: FindingSettings) -> Cases:
+    if place.is_file() and place.name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise InputError(f"{place} is an archive. Unpack it, and give the folder.")
+    if dataset := dataset or find_adapter(place):
+        return ADAPTERS.load(dataset).read(place, findings)
+    if place.is_file() and place.suffix.lower() in MANIFEST_SUFFIXES:
+        return read_manifest(place, findings)
+    refuse_findings(findings, place)
+    return read_folder(place) if place.is_dir() else with_headers(Cases.build([ref_for(place)], {}))
