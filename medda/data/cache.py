@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from medda.data.cache_shards import look_up, write_shards
+from medda.data.cache_shards import CLEARED_IN_USE, look_up, write_shards
 from medda.data.pixels import InMemory, Pixels, StoredCase
 from medda.errors import InputError, MeddaError, some_of
 from medda.files import cache_folder
@@ -50,6 +50,8 @@ def load_pixels(
             if missing:
                 write_shards(folder, _decode(missing, preprocessing, scanner, reasons))
                 stored = look_up(folder, wanted)
+    if len(stored) + len(reasons) < len(wanted):
+        raise MeddaError(CLEARED_IN_USE)
     readable = (stored[identity] for identity in identities if identity not in reasons)
     unreadable = {at: reasons[name] for at, name in enumerate(identities) if name in reasons}
     return Pixels(readable, _sample_shape(preprocessing)), unreadable
@@ -127,6 +129,8 @@ def _writing_to(folder: Path) -> Iterator[None]:
             log.info("Waiting for another run that is filling the image cache.")
             lock.acquire()
         yield
+    except FileNotFoundError as error:
+        raise MeddaError(CLEARED_IN_USE) from error
     except OSError as error:
         raise MeddaError(
             f"Cannot write the image cache in {folder.parent}: {error.strerror or error}. Make "

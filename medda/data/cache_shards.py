@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 SHARD_BYTES = 2**28
 """When a shard is closed, and so the most work that an interruption loses."""
+CLEARED_IN_USE = "The image cache was cleared while in use. Run the command again."
 _MOST_OPEN_SHARDS = 128  # Each mapping holds a file descriptor, and macOS allows 256.
 _RECORD = np.dtype(
     [("identity", "S32"), ("digest", "S32"), ("offset", "<i8"), ("slices", "<i8"),
@@ -46,8 +47,7 @@ def _mapped(path: str) -> np.ndarray:
         with Path(path).open("rb") as file:
             return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
     except FileNotFoundError as error:
-        message = "The image cache was cleared while in use. Run the command again."
-        raise MeddaError(message) from error
+        raise MeddaError(CLEARED_IN_USE) from error
 
 
 def look_up(folder: Path, identities: Collection[str]) -> dict[str, StoredCase]:
@@ -80,8 +80,9 @@ def _read_index(path: Path) -> np.ndarray:
 
 def write_shards(folder: Path, cases: Iterator[tuple[str, "Prepared"]]) -> None:
     """Store cases by identity as they arrive. The caller holds the folder's lock."""
-    scratch = folder / "unfinished"
-    scratch.unlink(missing_ok=True)  # Left by a writer that was killed.
+    for left_by_killed_writer in folder.glob("*.unfinished"):
+        left_by_killed_writer.unlink()
+    scratch = folder / f"{secrets.token_hex(16)}.unfinished"
     try:
         while _fill(scratch, cases):
             scratch.rename(folder / f"{secrets.token_hex(16)}.shard")

@@ -15,7 +15,8 @@ _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 def read_nifti(path: Path, volume_index: int | None) -> Scan:
     """Decode one volume, scaled from its least to its greatest value."""
     image = nibabel.load(path, mmap=False)
-    assert isinstance(image, nibabel.Nifti1Image)
+    if not isinstance(image, nibabel.Nifti1Image):
+        raise DecodingError("it holds CIFTI surface data and no volume")
     space, series = image.shape[:3], image.shape[3:]
     shape = (*space, 1, 1)[:3]
     thinnest, rows, columns = sorted(shape)

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence, JpegImagePlugin, TiffImagePlugin
@@ -17,7 +18,8 @@ _WHITE_IS_ZERO = 0
 
 def read_raster(path: Path, least_side: int | None) -> Scan:
     """Decode a file. A large JPEG may come out smaller, but with no side under `least_side`."""
-    with _open(path) as image:
+    # Given a path, Pillow maps an uncompressed TIFF into memory and garbles a rotated one.
+    with path.open("rb") as file, _open(file) as image:
         check_size(image.height, image.width)
         is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
         if is_jpeg and min(image.size) >= 2 * _LEAST_REDUCED_SIDE:
@@ -29,9 +31,9 @@ def read_raster(path: Path, least_side: int | None) -> Scan:
         return Scan.of(to_unit_range(_channels(image)[None]))
 
 
-def _open(path: Path) -> ImageFile:
+def _open(file: BinaryIO) -> ImageFile:
     try:
-        return Image.open(path, formats=_FORMATS)
+        return Image.open(file, formats=_FORMATS)
     except Image.DecompressionBombError as error:
         message = f"it is past the limit of {MOST_PIXELS:,} pixels; reduce or tile it"
         raise DecodingError(message) from error

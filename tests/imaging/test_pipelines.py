@@ -1,0 +1,112 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+from monai.data import MetaTensor, get_track_meta
+from monai.transforms import Compose, Flip, Lambdad, ScaleIntensityRangePercentiles
+from numpy.testing import assert_allclose
+from pydantic import ValidationError
+
+import medda
+from medda.errors import InputError
+from medda.imaging import pipelines
+from medda.imaging.settings import Modality, PipelineSettings, Preprocessing
+from medda.imaging.transforms import ResizeSquare, ScalePercentiles
+from tests.imaging.writers import colour_picture, picture, write_raster
+
+GREY = picture()[None] / np.float32(255)
+COLOUR = colour_picture().transpose(2, 0, 1) / np.float32(255)
+
+
+def pipeline(modality, **options):
+    return pipelines.pipeline_for(Preprocessing(modality=modality, image_size=32, **options))
+
+
+def framed(image, shade):
+    return np.pad(image, [(0, 0), (9, 20), (30, 4)], constant_values=shade)
+
+
+@pytest.mark.parametrize("modality", get_args(Modality))
+@pytest.mark.parametrize("image", [GREY, COLOUR, GREY[:, :1], np.zeros_like(GREY)])
+def test_any_image_gets_the_models_shape_and_is_itself_unchanged(modality, image):
+    before = image.copy()
+    result = pipeline(modality)(image)
+    channels = Preprocessing(modality=modality, image_size=32).channels
+    assert (result.shape, result.dtype) == ((channels, 32, 32), torch.float32)
+    assert 0 <= result.min() <= result.max() <= 1
+    assert (image == before).all()
+
+
+@pytest.mark.parametrize("modality", get_args(Modality))
+def test_grey_saved_as_rgb_is_treated_as_grey(modality):
+    assert_allclose(pipeline(modality)(GREY.repeat(3, 0)), pipeline(modality)(GREY), atol=1e-6)
+
+
+def test_pipelines_drop_into_a_users_compose(tmp_path):
+    path, chest = write_raster(tmp_path / "a.png", picture()), pipelines.chest_xray(32)
+    expected = chest(GREY)
+    assert_allclose(Compose([medda.read_image, chest, Flip(1)])(path), expected.flip(2))
+    assert_allclose(Lambdad("image", chest)({"image": MetaTensor(GREY)})["image"], expected)
+    assert get_track_meta()
+
+
+def test_channels_last_is_refused_with_the_remedy():
+    with pytest.raises(InputError, match="read_image"):
+        ResizeSquare(32)(colour_picture())
+
+
+def test_steps_agree_with_monai_and_torch():
+    image = torch.rand(1, 90, 70, generator=torch.Generator().manual_seed(0))
+    stock = ScaleIntensityRangePercentiles(0.5, 99.5, 0, 1, clip=True)
+    assert_allclose(ScalePercentiles(0.5, 99.5)(image), stock(image), atol=1e-3)
+    resized = torch.nn.functional.interpolate(image[None], 32, mode="bilinear", antialias=True)
+    assert_allclose(ResizeSquare(32)(image), resized[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("modality", ["chest_xray", "mri", "neutral"])
+def test_a_sliver_of_the_range_loses_no_depth(modality):
+    assert_allclose(pipeline(modality)(0.5 + GREY / 256), pipeline(modality)(GREY), atol=1e-4)
+
+
+def test_a_hot_pixel_sets_no_scale():
+    dim = GREY / 10
+    dim[0, 0, 0] = 1
+    assert_allclose(pipeline("chest_xray")(dim), pipeline("chest_xray")(GREY), atol=1e-5)
+
+
+def test_equalisation_flattens_the_histogram():
+    result = pipeline("chest_xray", equalise=True)(GREY**2)
+    assert_allclose(np.quantile(result, [0.25, 0.5, 0.75]), [0.25, 0.5, 0.75], atol=0.04)
+
+
+@pytest.mark.parametrize("shade", [0, 1])
+def test_a_plain_border_is_cut_off_despite_a_marker(shade):
+    bordered = framed(GREY, shade)
+    bordered[0, 2:4, 2:4] = 0.5
+    cropping, plain = pipeline("chest_xray", crop_border=True), pipeline("chest_xray")
+    assert_allclose(cropping(bordered), plain(GREY))
+    assert (plain(bordered) - plain(GREY)).abs().mean() > 0.1
+
+
+def test_air_is_cut_off_despite_noise():
+    head = 0.4 + GREY / 2
+    in_air = framed(head, 0)
+    in_air += (in_air == 0) * np.random.default_rng(0).rayleigh(0.02, in_air.shape)
+    in_air[0, 1, 1] = 1
+    uncropped = pipeline("mri", crop_foreground=False)
+    assert_allclose(pipeline("mri")(in_air), uncropped(head))
+    assert (uncropped(in_air) - uncropped(head)).abs().mean() > 0.1
+
+
+def test_colour_constancy_removes_the_lamps_cast():
+    under_warm_lamp = COLOUR * np.float32([0.6, 0.5, 0.3])[:, None, None]
+    warm, white = pipeline("dermoscopy")(under_warm_lamp), pipeline("dermoscopy")(COLOUR / 2)
+    assert_allclose(warm / warm.mean(), white / white.mean(), atol=1e-4)
+    untouched = pipeline("dermoscopy", colour_constancy=False)(under_warm_lamp)
+    assert_allclose(untouched, ResizeSquare(32)(under_warm_lamp))
+
+
+def test_an_option_of_another_modality_is_refused():
+    with pytest.raises(ValidationError, match="equalise belongs to the chest_xray pipeline"):
+        PipelineSettings(modality="mri", equalise=True)

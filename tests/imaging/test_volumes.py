@@ -1,0 +1,158 @@
+import nibabel
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.transform import Rotation
+
+from medda.errors import InputError
+from medda.imaging.discovery import ref_for
+from medda.imaging.reading import read_image, read_scan
+from medda.imaging.volumes import choose_slices
+from tests.imaging.writers import CORONAL, SAGITTAL, volume, write_nifti, write_series
+
+VOLUME = volume()
+
+
+def slices_of(path, **options):
+    return read_scan(ref_for(path), **options).pixels[:, 0]
+
+
+@pytest.mark.parametrize("codes", ["LPS", "RAS", "LAS", "PIR", "SLA"])
+def test_the_same_anatomy_gives_the_same_slices_however_nifti_stores_it(tmp_path, codes):
+    lps = nibabel.load(write_nifti(tmp_path / "lps.nii", VOLUME))
+    turn = nibabel.orientations.ornt_transform(
+        *map(nibabel.orientations.axcodes2ornt, ("LPS", codes))
+    )
+    lps.as_reoriented(turn).to_filename(tmp_path / "turned.NII.GZ")
+    assert_allclose(slices_of(tmp_path / "turned.NII.GZ"), VOLUME / 255, atol=1e-6)
+
+
+def test_an_oblique_affine_takes_the_nearest_axes(tmp_path):
+    affine = np.diag([-1.0, -1, 2, 1])
+    affine[:3, :3] = Rotation.from_euler("xz", (20, 15), degrees=True).as_matrix() @ affine[:3, :3]
+    nibabel.Nifti1Image(VOLUME.T, affine).to_filename(tmp_path / "a.nii")
+    assert_allclose(slices_of(tmp_path / "a.nii"), VOLUME / 255, atol=1e-6)
+
+
+def test_nifti_scaling_is_applied_in_either_byte_order(tmp_path):
+    header = nibabel.Nifti1Header(endianness=">")
+    header.set_data_dtype(np.int16)
+    image = nibabel.Nifti1Image(VOLUME.T.astype(np.int16), np.diag([-1, -1, 1, 1]), header)
+    image.header.set_slope_inter(-2, 10)
+    image.to_filename(tmp_path / "a.nii")
+    assert_allclose(slices_of(tmp_path / "a.nii"), 1 - VOLUME / 255, atol=1e-6)
+
+
+def test_voxels_that_are_not_finite_become_finite(tmp_path):
+    voxels, expected = VOLUME.astype(np.float32), VOLUME / 255
+    voxels[4, 5, 5:8], expected[4, 5, 5:8] = (np.nan, np.inf, -np.inf), (0, 1, 0)
+    assert_allclose(slices_of(write_nifti(tmp_path / "a.nii", voxels)), expected, atol=1e-6)
+
+
+def test_four_dimensions_need_an_index_only_for_several_volumes(tmp_path):
+    single = write_nifti(tmp_path / "one.nii", VOLUME[None])
+    several = write_nifti(tmp_path / "two.nii.gz", np.stack([255 - VOLUME, VOLUME]))
+    assert_allclose(slices_of(single), VOLUME / 255, atol=1e-6)
+    assert_allclose(read_image(several, volume_index=1)[0], VOLUME[5] / 255, atol=1e-6)
+    for index in (None, 2):
+        with pytest.raises(InputError, match="2 volumes; set volume_index to 0 to 1"):
+            slices_of(several, volume_index=index)
+
+
+def test_a_flat_nifti_is_one_slice(tmp_path):
+    read = slices_of(write_nifti(tmp_path / "a.nii", VOLUME[0]))
+    assert_allclose(read, VOLUME[:1] / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_a_truncated_nifti_is_unreadable(tmp_path, name):
+    path = write_nifti(tmp_path / name, VOLUME)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_image(path)
+
+
+def test_an_oversized_nifti_is_refused_from_its_header(tmp_path):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((2000, 2000, 2000))
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
+    with pytest.raises(InputError, match="limit of 2,147,483,648"):
+        read_image(tmp_path / "a.nii")
+
+
+def test_a_series_is_ordered_by_position_and_equals_its_nifti_twin(tmp_path):
+    write_series(tmp_path / "series", VOLUME)
+    assert_allclose(slices_of(tmp_path / "series"), VOLUME / 255, atol=1e-6)
+    twin = write_nifti(tmp_path / "a.nii", VOLUME)
+    assert_array_equal(read_image(tmp_path / "series"), read_image(twin))
+
+
+def sagittal(axial):
+    """Head at the top, face to the left; its normal runs to the patient's right."""
+    return axial.transpose(2, 0, 1)[::-1, ::-1]
+
+
+def coronal(axial):
+    return axial.transpose(1, 0, 2)[:, ::-1]
+
+
+@pytest.mark.parametrize(("cut", "orientation"), [(sagittal, SAGITTAL), (coronal, CORONAL)])
+def test_a_full_volume_is_sliced_axially_whatever_plane_it_was_taken_in(tmp_path, cut, orientation):
+    write_series(tmp_path, cut(VOLUME), orientation)
+    assert_allclose(slices_of(tmp_path), VOLUME / 255, atol=1e-6)
+
+
+def test_a_thin_stack_keeps_its_own_plane(tmp_path):
+    write_series(tmp_path, volume(4), CORONAL)
+    assert_allclose(slices_of(tmp_path), volume(4) / 255, atol=1e-6)
+
+
+def test_a_series_without_geometry_goes_by_instance_number(tmp_path):
+    paths = write_series(tmp_path, VOLUME, ImageOrientationPatient=None)
+    assert_allclose(slices_of(tmp_path), VOLUME[np.argsort(paths)] / 255, atol=1e-6)
+
+
+def test_repeated_positions_are_further_volumes(tmp_path):
+    write_series(tmp_path, VOLUME, prefix="B", series_uid="1.2.3", InstanceNumber=1)
+    later = write_series(tmp_path, 255 - VOLUME, prefix="A", series_uid="1.2.3", InstanceNumber=2)
+    assert_allclose(slices_of(tmp_path, volume_index=0), VOLUME / 255, atol=1e-6)
+    with pytest.raises(InputError, match="2 volumes"):
+        slices_of(tmp_path)
+    later[0].unlink()
+    with pytest.raises(InputError, match="some slice positions occur more often"):
+        slices_of(tmp_path, volume_index=0)
+
+
+def test_a_series_in_several_planes_is_refused(tmp_path):
+    write_series(tmp_path, VOLUME[:2], series_uid="1.2.3")
+    write_series(tmp_path, VOLUME[:2], SAGITTAL, prefix="S", series_uid="1.2.3")
+    with pytest.raises(InputError, match="different planes"):
+        slices_of(tmp_path)
+
+
+def test_a_damaged_slice_is_named(tmp_path):
+    damaged = write_series(tmp_path, VOLUME)[4]
+    damaged.write_bytes(damaged.read_bytes()[:-20])
+    with pytest.raises(InputError, match=f"in {damaged.name}, .*less than expected"):
+        slices_of(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("most", "span", "expected"),
+    [
+        (3, 0.6, [13, 15, 17]),
+        (16, 0.6, [12, 13, 14, 15, 16, 17]),
+        (1, 1, [15]),
+        (9, 0.01, [14, 15]),
+    ],
+)
+def test_slices_are_spread_over_the_centre_of_what_is_not_blank(most, span, expected):
+    pixels = np.zeros((23, 1, 2, 2))
+    pixels[10:20, 0, 0, 0] = range(10, 20)
+    assert choose_slices(pixels, most, span)[:, 0, 0, 0].tolist() == expected
+
+
+def test_real_volumes_have_their_axial_shapes(real_data):
+    assert slices_of(real_data / "mri/series").shape == (12, 384, 274)
+    assert slices_of(real_data / "mri/chris_PD.nii.gz").shape[1:] == (256, 191)
+    assert slices_of(real_data / "mri/pcasl.nii.gz", volume_index=1).shape[1:] == (68, 52)
