@@ -1,0 +1,40 @@
+"""A report's first screen, in the terminal."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from medda.cli.terminal import print_table
+
+if TYPE_CHECKING:
+    from medda.reporting.document import Report, Table
+
+_COLOURS = {"helped": "blue", "harmed": "red", "warning": "red"}
+
+
+def print_report(report: "Report") -> None:
+    """Print the summary section and, for several sites, their table."""
+    from medda.reporting.document import Paragraph, Table
+    from medda.reporting.page import SYNTHETIC
+
+    if report.synthetic:
+        typer.secho(SYNTHETIC, bold=True)
+    for block in report.sections[0].blocks:
+        if isinstance(block, Table):
+            _print_table(block)
+        elif isinstance(block, Paragraph):
+            text = f"WARNING: {block.text}" if block.tone == "warning" else block.text
+            typer.secho(text, fg=_COLOURS.get(block.tone), bold=block.tone not in ("plain", "note"))
+    for table in report.tables:
+        if table.name == "sites" and len(table.rows) > 1:
+            _print_table(table)
+
+
+def _print_table(table: "Table") -> None:
+    from medda.reporting.layout import lay_out_table
+
+    text = lay_out_table(table)
+    typer.echo(f"\n{text.caption}")
+    print_table(text.header, ([str(cell) for cell in row] for row in text.rows))
+    if text.note:
+        typer.echo(text.note)

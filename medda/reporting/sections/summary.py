@@ -1,0 +1,105 @@
+"""The first screen, and the paired tests behind its verdict."""
+
+from collections.abc import Iterator, Sequence
+
+from medda.metrics.summary import HEADLINE
+from medda.reporting import wording
+from medda.reporting.document import Block, Cell, Paragraph, PValue, Table
+from medda.reporting.evaluation import Cohort, Role
+from medda.reporting.findings import find
+from medda.reporting.results import Estimates, Results
+
+
+def summary(results: Results) -> Iterator[Block]:
+    findings = find(results)
+    yield Paragraph(findings.verdict.sentence, findings.verdict.outcome or "inconclusive")
+    yield from (Paragraph(warning, "warning") for warning in findings.warnings)
+    if results.labelled:
+        run = results.evaluation.run
+        how = ", transductive" if run and run.record.transductive else ""
+        yield side_by_side(
+            "summary",
+            f"Performance on {describe(results.labelled)}{how}.",
+            results,
+            {role: results.metrics(role) for role in results.assessments},
+        )
+    else:
+        yield from source_table(results)
+        yield _predicted_classes(results.evaluation.cohort)
+    yield from (Paragraph(note, "note") for note in findings.notes)
+
+
+def describe(cohort: Cohort) -> str:
+    cases = wording.counted(len(cohort), "case")
+    if cohort.unit in ("case", "image") and cohort.patient_count == len(cohort):
+        return cases
+    return f"{cases} from {wording.counted(cohort.patient_count, cohort.unit)}"
+
+
+def side_by_side(
+    name: str,
+    caption: str,
+    results: Results,
+    estimates: dict[Role, Estimates],
+    metrics: Sequence[str] = HEADLINE,
+) -> Table:
+    """A row for each metric and a column for each model."""
+    rows: list[list[Cell]] = [
+        [row_title(metric, results), *(column[metric] for column in estimates.values())]
+        for metric in metrics
+    ]
+    cohort = results.labelled
+    if cohort.positive is None:
+        note = "Means over the classes, each against the rest; accuracy and MCC are over all cases."
+    else:
+        note = f"The positive class is '{cohort.classes[cohort.positive]}'."
+    return Table(name, caption, ["Metric", *map(results.title, estimates)], rows, note)
+
+
+def row_title(metric: str, results: Results) -> str:
+    settings = results.evaluation.settings
+    title = wording.metric_title(metric)
+    if metric.endswith("_at_prevalence"):
+        return f"{metric[:3].upper()} at prevalence {settings.prevalence:g}"
+    if metric == "sensitivity_at_specificity":
+        return f"{title} {settings.fixed_specificity:g} (exploratory)"
+    if metric == "specificity_at_sensitivity":
+        return f"{title} {settings.fixed_sensitivity:g} (exploratory)"
+    return title
+
+
+def source_table(results: Results) -> Iterator[Table]:
+    if results.source:
+        cohort = results.evaluation.run and results.evaluation.run.source
+        caption = f"Internal testing on the source{f': {describe(cohort)}' if cohort else ''}."
+        yield side_by_side("source", caption, results, results.source)
+
+
+def _predicted_classes(cohort: Cohort) -> Table:
+    outputs = cohort.outputs.values()
+    rows: list[list[Cell]] = [
+        [name, *(int((output.predictions == index).sum()) for output in outputs)]
+        for index, name in enumerate(cohort.classes)
+    ]
+    caption = f"Predictions for the {describe(cohort)} without labels."
+    return Table("predicted_classes", caption, ["Class", *(o.title for o in outputs)], rows)
+
+
+def comparison(results: Results) -> Iterator[Block]:
+    primary = results.evaluation.settings.primary_endpoint
+    for role, differences in reversed(results.differences.items()):
+        rows: list[list[Cell]] = [
+            [
+                wording.metric_title(metric) + (" (primary)" if metric == primary else ""),
+                difference,
+                *(None if p is None else PValue(p) for p in (difference.p, difference.adjusted_p)),
+                difference.test,
+            ]
+            for metric, difference in differences.items()
+        ]
+        yield Table(
+            f"differences_{role}",
+            f"{results.title(role)} less the baseline, on the same cases.",
+            ["Metric", "Difference", "p", "Holm p", "Test"],
+            rows,
+        )

@@ -1,0 +1,131 @@
+"""The clinical report of a run, or of any model's predictions table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from medda.errors import InputError, unknown_name
+from medda.files import require_unused, write_json
+from medda.recipe.report import ReportSettings
+from medda.reporting.document import Report
+from medda.reporting.evaluation import Evaluation
+from medda.reporting.exports import FORMATS
+from medda.reporting.inputs.bare_table import read_bare_table
+from medda.reporting.inputs.predictions import Columns
+from medda.reporting.inputs.run_folder import read_run
+from medda.reporting.metrics_json import metrics_document
+from medda.reporting.results import compute
+from medda.reporting.subgroups import find_column
+from medda.runs.folder import RunFolder
+
+DEFAULT_FORMATS = ("html", "json")
+FORMAT_ALIASES = {"md": "markdown", "tex": "latex"}
+GRADCAM_CASES = 6
+
+
+def report(
+    predictions: str | Path,
+    *,
+    out: str | Path,
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
+    baseline: str | Path | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    primary_endpoint: str | None = None,
+    label_column: str | None = None,
+    score_column: str | None = None,
+    prediction_column: str | None = None,
+    patient_column: str | None = None,
+    subgroups: Sequence[str] = (),
+    prevalence: float | None = None,
+    resamples: int | None = None,
+    gradcam: bool = False,
+) -> Report:
+    """Write the report of a run folder or a predictions table into the new folder `out`.
+
+    `positive`, `threshold`, `primary_endpoint` and the column names are for tables: a run has
+    its own. `gradcam` is for runs, and puts patient images in the report.
+    """
+    path, out = Path(predictions), require_unused(Path(out))
+    baseline = None if baseline is None else Path(baseline)
+    writers = _writers(formats)
+    columns = Columns(label_column, score_column, prediction_column, patient_column)
+    if path.is_dir():
+        if any(option is not None for option in (positive, threshold, primary_endpoint, *columns)):
+            raise InputError(
+                f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
+                f"beforehand. Leave those options out, or report on its predictions.csv."
+            )
+        evaluation = read_run(path, baseline)
+    elif not path.exists():
+        raise InputError(f"{path} does not exist. Give a run folder or a predictions table.")
+    elif gradcam:
+        raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
+    else:
+        evaluation = read_bare_table(path, baseline, columns, positive, threshold, ReportSettings())
+    evaluation = _with_options(
+        evaluation,
+        subgroups,
+        primary_endpoint=primary_endpoint,
+        prevalence=prevalence,
+        resamples=resamples,
+    )
+    errors = None
+    if gradcam:
+        from medda.workflows.explain import confident_errors  # Loads torch.
+
+        errors = confident_errors(path, GRADCAM_CASES)
+    return _write(evaluation, out, writers, errors)
+
+
+def write_run_report(folder: Path) -> Report:
+    """Write `metrics.json` and `report.html` into a run folder."""
+    return _write(read_run(folder), folder, _writers(DEFAULT_FORMATS))
+
+
+def write_run_metrics(folder: Path) -> dict[str, Any]:
+    """Write `metrics.json` alone, which draws no figure, and return its content."""
+    content = metrics_document(compute(read_run(folder)))
+    write_json(RunFolder(folder).metrics, content)
+    return content
+
+
+def _write(
+    evaluation: Evaluation,
+    out: Path,
+    writers: Sequence[Callable[[Report, Path], None]],
+    errors: Sequence[Any] | None = None,
+) -> Report:
+    from medda.reporting.build import build_report  # Loads matplotlib.
+
+    document = build_report(compute(evaluation), errors)
+    for write in writers:
+        write(document, out)
+    return document
+
+
+def _writers(formats: str | Sequence[str]) -> list[Callable[[Report, Path], None]]:
+    listed = formats if isinstance(formats, str) else ",".join(formats)
+    names = [name.strip().lower() for name in listed.split(",")]
+    if names == ["all"]:
+        names = list(FORMATS)
+    return [FORMATS.load(FORMAT_ALIASES.get(name, name)) for name in names]
+
+
+def _with_options(evaluation: Evaluation, subgroups: Sequence[str], **options: Any) -> Evaluation:
+    columns = evaluation.cohort.columns
+    for name in subgroups:
+        if find_column(name, columns) is None:
+            raise InputError(f"--subgroup: {unknown_name('subgroup column', name, columns)}")
+    chosen = {name: value for name, value in options.items() if value is not None}
+    chosen["subgroups"] = (*evaluation.settings.subgroups, *subgroups)
+    try:
+        settings = ReportSettings.model_validate(evaluation.settings.model_dump() | chosen)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option = str(problem["loc"][0]).replace("_", "-")
+        raise InputError(f"--{option}: {problem['msg']}, not {problem['input']}.") from error
+    return replace(evaluation, settings=settings)
