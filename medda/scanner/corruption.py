@@ -37,8 +37,7 @@ class Corruption(Settings):
     def apply(self, pixels: Slices, drawn: Drawn) -> Slices:
         """Return a corrupted float32 copy. The same arguments always give the same result."""
         # Grey saved as RGB must not get three independent noises, which would average out.
-        is_grey = bool((pixels == pixels[:, :1]).all())
-        own = np.array(pixels[:, :1] if is_grey else pixels, dtype=np.float32, order="C")
+        own = np.array(pixels[:, :1] if is_grey(pixels) else pixels, dtype=np.float32, order="C")
         result = np.empty(pixels.shape, np.float32)
         result[:] = np.clip(self.distort(own, drawn), 0, 1)
         return result
@@ -53,6 +52,10 @@ class SeededCorruption(Corruption):
 
     def draw(self, rng: np.random.Generator) -> Drawn:
         return {"seed": int(rng.integers(2**31))}
+
+
+def is_grey(pixels: Slices) -> bool:
+    return bool((pixels == pixels[:, :1]).all())
 
 
 def in_pixels(percent: float, pixels: Slices) -> float:

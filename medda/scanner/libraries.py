@@ -4,7 +4,6 @@ Both take seconds to import, and a recipe is checked without them, so they load 
 """
 
 import os
-from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -20,16 +19,12 @@ def albumentations(submodule: str = "") -> ModuleType:
     return import_module(f"albumentations{submodule}")
 
 
-def each_slice(pixels: Slices, effect: Callable[[Slices], Slices]) -> Slices:
-    """Apply an effect that takes and returns rows × columns × channels."""
-    images = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1))
-    return np.stack([effect(image).reshape(image.shape) for image in images]).transpose(0, 3, 1, 2)
-
-
 def with_albumentations(name: str, pixels: Slices, **arguments: Any) -> Slices:
     """Apply a transform whose `arguments` leave nothing to chance."""
     transform = getattr(albumentations(), name)(p=1, strict=True, **arguments)
-    return each_slice(pixels, lambda image: transform(image=image)["image"])
+    images = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1))
+    results = [np.atleast_3d(transform(image=image)["image"]) for image in images]
+    return np.stack(results).transpose(0, 3, 1, 2)
 
 
 def with_monai(name: str, array: Slices, seed: int | None = None, **arguments: Any) -> Slices:
@@ -42,4 +37,6 @@ def with_monai(name: str, array: Slices, seed: int | None = None, **arguments: A
 
 def gaussian_blur(pixels: Slices, sigma: float) -> Slices:
     """Blur each slice by `sigma` pixels. MONAI's version would darken the borders."""
+    if sigma == 0:
+        return pixels
     return with_albumentations("GaussianBlur", pixels, blur_limit=0, sigma_limit=(sigma, sigma))

@@ -1,11 +1,12 @@
 """A scanner is a chain of steps: written inline, in a YAML file, or shipped under a name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo
 
 from medda.errors import InputError, unknown_name
 from medda.scanner import CORRUPTIONS
@@ -37,22 +38,24 @@ def read_profile(path: Path) -> Profile:
         raise InputError(f"{path} must list a scanner's `steps`. {problem}") from error
 
 
-def _steps_of(part: Any) -> Sequence[Any]:
+def _steps_of(part: Any, folder: Path) -> Sequence[Any]:
     if not isinstance(part, str | Path):
         return [part]
     text = str(part).strip()
     if text.lower().endswith((".yaml", ".yml")):
-        return read_profile(Path(text).expanduser()).steps
+        return read_profile(folder / Path(text).expanduser()).steps
     if text.lower() in PROFILES:
         return read_profile(PROFILES[text.lower()]).steps
     if ":" not in text and text.lower() not in CORRUPTIONS:
         raise InputError(unknown_name("profile or corruption", text, [*PROFILES, *CORRUPTIONS]))
-    return [text]
+    return re.split(r",(?=\s*\w+\s*:)", text)  # gamma:2,blur:1
 
 
-def _expand_profiles(value: Any) -> list[Any]:
+def _expand_profiles(value: Any, info: ValidationInfo) -> list[Any]:
+    """A profile's file is relative to the validation context's `folder`, if there is one."""
+    folder = (info.context or {}).get("folder", Path())
     parts = value if isinstance(value, list | tuple) else [value]
-    return [step for part in parts for step in _steps_of(part)]
+    return [step for part in parts for step in _steps_of(part, folder)]
 
 
 ScannerSpec = Annotated[tuple[Step, ...], Field(min_length=1), BeforeValidator(_expand_profiles)]

@@ -1,5 +1,6 @@
 """One step of a scanner: a generator at a severity, or with stated physical parameters."""
 
+import re
 from typing import Any, Self
 
 from pydantic import ConfigDict, ValidationError, field_validator, model_validator
@@ -28,13 +29,15 @@ class Step(Settings):
     def _read_text(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
+        if re.search(r"=\s*\d+,\d", value):
+            raise InputError(f"'{value}' has a decimal comma; decimals take a point.")
         name, _, settings = value.partition(":")
         fields = {"name": name.strip()}
         for setting in filter(str.strip, settings.split(",")):
             key, _, number = setting.rpartition("=")
             key = key.strip() or "severity"
             if key in fields:
-                raise InputError(f"'{value}' gives {key} twice. Give one; decimals take a point.")
+                raise InputError(f"'{value}' gives {key} twice. Give it once.")
             fields[key] = number.strip()
         return fields
 
@@ -55,7 +58,8 @@ class Step(Settings):
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:
-        self.corruption()
+        corruption, stated = self.corruption(), self.model_extra or {}
+        stated.update(corruption.model_dump(include=set(stated)))  # Numbers in place of text.
         return self
 
     def corruption(self) -> Corruption:

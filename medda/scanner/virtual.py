@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from medda.scanner.corruption import Drawn, Slices
+from medda.scanner.corruption import Drawn, Slices, is_grey
 from medda.scanner.profile import ScannerLike, parse_scanner
 
 SIMULATION_VERSION = 1
 """Part of every key. Raise it when a generator's output changes, so that caches are not reused."""
+LEAST_SPAN = 0.25
+"""A grey case that fills less of the intensity range is corrupted relative to its own range."""
 
 
 def _digest(*content: object) -> str:
@@ -46,6 +48,10 @@ class VirtualScanner:
 
     def apply(self, pixels: Slices, draws: Sequence[Drawn]) -> Slices:
         """Corrupt slices × channels × rows × columns as `draw` decided, now or in an old run."""
+        low, span = pixels.min(), np.ptp(pixels)
+        if 0 < span < LEAST_SPAN and is_grey(pixels):
+            # Such as 12-bit data stored in 16 with no window, which the mildest noise would drown.
+            return low + span * self.apply((pixels - low) / span, draws)
         for (_, corruption), drawn in zip(self._chain, draws, strict=True):
             pixels = corruption.apply(pixels, drawn)
         return pixels

@@ -14,31 +14,41 @@ from medda.scanner.corruption import (
     centred_grid,
     in_pixels,
 )
-from medda.scanner.libraries import albumentations, each_slice, with_albumentations
+from medda.scanner.libraries import albumentations, with_albumentations
+
+DAYLIGHT = 6500
+DISPLAY_GAMMA = 2.2
+
+
+def _scale_light(pixels: Slices, gains: Slices) -> Slices:
+    """Multiply the light that entered the camera, which stored values follow by a power law."""
+    return pixels * gains ** (1 / DISPLAY_GAMMA)
 
 
 class Illuminant(Corruption):
     """A black-body lamp that the camera's white balance ignores. Grey images are unaffected."""
 
     modality: ClassVar = "dermoscopy"
-    levels: ClassVar = {"kelvin": (5500, 5000, 4500, 4000, 3000)}
+    levels: ClassVar = {"kelvin": (5500, 4800, 4200, 3600, 3000)}
 
     kelvin: int = Field(ge=3000, le=15000)
-    """Colour temperature: below about 6,000 the image turns orange, above it blue."""
+    """Colour temperature: below 6,500 the image turns orange, above it blue."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
         if pixels.shape[1] == 1:
             return pixels
         # The PlanckianJitter transform cannot be held at one temperature; its function can.
         relight = albumentations(".augmentations.pixel.functional").planckian_jitter
-        return each_slice(pixels, lambda image: relight(image, self.kelvin, "blackbody"))
+        grey = np.full((1, 1, 3), 0.25, np.float32)
+        gains = relight(grey, self.kelvin, "blackbody") / relight(grey, DAYLIGHT, "blackbody")
+        return _scale_light(pixels, gains.reshape(3, 1, 1))
 
 
 class Vignette(Corruption):
     """Light falls off with the fourth power of the cosine of its angle to the optical axis."""
 
     modality: ClassVar = "dermoscopy"
-    levels: ClassVar = {"corner_degrees": (20, 28, 36, 45, 55)}
+    levels: ClassVar = {"corner_degrees": (25, 36, 47, 58, 70)}
 
     corner_degrees: float = Field(ge=0, le=80)
     """That angle, at the image's corners."""
@@ -47,7 +57,8 @@ class Vignette(Corruption):
         rows, columns = pixels.shape[-2:]
         down, across = centred_grid(pixels)
         radius = np.hypot(down * rows, across * columns) / np.hypot(rows, columns)
-        return pixels * np.cos(np.arctan(radius * np.tan(np.radians(self.corner_degrees)))) ** 4
+        angle = np.arctan(radius * np.tan(np.radians(self.corner_degrees)))
+        return _scale_light(pixels, np.cos(angle) ** 4)
 
 
 class Defocus(Corruption):

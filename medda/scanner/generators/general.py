@@ -45,11 +45,13 @@ class Resolution(Corruption):
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
         import cv2
 
-        scale = max(self.scale, 1 / min(pixels.shape[-2:]))
-        methods = {"downscale": cv2.INTER_AREA, "upscale": cv2.INTER_LINEAR}
-        return with_albumentations(
-            "Downscale", pixels, scale_range=(scale, scale), interpolation_pair=methods
+        # The Downscale transform would also round to eight bits.
+        rows, columns = pixels.shape[-2:]
+        height, width = (max(1, round(self.scale * side)) for side in (rows, columns))
+        coarse = with_albumentations(
+            "Resize", pixels, height=height, width=width, interpolation=cv2.INTER_AREA
         )
+        return with_albumentations("Resize", coarse, height=rows, width=columns)
 
 
 class Jpeg(Corruption):

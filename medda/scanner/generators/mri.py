@@ -49,7 +49,7 @@ class BiasField(SeededCorruption):
     """Coil sensitivity varies slowly: the image is multiplied by the exponential of a cubic."""
 
     modality: ClassVar = "mri"
-    levels: ClassVar = {"coefficient": (0.1, 0.2, 0.35, 0.5, 0.7)}
+    levels: ClassVar = {"coefficient": (0.15, 0.3, 0.45, 0.65, 0.9)}
 
     coefficient: float = Field(ge=0, le=2)
     """Bound on the cubic's Legendre coefficients."""
@@ -106,7 +106,7 @@ class Motion(Corruption):
     """The patient shifts between lines of k-space; by the shift theorem their phases disagree."""
 
     modality: ClassVar = "mri"
-    levels: ClassVar = {"shift_percent": (0.5, 1, 1.8, 3, 5)}
+    levels: ClassVar = {"shift_percent": (0.3, 0.6, 1, 1.7, 2.8)}
 
     shift_percent: float = Field(ge=0, le=25)
     """Largest displacement along the phase-encoding axis, in percent of the shorter side."""

@@ -1,0 +1,66 @@
+"""`medda stress`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from medda.cli.corrupt import MoreSteps
+from medda.cli.terminal import print_table
+
+
+def command(
+    model: Annotated[Path, typer.Argument(help="A run folder, or its model/ folder.")],
+    data: Annotated[Path, typer.Argument(help="Labelled images: class folders or a manifest.")],
+    out: Annotated[Path, typer.Option(help="A new folder for stress.html, .json and .csv.")],
+    more: MoreSteps = None,
+    corruptions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with",
+            metavar="NAME...",
+            help="Generators, each at all severities or as NAME:SEVERITY. By default, all that "
+            "suit the model's modality.",
+        ),
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="A second model to set beside it, such as RUN/baseline.")
+    ] = None,
+    floor: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The least acceptable value: one number for AUC, sensitivity and specificity, "
+            "or METRIC=VALUE. Repeatable. 0.8 by default."
+        ),
+    ] = None,
+    site: Annotated[
+        str | None,
+        typer.Option(help="Whose normalisation statistics MODEL uses: source or target."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the corruptions and the intervals.")] = 0,
+) -> None:
+    """Find how much simulated scanner shift a model takes before it breaks."""
+    from medda.reporting.stress_tables import CAVEAT, breaking_table, verdict
+    from medda.workflows.stress import stress
+
+    if more and not corruptions:
+        raise typer.BadParameter(f"Unexpected argument '{more[0]}'. Generators follow --with.")
+    result = stress(
+        model,
+        data,
+        out=out,
+        corruptions=[*(corruptions or []), *(more or [])],
+        against=against,
+        floor=floor or (),
+        site=site,
+        seed=seed,
+    )
+    if result.synthetic:
+        typer.echo("SYNTHETIC: the model or the images are generated, with no clinical meaning.")
+    for curves in result.models:
+        typer.echo(verdict(result, curves))
+        print_table(*breaking_table(result, curves))
+    for note in result.notes:
+        typer.echo(f"Note: {note}")
+    typer.echo(CAVEAT)
+    typer.echo(f"Wrote {out / 'stress.html'}, with stress.json and stress.csv beside it")

@@ -1,0 +1,129 @@
+"""`corrupt`: write a copy of the data as a simulated scanner would have made it."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from medda.data.cases import Cases
+from medda.data.sources import read_cases
+from medda.errors import InputError, some_of
+from medda.files import require_unused
+from medda.imaging.discovery import find_images
+from medda.imaging.formats import format_of
+from medda.imaging.reading import read_scan
+from medda.imaging.refs import ImageRef
+from medda.imaging.scan import DecodingError, UnreadableImageError
+from medda.progress import track
+from medda.scanner.copies.archive import copy_archive
+from medda.scanner.copies.dicom import copy_dicom
+from medda.scanner.copies.nifti import copy_nifti
+from medda.scanner.copies.raster import copy_raster
+from medda.scanner.profile import ScannerLike
+from medda.scanner.virtual import VirtualScanner
+from medda.tables import write_csv
+
+
+@dataclass(frozen=True)
+class Corrupted:
+    """Where the copy lies, and how many cases it holds."""
+
+    folder: Path
+    cases: int
+
+    @property
+    def manifest(self) -> Path:
+        """The copies, with their originals' labels, patients and other columns."""
+        return self.folder / "manifest.csv"
+
+    @property
+    def parameters(self) -> Path:
+        """A row for each case and step: its physical parameters and what was drawn."""
+        return self.folder / "parameters.csv"
+
+
+def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: int = 0) -> Corrupted:
+    """Copy `data` to `out` in the same layout and formats, through a profile or chain of steps.
+
+    The copy appears only when it is complete.
+    """
+    virtual = VirtualScanner(scanner, seed)
+    place, folder = Path(data).expanduser().resolve(), require_unused(Path(out))
+    if folder.resolve().is_relative_to(place):
+        raise InputError(
+            f"{folder} is inside {place}, where the copies would pass for originals. "
+            "Choose an --out elsewhere."
+        )
+    cases = read_cases(place)
+    base = place if place.is_dir() else place.parent
+    root = Path(os.path.commonpath([base, *(ref.files[0].parent for ref in cases.refs)]))
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".unfinished", dir=folder) as scratch:
+        draft = Corrupted(Path(scratch), len(cases))
+        digests = _copy_all(cases, root, draft.folder, virtual)
+        names = _names_of_copies(cases, root, draft.folder)
+        columns = {name: cells for name, cells in cases.known_columns().items() if any(cells)}
+        write_csv(pd.DataFrame({"path": names, **columns}), draft.manifest)
+        write_csv(pd.DataFrame(_parameter_rows(names, digests, virtual)), draft.parameters)
+        for child in list(draft.folder.iterdir()):
+            child.rename(folder / child.name)
+    return Corrupted(folder, len(cases))
+
+
+def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -> list[list[str]]:
+    digests, problems = [], []
+    for ref in track(cases.refs, "Corrupting", total=len(cases)):
+        copy_of = {path: folder / path.relative_to(root) for path in ref.files}
+        try:
+            digests.append(_copy(ref, copy_of, scanner))
+        except UnreadableImageError as error:
+            problems.append(f"{error.name}: {error.reason}")
+        except DecodingError as error:
+            problems.append(f"{ref.name}: {error}")
+    if problems:
+        listing = some_of(list(dict.fromkeys(problems)), 20, "\n  ")
+        raise InputError(f"Nothing was written. Repair or remove these images:\n  {listing}")
+    return digests
+
+
+def _copy(ref: ImageRef, copy_of: dict[Path, Path], scanner: VirtualScanner) -> list[str]:
+    scan = read_scan(ref, volume_index=0)  # It also explains what is wrong with a damaged file.
+    source, copy = next(iter(copy_of.items()))
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if source.suffix.lower() == ".npz":
+        if not copy.exists():
+            copy_archive(source, copy, scanner)
+        return [scan.digest]
+    match format_of(source):
+        case "dicom":
+            return copy_dicom(copy_of, scanner)
+        case "nifti":
+            return copy_nifti(source, copy, scanner)
+    return copy_raster(source, copy, scan, scanner)
+
+
+def _names_of_copies(cases: Cases, root: Path, folder: Path) -> list[str]:
+    """Paths relative to the manifest. A series may be named by its UID, which has changed."""
+    has_series = any(len(ref.files) > 1 for ref in cases.refs)
+    found = {ref.files[0]: ref for ref in find_images(folder).images} if has_series else {}
+    names = []
+    for ref in cases.refs:
+        first = folder / ref.files[0].relative_to(root)
+        copy = found[first] if len(ref.files) > 1 else ImageRef((first,), ref.item)
+        files = tuple(path.relative_to(folder) for path in copy.files)
+        names.append(Path(ImageRef(files, copy.item).name).as_posix())
+    return names
+
+
+def _parameter_rows(
+    names: list[str], digests: list[list[str]], scanner: VirtualScanner
+) -> Iterator[dict[str, object]]:
+    steps = [json.dumps(step) for step in scanner.steps]
+    for name, volumes in zip(names, digests, strict=True):
+        for volume, digest in enumerate(volumes):
+            for step, drawn in zip(steps, scanner.draw(digest), strict=True):
+                yield {"path": name, "volume": volume, "step": step, "drawn": json.dumps(drawn)}

@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import medda
+from medda.errors import InputError
+from medda.metrics.estimate import Estimate
+from medda.reporting.stress_page import stress_page
+from medda.reporting.stress_result import METRICS, Curves, StressTest
+from medda.reporting.stress_tables import breaking_table, verdict
+from medda.workflows.stress_options import read_floors, read_severities, suited_to
+
+
+def values(metrics):
+    return [metrics[name]["value"] for name in METRICS]
+
+
+def made_up_result(aucs, positive_class="ill"):
+    """Blur lowers the AUC as given, from clean to severity 5, and nothing else."""
+    steady = dict.fromkeys(METRICS, Estimate(0.9, 0.8, 1, "bootstrap"))
+    clean, *rest = (steady | {"auc": Estimate(auc, None, None, "none")} for auc in aucs)
+    curves = Curves("model", "dsan", "target", clean, {"blur": dict(enumerate(rest, 1))})
+    parameters = {"blur": {severity: {"sigma_percent": 1.0} for severity in range(1, 6)}}
+    floors = read_floors(0.8)
+    return StressTest([curves], parameters, floors, positive_class, 9, 9, "patient", 0, False, [])
+
+
+def test_figures_equal_those_of_evaluating_a_corrupted_copy(tiny_run, tmp_path):
+    medda.stress(tiny_run.root, tiny_run.target, out=tmp_path / "s", corruptions="bit_depth:5")
+    (model,) = json.loads((tmp_path / "s/stress.json").read_text())["models"]
+    medda.corrupt(tiny_run.target, "bit_depth:5", out=tmp_path / "copy")
+    found = {
+        tiny_run.target: model["clean"],
+        tmp_path / "copy": model["corrupted"]["bit_depth"]["5"],
+    }
+    for data, metrics in found.items():
+        medda.evaluate(tiny_run.root, data, out=(out := tmp_path / f"{data.name}_evaluated"))
+        expected = json.loads((out / "metrics.json").read_text())["metrics"]
+        assert values(metrics) == pytest.approx(values(expected))
+
+
+def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEDDA_CACHE", str(tmp_path / "cache"))
+    finished = cli(
+        *("stress", tiny_run.root, tiny_run.target, "--against", tiny_run.root / "baseline"),
+        *(
+            "--with",
+            "gaussian_noise",
+            "collimation:5",
+            "--floor",
+            "auc=0.99",
+            "--out",
+            tmp_path / "s",
+        ),
+    )
+    assert finished.status == 0
+    assert "stress test" in finished.out
+    assert not list((tmp_path / "cache").rglob("*"))
+
+    table = pd.read_csv(tmp_path / "s/stress.csv")
+    assert len(table) == 2 * 3 * (6 + 2)
+    assert (table.low <= table.value).all()
+    assert (table.value <= table.high).all()
+    for model in json.loads((tmp_path / "s/stress.json").read_text())["models"]:
+        rows = table[(table.model == model["name"]) & (table.corruption == "gaussian_noise")]
+        auc = rows[rows.metric == "auc"].set_index("severity").value
+        assert auc[5] < auc[0]
+        assert model["first_below_floor"]["gaussian_noise"]["auc"] == auc[auc < 0.99].index.min()
+    page = (tmp_path / "s/stress.html").read_text()
+    assert "source_only" in page
+    assert "target_000" not in page
+
+
+@pytest.mark.parametrize(
+    ("aucs", "cell", "sentence"),
+    [
+        ([0.9, 0.8, 0.79, 0.85, 0.6, 0.5], "at severity 2 (0.790)", "first at severity 2: blur"),
+        ([0.7, 0.9, 0.9, 0.9, 0.9, 0.9], "when clean (0.700)", "in AUC even on the clean images"),
+        ([0.9, 0.9, 0.9, 0.9, 0.9, 0.8], "never (lowest 0.800)", "misses no floor"),
+    ],
+)
+def test_the_breaking_point_is_the_first_severity_under_the_floor(aucs, cell, sentence):
+    result = made_up_result(aucs)
+    _, (row,) = breaking_table(result, result.models[0])
+    assert row == ["blur", cell, "never (lowest 0.900)", "never (lowest 0.900)"]
+    assert sentence in verdict(result, result.models[0])
+
+
+def test_a_class_name_stays_text_and_missing_values_are_drawn_as_gaps():
+    page = stress_page(made_up_result([0.9, None, 0.8, 0.7, 0.6, 0.5], "<script>"))
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+
+
+def test_floors_and_generators_are_read_as_typed():
+    expected = {"auc": 0.9, "sensitivity": 0.7, "specificity": 0.7}
+    assert read_floors(["AUC = 0.9", "0.7"]) == expected
+    assert read_floors({"sensitivity": 0.95}) == {
+        "auc": 0.8,
+        "sensitivity": 0.95,
+        "specificity": 0.8,
+    }
+    wanted = read_severities(["Blur, gamma:4", "gamma:2"])
+    assert wanted == {"blur": [1, 2, 3, 4, 5], "gamma": [2, 4]}
+    assert {"jpeg", "gibbs", "hair", "low_dose"} & suited_to("mri").keys() == {"jpeg", "gibbs"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"floor": 80}, "from 0 to 1"),
+        ({"floor": "0,8"}, "such as 0.85"),
+        ({"floor": "sensitivty=0.9"}, "Did you mean 'sensitivity'"),
+        ({"corruptions": "blurr"}, "Did you mean 'blur'"),
+        ({"corruptions": "gamma:gamma=2"}, "steps through severities"),
+        ({"against": "nowhere"}, "nowhere holds no medda model"),
+        ({"seed": -1}, "--seed"),
+    ],
+)
+def test_bad_options_are_refused(tiny_run, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        medda.stress(tiny_run.root, tiny_run.target, out=tmp_path, **options)
+
+
+def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):
+    paths = sorted(tiny_run.target.rglob("*.png"))
+    labels = [path.parent.name.lower() for path in paths[:-3]] + [""] * 3
+    pd.DataFrame({"path": paths, "label": labels}).to_csv(tmp_path / "cases.csv", index=False)
+    options = {"out": tmp_path / "s", "corruptions": "blur:1"}
+    with pytest.raises(InputError, match="labelled images of two or more classes"):
+        medda.stress(tiny_run.root, tiny_run.target / "NORMAL", **options)
+    result = medda.stress(tiny_run.root, tmp_path / "cases.csv", **options)
+    assert result.cases == len(paths) - 3
+    assert "Cases with no label, which were left out: 3." in result.notes
+
+
+def test_a_model_of_another_task_is_refused(tiny_run, tmp_path):
+    card = shutil.copytree(tiny_run.root / "model", tmp_path / "other") / "model.json"
+    card.write_text(card.read_text().replace("PNEUMONIA", "EFFUSION"))
+    with pytest.raises(InputError, match="cannot be compared"):
+        medda.stress(tiny_run.root, tiny_run.target, out=tmp_path / "s", against=card.parent)
