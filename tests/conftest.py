@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from medda.cli import main
+from tests import toy
 
 settings.register_profile("medda", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("medda")
@@ -42,3 +43,15 @@ def cli(capsys):
         return Finished(stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def sites(tmp_path_factory):
+    return toy.write_sites(tmp_path_factory.mktemp("sites"))
+
+
+@pytest.fixture(scope="session")
+def tiny_run(sites, tmp_path_factory, private_cache):
+    """A finished DSAN run. Tests share it, so they must not change it."""
+    run = toy.train_tiny(sites, tmp_path_factory.mktemp("tiny") / "run", {"train.steps": 40})
+    return toy.TinyRun(run.folder, *sites)

@@ -1,5 +1,7 @@
 """The finished model: a network, each site's statistics, and the card that explains them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,15 @@ class Model:
             raise InputError(unknown_name("site of this model", site, self.card.sites))
         self.site: Site = site
         use_statistics(self.network, self.statistics[self.site])
+
+    @contextmanager
+    def at_site(self, site: Site) -> Iterator[None]:
+        before = self.site
+        self.use_site(site)
+        try:
+            yield
+        finally:
+            self.use_site(before)
 
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""

@@ -22,3 +22,9 @@ def find_recipe(name: str | Path) -> Path:
     if (key := path.as_posix().lower().removesuffix(".yaml") + ".yaml") in shipped:
         return shipped[key]
     raise InputError(f"There is no file {name}. {unknown_name('recipe', name, shipped)}")
+
+
+def recipe_summaries() -> dict[str, str]:
+    """Each shipped recipe's first line, which is a comment."""
+    texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_recipes().items()}
+    return {name: text.partition("\n")[0].lstrip("# ") for name, text in texts.items()}

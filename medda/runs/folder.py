@@ -74,3 +74,7 @@ class RunFolder(ModelOutputs):
     def checkpoints(self) -> Path:
         """Present only while the run is unfinished."""
         return self.root / "checkpoints"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.record.is_file() and not self.checkpoints.exists()

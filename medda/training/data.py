@@ -1,5 +1,6 @@
 """Everything that training may see. The target is `Inputs`, a type with no place for labels."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,11 @@ class Labelled:
     @cached_property
     def sample_labels(self) -> np.ndarray:
         return self.labels[self.inputs.pixels.case_of]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        content = self.inputs.pixels.fingerprint.encode() + self.labels.tobytes()
+        return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)

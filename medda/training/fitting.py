@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 @dataclass
 class Fitted:
     model: Model
+    method: str
+    """What was asked for. After a collapse, the model's card names another."""
     history: History = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -49,7 +51,7 @@ class Fitter:
     def fit(
         self, plan: Plan, baseline: Model | None, checkpoint: Path, observer: Observer | None = None
     ) -> Fitted:
-        """`baseline` is what a collapse falls back on, and what a source-free method starts from."""
+        """A collapse falls back on `baseline`, and a source-free method starts from it."""
         origin = None if plan.strategy.needs.source else baseline
         selector = Selector(plan.recipe.train, baseline and self._vitals(baseline))
         own_state: tuple[Statistics, Statistics] = {}, {}
@@ -67,7 +69,7 @@ class Fitter:
             if origin
             else self._finish(plan, network, *own_state)
         )
-        return Fitted(model, history, _selection_notes(plan, selector))
+        return Fitted(model, plan.recipe.method.name, history, _selection_notes(plan, selector))
 
     def _new_network(self, plan: Plan) -> Network:
         architecture = plan.architecture(self.encoder.width)
@@ -195,7 +197,7 @@ class Fitter:
         note = f"{collapse} No checkup was sound, so this run's model is the unadapted baseline."
         log.warning(note)
         model = Model(baseline.card, self._copy(baseline.network), baseline.statistics)
-        return Fitted(model, history, [note])
+        return Fitted(model, plan.recipe.method.name, history, [note])
 
 
 def _selection_notes(plan: Plan, selector: Selector) -> list[str]:

@@ -20,7 +20,7 @@ class Vitals(NamedTuple):
 
 
 def collapse(now: Vitals, earlier: Sequence[Vitals], unadapted: Vitals | None) -> str | None:
-    """How the model has collapsed, if it has, going by its earlier sound states and its baseline."""
+    """How the model has collapsed, if it has, going by its baseline and its own sound past."""
     references = [*earlier, unadapted] if unadapted else earlier
 
     def has_vanished(sign: str) -> bool:

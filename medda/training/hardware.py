@@ -67,10 +67,14 @@ def _launch(accelerator: str) -> Fabric:
     # Naming the environment keeps Fabric from mistaking a one-task Slurm job for a cluster.
     processes = int(os.environ["WORLD_SIZE"]) if TorchElasticEnvironment.detect() else 1
     if processes == 1:
-        return Fabric(accelerator, devices=1, plugins=[LightningEnvironment()])
+        return Fabric(accelerator=accelerator, devices=1, plugins=[LightningEnvironment()])
     local = int(os.environ["LOCAL_WORLD_SIZE"])
     fabric = Fabric(
-        accelerator, "ddp", local, num_nodes=processes // local, plugins=[TorchElasticEnvironment()]
+        accelerator=accelerator,
+        strategy="ddp",
+        devices=local,
+        num_nodes=processes // local,
+        plugins=[TorchElasticEnvironment()],
     )
     fabric.launch()
     return fabric

@@ -1,0 +1,27 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_IMAGES = "class folders, a flat folder or a manifest"
+
+Recipe = Annotated[str, Option(help="A YAML file, or a name from `medda list recipes`.")]
+# Text, not Path: an unset shell variable must not turn into the working folder.
+Data = Annotated[str | None, Option(metavar="DIR", help="The root of the recipe's dataset.")]
+Source = Annotated[str | None, Option(metavar="PATH", help=f"Labelled images: {_IMAGES}.")]
+Target = Annotated[str | None, Option(metavar="PATH", help=f"Images to adapt to: {_IMAGES}.")]
+Test = Annotated[
+    str | None, Option(metavar="PATH", help="Other images of the target site, to score.")
+]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+RunOut = Annotated[Path | None, Option(help="The run folder. By default a new one under runs/.")]
+Resume = Annotated[bool, Option("--resume", help="Go on with an interrupted run.")]
+Model = Annotated[Path, Argument(help="A run folder, or its model/ folder.")]
+Site = Annotated[
+    str | None,
+    Option(help="Whose normalisation statistics to use: source or target. By default the model's."),
+]

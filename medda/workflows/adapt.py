@@ -1,0 +1,121 @@
+"""`medda adapt`: move a finished model to a new site that has none of the source's images."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from medda.data.sets import CaseSet, load_case_set
+from medda.errors import InputError
+from medda.methods import METHODS
+from medda.models.encoder import Encoder
+from medda.models.model import Model, load_model
+from medda.models.statistics import measure_statistics, read_statistics, spread_sample
+from medda.recipe.loading import Overrides, parse_overrides, with_overrides
+from medda.recipe.schema import ModelSettings, Recipe
+from medda.runs.card import ModelCard, Site
+from medda.training.data import TrainingData
+from medda.training.fitting import Fitted, Fitter
+from medda.training.hardware import Hardware
+from medda.training.plan import check_recipe
+from medda.workflows.claim import choose_folder
+from medda.workflows.predictions import case_flow, is_synthetic
+from medda.workflows.provenance import Timings
+from medda.workflows.task import Feeder, Scorable, Task
+from medda.workflows.train import Place, Run, run_and_report
+
+ADJUSTABLE = (
+    "seed", "method.", "report.", "train.batch_size", "train.augment", "train.corruptions",
+    "train.checkups", "train.guard", "train.device", "train.precision",
+)  # fmt: skip
+
+
+def adapt(
+    model: str | Path,
+    target: str | Path,
+    *,
+    method: str = "adabn",
+    test: Place = None,
+    overrides: Overrides = (),
+    out: Place = None,
+    resume: bool = False,
+) -> Run:
+    """Adapt with a source-free method. The original model is the run's baseline."""
+    if METHODS.load(method).needs.source:
+        choices = [name for name in METHODS if not METHODS.load(name).needs.source]
+        raise InputError(
+            f"{method} needs the source's images. Use `medda train`, or one of "
+            f"{', '.join(choices)}."
+        )
+    folder = choose_folder(out, f"adapt_{METHODS.check(method)}", resume)
+    original = load_model(model)
+    recipe = _recipe(original.card, method, target, test, overrides)
+    task = _task(original, recipe, target, test)
+    return run_and_report(task, recipe, folder, Fitted(_as_baseline(original, task), method))
+
+
+def _recipe(
+    card: ModelCard, method: str, target: str | Path, test: Place, overrides: Overrides
+) -> Recipe:
+    values = parse_overrides(overrides)
+    for key in values:
+        if not key.startswith(ADJUSTABLE) or key == "method.name":
+            raise InputError(
+                f"--set {key} does not apply to a finished model. "
+                f"These do: {', '.join(ADJUSTABLE).replace('.,', '.*,')}."
+            )
+    architecture, preprocessing = card.architecture, card.preprocessing
+    inherited = {
+        "model": ModelSettings(
+            backbone=architecture.backbone,
+            image_size=preprocessing.image_size,
+            freeze=architecture.freeze,
+            head=None if architecture.head == "projection" else architecture.head,
+        ).model_dump(),
+        "preprocessing": preprocessing.model_dump(exclude={"image_size"}),
+        "data": {"target": str(target), "test": test and str(test)},
+        "method": {"name": method},
+    }
+    return with_overrides(Recipe(), inherited | values)
+
+
+def _task(original: Model, recipe: Recipe, target: str | Path, test: Place) -> Task:
+    card, timings, hardware = original.card, Timings(), Hardware(recipe.train)
+    encoder = original.network.to(hardware.device).encoder
+    assert isinstance(encoder, Encoder)
+    check_recipe(recipe, encoder, hardware.fabric.world_size)
+    if card.architecture.head == "projection" and recipe.method.name != "adabn":
+        raise InputError(f"A {card.method} model has no layers to train. Use --method adabn.")
+    with timings.of("images"):
+        adapted_to = load_case_set(target, card.classes, card.preprocessing)
+        scored = load_case_set(test, card.classes, card.preprocessing) if test else adapted_to
+    with timings.of("features"):
+        feed = Feeder(encoder, hardware)
+        data = TrainingData(
+            card.classes, card.decision.positive_class, feed(adapted_to.pixels), None
+        )
+        evaluated = Scorable(scored, feed(scored.pixels))
+    roles = {"target": adapted_to.cases} | ({"test": scored.cases} if test else {})
+    return Task(
+        fitter=Fitter(encoder, data, hardware, card.synthetic or is_synthetic(scored.cases)),
+        evaluated=evaluated,
+        source_test=None,
+        cases=case_flow(roles),
+        transductive=_overlap(adapted_to, scored),
+        simulated_shift=False,
+        notes=("Calibration and threshold are those of the original model.",),
+        timings=timings,
+    )
+
+
+def _overlap(first: CaseSet, second: CaseSet) -> bool:
+    patients = set(first.cases.table["patient"]) & set(second.cases.table["patient"])
+    return bool(patients or set(first.pixels.digests) & set(second.pixels.digests))
+
+
+def _as_baseline(original: Model, task: Task) -> Model:
+    """The model as it came. Whichever site it was made for is this run's source."""
+    network, target = original.network, task.fitter.data.target
+    statistics = {"source": read_statistics(network)}
+    statistics["target"] = measure_statistics(network, target, spread_sample(len(target)))
+    sites: tuple[Site, ...] = ("target", "source")
+    card = original.card.model_copy(update={"sites": sites})
+    return replace(original, card=card, statistics={site: statistics[site] for site in sites})
