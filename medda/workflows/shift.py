@@ -1,0 +1,122 @@
+"""`shift`: is this site different, how, and will it matter? No label is used."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from medda.drift.comparison import Comparison, Sample, compare, pool
+from medda.drift.differences import as_shown
+from medda.drift.distance import LEAST_PATIENTS
+from medda.drift.embedding import embed
+from medda.drift.estimates import TargetOutputs, estimate
+from medda.drift.summary import Outlook, Shift, SiteSize
+from medda.drift.trust import LEAST_TARGET_PATIENTS, find_doubts
+from medda.errors import InputError
+from medda.files import require_unused, write_json, write_text
+from medda.progress import track
+from medda.reporting.shift_page import shift_page
+from medda.workflows.shift_sites import Site, read_samples, select_sites
+
+if TYPE_CHECKING:
+    from medda.models.model import Model
+
+
+def shift(
+    source: str | Path,
+    *others: str | Path,
+    out: str | Path,
+    model: str | Path | None = None,
+    sites: Sequence[str] = (),
+    sample: int = 2000,
+    seed: int = 0,
+) -> Shift:
+    """Compare the source with the first of `others`, and write shift.html and shift.json.
+
+    `sites` picks values of the site column instead: source, target, then any more. More than two
+    sites also give a matrix. Of each site, `sample` images at most are drawn at random.
+    """
+    folder = require_unused(Path(out))
+    if sample < LEAST_PATIENTS or not 0 <= seed < 2**32:
+        raise InputError(f"--sample must be at least {LEAST_PATIENTS}, and --seed 0 to 2³² − 1.")
+    selection = select_sites([Path(path) for path in (source, *others)], sites, sample, seed)
+    classifier = None if model is None else _load(model)
+    selection, samples = read_samples(selection)
+    pair, matrix = (selection.source, selection.target), selection.matrix
+
+    wanted = list(dict.fromkeys([pair, *combinations(matrix, 2)]))
+    compared = {
+        (first, second): compare(samples[first], samples[second], seed)
+        for first, second in track(wanted, "Comparing sites", total=len(wanted))
+    }
+    sizes = {site: _size(site, samples[site]) for site in samples}
+    result = Shift(
+        sizes[selection.source],
+        sizes[selection.target],
+        compared[pair],
+        [sizes[site] for site in matrix],
+        {(a, b): compared[matrix[a], matrix[b]] for a, b in combinations(range(len(matrix)), 2)},
+        classifier and _outlook(classifier, selection.target, compared[pair], seed),
+        [*selection.notes, *_caveats([sizes[site] for site in pair], compared[pair])],
+    )
+    page = _page(result, samples[selection.source], samples[selection.target], seed)
+    write_json(folder / "shift.json", result.as_dict())
+    write_text(folder / "shift.html", page)
+    return result
+
+
+def _load(path: str | Path) -> "Model":
+    from medda.models.model import load_model
+
+    return load_model(path)
+
+
+def _outlook(model: "Model", target: Site, comparison: Comparison, seed: int) -> Outlook:
+    from medda.data.cache import stream_pixels
+
+    chunks = stream_pixels(target.cases.refs, model.card.preprocessing)
+    digests, scored = zip(*((one.digests, model.probabilities(one)) for one in chunks), strict=True)
+    order = np.argsort(np.concatenate(digests), kind="stable")
+    probabilities = np.concatenate(scored)[order]
+    patients = target.cases.table["patient"].to_numpy()[order]
+    outputs = TargetOutputs(probabilities, model.decide(probabilities), patients)
+    estimates = estimate(model.card.source, outputs, seed)
+    doubts = find_doubts(model.card, outputs, estimates, comparison.site_auc)
+    return Outlook(model.card, estimates, doubts)
+
+
+def _size(site: Site, sample: Sample) -> SiteSize:
+    units = len(np.unique(sample.units))
+    return SiteSize(site.name, site.found, len(site.cases), units, site.cases.unit)
+
+
+def _caveats(sizes: list[SiteSize], comparison: Comparison) -> Iterator[str]:
+    for size in sizes:
+        if size.measured < size.images:
+            yield (
+                f"{size.measured:,} of the {size.images:,} images of {size.name} were drawn at "
+                "random and measured; --sample sets how many."
+            )
+        if size.unit == "image":
+            yield (
+                f"No patients are known for {size.name}, so each image counts as one. If patients "
+                "have several images, the evidence is weaker than it looks."
+            )
+    if min(size.units for size in sizes) < LEAST_TARGET_PATIENTS:
+        yield f"With under {LEAST_TARGET_PATIENTS} patients, only a large difference can be found."
+    if comparison.shared_images:
+        yield f"{comparison.shared_images:,} image(s) occur at both sites, which hides differences."
+    if any(one.name == "size" and one.differs for one in comparison.differences):
+        yield "Noise and sharpness are measured per pixel, so they change with the image's size."
+
+
+def _page(result: Shift, source: Sample, target: Sample, seed: int) -> str:
+    features, is_target = pool(source, target)
+    rows, points = embed(features, is_target, seed=seed)
+    return shift_page(
+        result.as_dict(),
+        measures=(as_shown(source.measures), as_shown(target.measures)),
+        points=(points[~is_target[rows]], points[is_target[rows]]),
+    )
