@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from medda.data.pixels import THUMBNAIL_SIDE
-from medda.imaging.planes import luma, resize_square
+from medda.imaging.planes import luma, resize_square, widen_faint
 from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
@@ -76,7 +76,7 @@ class Preparation:
             return UnreadableImageError(error.name, error.reason)  # Its traceback holds pixels.
         slices = choose_slices(scan.pixels, settings.slices, settings.slice_span)
         if self._scanner:
-            slices = self._scanner(slices, scan.digest)
+            slices = self._scanner(widen_faint(slices), scan.digest)
         parts = [_thumbnail(scan.pixels), *(self._pipeline(image).numpy() for image in slices)]
         content = np.concatenate([_quantise(part) for part in parts], axis=None)
         return Prepared(content, len(slices), scan.original_shape, scan.digest)
@@ -90,10 +90,7 @@ class Preparation:
 
 def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     [middle] = choose_slices(pixels, most=1, span=1)
-    small = resize_square(luma(middle)[None], THUMBNAIL_SIDE)
-    # Data with no window often fills a sliver of its stored range, which 8 bits would flatten.
-    low, high = small.min(), small.max()
-    return (small - low) / (high - low) if 0 < high - low < 1 / 16 else small
+    return widen_faint(resize_square(luma(middle)[None], THUMBNAIL_SIDE))
 
 
 def _quantise(image: np.ndarray) -> np.ndarray:

@@ -45,23 +45,27 @@ VARIATIONS: dict[Modality, Variation] = {
 def augment(batch: torch.Tensor, modality: Modality, rng: np.random.Generator) -> torch.Tensor:
     """Vary n × channels × side × side floats in 0 to 1. The result depends on `rng` alone."""
     variation = VARIATIONS[modality]
-    count, channels = batch.shape[:2]
+    count, channels, side, _ = batch.shape
     drawn = torch.from_numpy(_draw(variation, count, channels, rng))
     if batch.is_cuda:
         drawn = drawn.pin_memory()  # A copy from pageable memory would wait for the device.
     drawn = drawn.to(batch.device, non_blocking=batch.is_cuda)
     warps, gammas, gains = drawn.split([6, 1, channels], dim=1)
-    # Half precision cannot address single pixels.
-    with torch.autocast(batch.device.type, enabled=False):
-        grid = F.affine_grid(warps.reshape(count, 2, 3), list(batch.shape), align_corners=False)
-        varied = F.grid_sample(
-            batch.float(), grid, padding_mode=variation.padding, align_corners=False
-        )
+    grid = _sampling_grid(warps, side)
+    varied = F.grid_sample(batch.float(), grid, padding_mode=variation.padding, align_corners=False)
     if variation.gamma != 1:
         varied.pow_(gammas[..., None, None])
     if variation.gain or variation.tint:
         varied.mul_(gains[..., None, None])
     return varied.clamp_(0, 1).to(batch.dtype)
+
+
+def _sampling_grid(warps: torch.Tensor, side: int) -> torch.Tensor:
+    """`F.affine_grid` without its matrix product, which is slow and which autocast would round."""
+    places = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=warps.device)
+    per_column, per_row, offset = warps.reshape(-1, 2, 3, 1, 1).unbind(dim=2)
+    grid = torch.addcmul(offset, per_row, places[:, None]) + per_column * places
+    return grid.permute(0, 2, 3, 1)
 
 
 def _draw(variation: Variation, count: int, channels: int, rng: np.random.Generator) -> np.ndarray:

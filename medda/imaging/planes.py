@@ -12,6 +12,15 @@ def luma(image: np.ndarray) -> np.ndarray:
     return green + 0.299 * (red - green) + 0.114 * (blue - green)  # Exact for grey saved as RGB.
 
 
+def widen_faint(pixels: np.ndarray) -> np.ndarray:
+    """Stretch pixels that fill under a sixteenth of 0 to 1, as DICOM without a window often does.
+
+    Rounding to 8 bits would flatten them, and any simulated noise would drown them.
+    """
+    low, high = pixels.min(), pixels.max()
+    return (pixels - low) / (high - low) if 0 < high - low < 1 / 16 else pixels
+
+
 def resize_square(image: np.ndarray, side: int) -> np.ndarray:
     """Stretch each float32 channel to `side` × `side`, bilinear and antialiased."""
     if image.shape[1:] == (side, side):

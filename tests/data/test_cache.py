@@ -18,6 +18,7 @@ from medda.errors import InputError, MeddaError
 from medda.imaging.discovery import find_images, ref_for
 from medda.imaging.pipelines import pipeline_for
 from medda.imaging.settings import Modality, Preprocessing
+from medda.scanner.virtual import VirtualScanner
 from tests.imaging.writers import (
     picture,
     volume,
@@ -141,6 +142,13 @@ def test_a_volume_is_one_case_of_several_samples(tmp_path, refs):
 def test_a_thumbnail_keeps_the_contrast_of_a_sliver_of_the_range(tmp_path):
     faint = write_raster(tmp_path / "a.png", picture(64, 64).astype(np.uint16) + 30_000)
     assert_allclose(require_pixels([ref_for(faint)], CHEST).thumbnails[0], picture(64, 64), atol=1)
+
+
+def test_a_scanners_noise_does_not_drown_a_sliver_of_the_range(tmp_path):
+    faint = write_raster(tmp_path / "faint.png", picture().astype(np.uint16) + 30_000)
+    noisy = VirtualScanner("gaussian_noise:1")
+    [sample] = everything(require_pixels([ref_for(faint)], CHEST, noisy))
+    assert np.corrcoef(sample.ravel(), expected([ref_for(faint)])[0].ravel())[0, 1] > 0.95
 
 
 def test_one_pass_reports_every_unreadable_file_until_it_is_repaired(refs):

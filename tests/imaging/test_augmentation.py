@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 from typing import get_args
 
 import numpy as np
@@ -36,9 +35,7 @@ def test_each_image_has_its_own_draw_and_stays_in_range(modality):
 
 
 @every_modality
-def test_no_value_is_read_back_from_the_device(modality, monkeypatch):
-    # The meta device holds no values, and has no autocast either.
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+def test_no_value_is_read_back_from_the_device(modality):
     assert augment(BATCH.to("meta"), modality, seeded()).is_meta
 
 

@@ -207,6 +207,24 @@ def test_a_short_stream_inside_a_whole_file_is_never_padded(tmp_path, syntax):
 
 
 @pytest.mark.parametrize(
+    ("syntax", "marker", "skip"),
+    [
+        (uid.JPEGLosslessSV1, b"\xff\xc3", 4),  # The bit depth.
+        (uid.JPEGLosslessSV1, b"\xff\xc4", 0),  # A marker.
+        (uid.JPEGLSLossless, b"\xff\xf7", 5),  # The rows.
+        (uid.JPEG2000Lossless, b"\xff\x51", 7),  # The columns.
+    ],
+)
+def test_a_damaged_stream_header_never_reaches_the_codec(tmp_path, syntax, marker, skip):
+    path = write_dicom(tmp_path / "a.dcm", DEEP, bits=12, syntax=syntax)
+    content = bytearray(path.read_bytes())
+    content[content.index(marker) + skip] = 0x7F
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="compressed pixel data is truncated or damaged"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(
     ("tags", "limit"),
     [
         ({"Rows": 60_000, "Columns": 60_000}, "80,000,000"),

@@ -130,6 +130,13 @@ def test_a_series_in_several_planes_is_refused(tmp_path):
         slices_of(tmp_path)
 
 
+def test_patients_that_an_anonymiser_gave_one_series_uid_are_never_merged(tmp_path):
+    for patient in "AB":
+        write_series(tmp_path, VOLUME[:1], prefix=patient, series_uid="1.2.3", PatientID=patient)
+    with pytest.raises(InputError, match="another patient shares"):
+        slices_of(tmp_path)
+
+
 def test_a_damaged_slice_is_named(tmp_path):
     damaged = write_series(tmp_path, VOLUME)[4]
     damaged.write_bytes(damaged.read_bytes()[:-20])
