@@ -12,6 +12,9 @@ import numpy as np
 
 from medda.scanner.corruption import Slices
 
+_COARSE_SIGMA = 8
+"""A much wider blur is done on a smaller image, where it has this width and costs far less."""
+
 
 def albumentations(submodule: str = "") -> ModuleType:
     # Without this, importing the package asks a server for its latest version.
@@ -35,8 +38,24 @@ def with_monai(name: str, array: Slices, seed: int | None = None, **arguments: A
     return np.asarray(transform(array))
 
 
+def shrink(pixels: Slices, scale: float) -> Slices:
+    """Average over larger pixels. The Downscale transform would also round to eight bits."""
+    import cv2
+
+    height, width = (max(1, round(scale * side)) for side in pixels.shape[-2:])
+    area = cv2.INTER_AREA
+    return with_albumentations("Resize", pixels, height=height, width=width, interpolation=area)
+
+
+def enlarge(pixels: Slices, like: Slices) -> Slices:
+    return with_albumentations("Resize", pixels, height=like.shape[-2], width=like.shape[-1])
+
+
 def gaussian_blur(pixels: Slices, sigma: float) -> Slices:
     """Blur each slice by `sigma` pixels. MONAI's version would darken the borders."""
     if sigma == 0:
         return pixels
+    if sigma > 2 * _COARSE_SIGMA:
+        coarse = gaussian_blur(shrink(pixels, _COARSE_SIGMA / sigma), _COARSE_SIGMA)
+        return enlarge(coarse, like=pixels)
     return with_albumentations("GaussianBlur", pixels, blur_limit=0, sigma_limit=(sigma, sigma))

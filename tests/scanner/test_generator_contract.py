@@ -80,3 +80,11 @@ def test_grey_saved_as_rgb_is_treated_as_grey(name, picture):
 )  # fmt: skip
 def test_zero_strength_changes_nothing(step, picture):
     np.testing.assert_allclose(VirtualScanner(step)(picture, "case"), picture, atol=1e-5)
+
+
+@every_generator
+def test_the_manual_states_the_severities(name, request):
+    manual = (request.config.rootpath / "docs/scanner-shift.md").read_text(encoding="utf-8")
+    (row,) = (line for line in manual.splitlines() if line.startswith(f"| `{name}` |"))
+    for parameter, values in CORRUPTIONS.load(name).levels.items():
+        assert f"`{parameter}` {', '.join(map(str, values))}" in row

@@ -43,10 +43,10 @@ def test_gaussian_noise_has_imagenet_c_levels(severity, sigma):
     assert noisy.mean() == pytest.approx(0.5, abs=0.005)
 
 
-@pytest.mark.parametrize("side", [100, 300])
+@pytest.mark.parametrize("side", [100, 1000])
 def test_blur_spreads_a_point_by_the_same_share_at_any_resolution(side):
     profile = scan("blur:sigma_percent=2", point(side)).sum(axis=0)
-    assert profile.sum() == pytest.approx(1, abs=1e-4)
+    assert profile.sum() == pytest.approx(1, abs=1e-3)
     spread = np.sqrt(profile @ (np.arange(side) - side // 2) ** 2)
     assert spread == pytest.approx(0.02 * side, rel=0.02)
 

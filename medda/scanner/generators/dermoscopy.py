@@ -29,7 +29,7 @@ class Illuminant(Corruption):
     """A black-body lamp that the camera's white balance ignores. Grey images are unaffected."""
 
     modality: ClassVar = "dermoscopy"
-    levels: ClassVar = {"kelvin": (5500, 4800, 4200, 3600, 3000)}
+    levels: ClassVar = {"kelvin": (5500, 4900, 4400, 3900, 3400)}
 
     kelvin: int = Field(ge=3000, le=15000)
     """Colour temperature: below 6,500 the image turns orange, above it blue."""

@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from medda.scanner.corruption import Corruption, Drawn, SeededCorruption, Slices, in_pixels
-from medda.scanner.libraries import gaussian_blur, with_albumentations, with_monai
+from medda.scanner.libraries import enlarge, gaussian_blur, shrink, with_albumentations, with_monai
 
 
 class GaussianNoise(SeededCorruption):
@@ -43,15 +43,7 @@ class Resolution(Corruption):
     """Share of the rows, and of the columns, that remain."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
-        import cv2
-
-        # The Downscale transform would also round to eight bits.
-        rows, columns = pixels.shape[-2:]
-        height, width = (max(1, round(self.scale * side)) for side in (rows, columns))
-        coarse = with_albumentations(
-            "Resize", pixels, height=height, width=width, interpolation=cv2.INTER_AREA
-        )
-        return with_albumentations("Resize", coarse, height=rows, width=columns)
+        return enlarge(shrink(pixels, self.scale), like=pixels)
 
 
 class Jpeg(Corruption):

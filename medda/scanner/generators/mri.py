@@ -59,7 +59,9 @@ class BiasField(SeededCorruption):
         ones = np.ones((1, rows, columns) if slices == 1 else (1, slices, rows, columns))
         bounds = -self.coefficient, self.coefficient
         field = with_monai("RandBiasField", ones, drawn["seed"], prob=1, coeff_range=bounds)
-        return pixels * field.reshape(slices, 1, rows, columns)
+        biased = pixels * field.reshape(slices, 1, rows, columns)
+        # A receiver sets its gain to the signal, so the brightest tissue does not saturate.
+        return biased * (pixels.max() / (biased.max() or 1))
 
 
 class Gibbs(Corruption):
