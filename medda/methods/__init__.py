@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from medda.methods.base import Strategy
 
 
+BASELINE = "source_only"
+
+
 def _entry(location: str, summary: str) -> Entry:
     return Entry(f"medda.methods.{location}", summary)
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from medda.errors import InputError
-from medda.methods import METHODS
+from medda.methods import BASELINE, METHODS
 from medda.methods.base import ClosedForm, Method, Optimisation, SourceFreeMethod, Strategy
 from medda.models.encoder import Encoder
 from medda.models.statistics import batch_norms
 from medda.recipe.schema import MethodSettings, Recipe
 from medda.runs.card import Architecture, HeadKind
 
-BASELINE = "source_only"
 HEAD_WIDTHS: dict[HeadKind, int] = {"plain": 256, "normalised": 256, "wide": 1024}
 
 

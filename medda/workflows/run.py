@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+from medda.methods import BASELINE
 from medda.recipe.loading import load_recipe, recipe_text
 from medda.recipe.schema import Recipe
 from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
 from medda.training.fitting import Fitted
 from medda.training.loop import Observer
-from medda.training.plan import BASELINE, Plan
+from medda.training.plan import Plan
 from medda.workflows.claim import claim, require_same
 from medda.workflows.provenance import Timings
 from medda.workflows.run_writer import write_inputs, write_results

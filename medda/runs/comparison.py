@@ -1,0 +1,29 @@
+"""The layout of a comparison's folder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from medda.runs.folder import RunFolder
+
+
+class Trial(NamedTuple):
+    """One run of a comparison."""
+
+    task: str
+    method: str
+    seed: int
+    root: Path
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.root)
+
+    @property
+    def embedding(self) -> Path:
+        """t-SNE places of source and target cases: `x, y, site, label`. For the first seed."""
+        return self.root / "embedding.csv"
+
+    @property
+    def checkup_predictions(self) -> Path:
+        """With `--oracle`: a file per checkup, of the class predicted for each evaluated case."""
+        return self.root / "checkup_predictions"

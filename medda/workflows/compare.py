@@ -1,0 +1,142 @@
+"""`medda compare`: methods × seeds × tasks, in one table."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from medda.errors import InputError
+from medda.files import require_unused, write_json
+from medda.methods import BASELINE, METHODS
+from medda.recipe.loading import Overrides, with_overrides
+from medda.recipe.schema import Recipe
+from medda.runs.comparison import Trial
+from medda.runs.versioned import FORMAT_VERSION
+from medda.workflows.claim import require_same
+from medda.workflows.train import Place, recipe_with_data
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from medda.reporting.document import Report
+    from medda.workflows.compare_jobs import Job
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path
+    runs: "pd.DataFrame"
+    """A row per run: its metrics, their differences from its baseline, or why it failed."""
+    report: "Report"
+
+
+def compare(
+    recipe: str | Path,
+    *,
+    methods: str | Sequence[str],
+    out: str | Path,
+    seeds: int = 1,
+    data: Place = None,
+    source: Place = None,
+    target: Place = None,
+    test: Place = None,
+    overrides: Overrides = (),
+    all_pairs: bool = False,
+    oracle: bool = False,
+    jobs: int = 1,
+    slurm: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """Run source-only and each method. Repeat the call to go on, or to add methods or seeds.
+
+    `jobs` above 1 starts processes, so a script must call this under `if __name__ == "__main__"`.
+    """
+    if min(seeds, jobs) < 1:
+        raise InputError("--seeds and --jobs count from 1.")
+    base = recipe_with_data(recipe, overrides, data, source, target, test)
+    listed = methods.split(",") if isinstance(methods, str) else methods
+    names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
+    tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
+    identity = {"format_version": FORMAT_VERSION, "oracle": oracle, **base.model_dump(mode="json")}
+    record = folder / "comparison.json"
+    if record.exists():
+        require_same(folder, json.loads(record.read_bytes()), identity)
+    else:
+        require_unused(folder)
+
+    from medda.reporting.comparison import write_comparison
+    from medda.workflows.compare_jobs import Job
+
+    _check_methods(base, names)
+    work = [
+        Job(_recipes(task, settings, names, seed, folder), oracle, seed == base.seed)
+        for task, settings in tasks.items()
+        for seed in range(base.seed, base.seed + seeds)
+    ]
+    write_json(record, identity)
+    failures = _run(work, folder, jobs, slurm)
+    trials = [trial for job in work for trial in job.recipes]
+    return Comparison(folder, *write_comparison(trials, failures, folder))
+
+
+def _tasks(base: Recipe, name: str, all_pairs: bool) -> dict[str, Recipe]:
+    tasks = {name: base.data}
+    if all_pairs:
+        tasks = {" to ".join(pair): data for pair, data in base.data.pairs().items()}
+    for data in tasks.values():
+        if data.has_paths or all_pairs:
+            data.require_complete()
+    return {task: base.model_copy(update={"data": data}) for task, data in tasks.items()}
+
+
+def _recipes(
+    task: str, base: Recipe, methods: Iterable[str], seed: int, folder: Path
+) -> dict[Trial, Recipe]:
+    home = folder / "runs" / re.sub(r"\W+", "_", task)
+    return {
+        Trial(task, method, seed, home / method / f"seed-{seed}"): with_overrides(
+            base, {"method.name": method, "seed": seed, "train.baseline": True}
+        )
+        for method in methods
+    }
+
+
+def _check_methods(base: Recipe, names: Iterable[str]) -> None:
+    from medda.models.encoder import Encoder
+    from medda.training.plan import check_recipe
+
+    model = base.model
+    encoder = Encoder(model.backbone, model.image_size, model.freeze, model.weights)
+    for name in names:
+        check_recipe(with_overrides(base, {"method.name": name}), encoder, processes=1)
+
+
+def _run(
+    work: Sequence["Job"], folder: Path, processes: int, slurm: Mapping[str, Any] | None
+) -> dict[Trial, str]:
+    from medda.workflows.compare_jobs import describe
+    from medda.workflows.executors import Pending, in_processes, on_slurm
+
+    pending: Iterable[Pending[dict[Trial, str]]] = work
+    if slurm is not None:
+        pending = on_slurm(work, slurm, folder / "logs")
+    elif processes > 1:
+        pending = in_processes(work, processes)
+    failures: dict[Trial, str] = {}
+    errors = []
+    for job, wait in zip(work, pending, strict=True):
+        try:
+            failures |= wait()
+        except Exception as error:  # The job never started, or its process died.
+            errors.append(error)
+            lost = [trial for trial in job.recipes if not trial.folder.is_finished]
+            failures |= dict.fromkeys(lost, describe(error))
+    if len(errors) == len(work) and isinstance(errors[0], InputError):
+        if not (folder / "runs").exists():
+            (folder / "comparison.json").unlink()  # The corrected command may use this folder.
+        raise errors[0]
+    return failures

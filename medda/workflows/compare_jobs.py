@@ -1,0 +1,89 @@
+"""One job of a comparison: every method on one task and seed, sharing data and baseline."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from medda.drift.embedding import embed
+from medda.errors import MeddaError
+from medda.methods import BASELINE
+from medda.models.inference import case_logits
+from medda.models.model import Model, load_model
+from medda.models.network import Network
+from medda.recipe.loading import recipe_text
+from medda.recipe.schema import Recipe
+from medda.runs.comparison import Trial
+from medda.tables import write_csv
+from medda.training.fitting import Fitted
+from medda.workflows.predictions import marked
+from medda.workflows.report import write_run_metrics
+from medda.workflows.run import execute
+from medda.workflows.task import Task, prepare_task
+
+EMBEDDED_CASES = 500
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    recipes: dict[Trial, Recipe]
+    """The source-only run comes first."""
+    oracle: bool
+    draws_embedding: bool
+
+    def __call__(self) -> dict[Trial, str]:
+        """Run what is unfinished, and return why any run failed."""
+        task = prepare_task(next(iter(self.recipes.values())))
+        failures = {}
+        for trial, recipe in self.recipes.items():
+            log.info("%s, %s, seed %d", trial.task, trial.method, trial.seed)
+            try:
+                self._run(task, trial, recipe)
+            except Exception as error:  # One run's failure must not cost the others.
+                failures[trial] = describe(error)
+                log.warning("That run failed: %s", failures[trial])
+        return failures
+
+    def _run(self, task: Task, trial: Trial, recipe: Recipe) -> None:
+        def conclude(result: Fitted) -> None:
+            write_run_metrics(trial.root)
+            if self.draws_embedding:
+                write_csv(
+                    marked(_embedding(task, result.model), task.fitter.synthetic), trial.embedding
+                )
+
+        def save_predictions(step: int, network: Network) -> None:
+            predicted = case_logits(network, task.evaluated.inputs).argmax(axis=1)
+            table = pd.DataFrame({"prediction": np.array(task.fitter.data.classes)[predicted]})
+            write_csv(table, trial.checkup_predictions / f"step-{step:06}.csv")
+
+        was_finished = trial.folder.is_finished
+        observer = save_predictions if self.oracle else None
+        execute(task, recipe, trial.folder, conclude=conclude, observer=observer)
+        if was_finished and trial.method == BASELINE:
+            _adopt_baseline(task, trial, recipe)
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, MeddaError) else f"{type(error).__name__}: {error}"
+
+
+def _adopt_baseline(task: Task, trial: Trial, recipe: Recipe) -> None:
+    model = load_model(trial.root, device=task.fitter.hardware.device)
+    logged = pd.read_csv(trial.folder.history, float_precision="round_trip")
+    history = logged.select_dtypes("number").to_dict("records")
+    task.baselines[recipe_text(task.plan(recipe).recipe)] = Fitted(model, BASELINE, history)
+
+
+def _embedding(task: Task, model: Model) -> pd.DataFrame:
+    assert task.source_test is not None
+    with model.at_site("source" if "source" in model.card.sites else "target"):
+        source = model.features(task.source_test.inputs)
+    features = np.concatenate([source, model.features(task.evaluated.inputs)])
+    parts = {"source": task.source_test, "target": task.evaluated}
+    table = pd.concat(part.cases.cases.table.assign(site=site) for site, part in parts.items())
+    rows, points = embed(features, table["site"].to_numpy(), most=EMBEDDED_CASES)
+    return table.iloc[rows][["site", "label"]].assign(x=points[:, 0], y=points[:, 1])
