@@ -88,7 +88,9 @@ def calibration_curve(
     )
     observed = replicates["share"][:, 0]
     low, high = np.transpose([percentile_limits(shares[1:]) for shares in replicates["share"]])
-    margin = np.array([exact_margin(patients) for patients in np.diff(cases.indptr)])
+    margin = np.array(
+        [exact_margin(bootstrap.patients_among(bin_of == i)) for i in range(len(used))]
+    )
     return CalibrationCurve(
         predicted=np.bincount(bin_of, probabilities) / np.bincount(bin_of),
         observed=observed,

@@ -4,12 +4,13 @@ A resample is a weight for each patient: how often that patient was drawn. Every
 then a sparse matrix times a block of weights, so thousands of resamples cost one product.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from medda.metrics.estimate import ALPHA
 
@@ -19,7 +20,8 @@ Replicates = dict[str, np.ndarray]
 Statistic = Callable[[np.ndarray], Replicates]
 """From weights, patients × resamples, to values with the resamples on the last axis."""
 
-WEIGHTS_PER_BLOCK = 1_000_000
+WEIGHTS_PER_BLOCK = 1_500_000
+MOST_WEIGHTS_KEPT = 10_000_000
 
 
 class Bootstrap:
@@ -30,6 +32,7 @@ class Bootstrap:
         self.patients = len(names)
         self.resamples = resamples
         self.seed = seed
+        self._by_patient = np.argsort(self.patient_of, kind="stable")
 
     @property
     def clustered(self) -> bool:
@@ -43,11 +46,11 @@ class Bootstrap:
     def patients_among(self, chosen: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.patient_of[chosen])))
 
-    def tally(self, bins: np.ndarray, size: int, chosen: np.ndarray | None = None) -> csr_array:
+    def tally(self, bins: np.ndarray, size: int, chosen: np.ndarray | None = None) -> csc_array:
         """How many of each patient's chosen cases fall in each bin: bins × patients."""
-        keep = slice(None) if chosen is None else chosen
-        places = bins[keep], self.patient_of[keep]
-        return csr_array((np.ones(len(places[0])), places), shape=(size, self.patients))
+        cases = self._by_patient if chosen is None else self._by_patient[chosen[self._by_patient]]
+        starts = np.searchsorted(self.patient_of[cases], np.arange(self.patients + 1))
+        return csc_array((np.ones(len(cases)), bins[cases], starts), shape=(size, self.patients))
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum each row of values, one per case, within patients."""
@@ -62,13 +65,22 @@ class Bootstrap:
             for parts in zip(*blocks, strict=True)
         ]
 
-    def _weights(self) -> Iterator[np.ndarray]:
-        yield np.ones((self.patients, 1))
+    def _weights(self) -> Iterable[np.ndarray]:
+        is_small = self.patients * self.resamples <= MOST_WEIGHTS_KEPT
+        return self._kept_weights if is_small else self._draw_weights()
+
+    @cached_property
+    def _kept_weights(self) -> list[np.ndarray]:
+        return list(self._draw_weights())
+
+    def _draw_weights(self) -> Iterator[np.ndarray]:
         rng = np.random.default_rng(self.seed)
         per_block = max(1, WEIGHTS_PER_BLOCK // len(self.patient_of))
-        for done in range(0, self.resamples, per_block):
-            count = min(per_block, self.resamples - done)
+        for done in range(0, self.resamples + 1, per_block):
+            count = min(per_block, self.resamples + 1 - done)
             drawn = rng.integers(self.patients, size=(count, self.patients))
+            if done == 0:
+                drawn[0] = np.arange(self.patients)  # The observed sample comes first.
             places = drawn * count + np.arange(count)[:, None]
             yield np.bincount(places.ravel(), minlength=drawn.size).reshape(-1, count).astype(float)
 

@@ -144,6 +144,7 @@ def _over_classes(
     per_class: dict[int, dict[str, Estimate]],
 ) -> Assessment:
     replicates = {name: _macro_mean([values[name] for values in each]) for name in each[0]}
+    replicates |= {name: _recentred(replicates[name]) for name in RANKING[1:] if name in replicates}
     replicates["balanced_accuracy"] = replicates["sensitivity"]
     replicates |= {name: pooled[name] for name in pooled if name in replicates}
     # A mean over classes is known at least as well as if each were as small as the rarest.
@@ -168,3 +169,8 @@ def _over_classes(
 def _macro_mean(by_class: Collection[np.ndarray]) -> np.ndarray:
     """A class that a resample lacks keeps its observed value, so the mean keeps its meaning."""
     return np.mean([np.where(np.isnan(values), values[0], values) for values in by_class], axis=0)
+
+
+def _recentred(values: np.ndarray) -> np.ndarray:
+    """Repeated cases flatter these metrics in a small class, and a mean of many keeps that bias."""
+    return np.r_[values[0], np.clip(values[1:] + values[0] - np.median(values[1:]), 0, 1)]

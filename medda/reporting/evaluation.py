@@ -1,6 +1,6 @@
 """What a report is about: cases, what each model made of them, and how that came to be."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -91,12 +91,9 @@ class Evaluation:
     settings: ReportSettings
     operating_point: str
     """A sentence on where the decisions come from."""
-    run: Run | None = None
-    unscored: dict[str, int] = field(default_factory=dict)
+    synthetic: bool
+    run: Run | None
+    unscored: dict[str, int]
     """Rows that are not in the cohort, by reason."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
-
-    @property
-    def synthetic(self) -> bool:
-        return self.run is not None and (self.run.record.synthetic or self.run.card.synthetic)

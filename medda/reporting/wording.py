@@ -58,3 +58,8 @@ def with_limits(estimate: Estimate) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def unit_title(unit: str) -> str:
+    """The heading of a column that counts independent units."""
+    return "Units" if unit == "case" else f"{unit.capitalize()}s"

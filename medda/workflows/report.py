@@ -59,6 +59,8 @@ def report(
                 f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
                 f"beforehand. Leave those options out, or report on its predictions.csv."
             )
+        if RunFolder(path).checkpoints.exists():
+            raise InputError(f"{path} is an unfinished run. Finish it with `medda train --resume`.")
         evaluation = read_run(path, baseline)
     elif not path.exists():
         raise InputError(f"{path} does not exist. Give a run folder or a predictions table.")

@@ -76,7 +76,10 @@ def fabricate_run(
 
     parts = [
         target.assign(
-            domain="target", split="", excluded="", label=target["label"] if labelled else ""
+            domain="target",
+            split="adaptation",
+            excluded="",
+            label=target["label"] if labelled else "",
         )
     ]
     if trained:
@@ -85,7 +88,7 @@ def fabricate_run(
         rest = rest.assign(domain="source", split=split, excluded="")
         rest.loc[0, ["split", "excluded"]] = (
             "",
-            "unreadable: /scans/rest/IMG_00000.dcm is cut short",
+            "unreadable",
         )
         parts = [rest, source.assign(domain="source", split="test", excluded=""), *parts]
         _write_training(folder, rng)

@@ -14,6 +14,7 @@ MOST_COLUMNS_ON_ONE_LINE = 3
 _ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*"}  # After a row's end, these would be its options.
+    | dict.fromkeys(map(chr, range(32)), " ")
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",

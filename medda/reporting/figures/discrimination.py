@@ -51,7 +51,8 @@ def precision_recall_chart(results: Results) -> Chart:
 def _averaging(results: Results) -> str:
     if results.labelled.positive is not None:
         return ""
-    return f", averaged over the classes; faint curves are the single classes of {results.title('model')}"
+    title = results.title("model")
+    return f", averaged over the classes; faint curves are the single classes of {title}"
 
 
 def _draw_models(

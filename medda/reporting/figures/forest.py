@@ -64,7 +64,7 @@ def _draw(results: Results, rows: Sequence[Row], metric: str) -> Figure:
     lowest = min(axes.get_xlim()[0], 0.9)
     axes.set(xlim=(max(lowest, -0.03), 1 + (1 - lowest) * 0.03), ylim=(len(rows) - 0.4, -0.6))
     axes.set_xlabel(wording.metric_title(metric))
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     legend_below(axes)

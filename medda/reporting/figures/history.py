@@ -11,7 +11,7 @@ MOST_MARKED_POINTS = 30
 @styled
 def history_gallery(history: pd.DataFrame) -> Gallery:
     charts = []
-    for number, name in enumerate(history.dropna(axis=1, how="all").columns.drop("step"), start=1):
+    for number, name in enumerate(history.columns.drop("step"), start=1):
         series = history[["step", name]].dropna()
         title = name.replace("_", " ")
         figure, axes = new_figure(PAGE_WIDTH / 3, 1.7)

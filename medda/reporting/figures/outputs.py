@@ -10,7 +10,7 @@ from medda.reporting.results import Results
 from medda.reporting.style import GREY, INK, ORANGE, PAGE_WIDTH, SKY, new_figure, shortened, styled
 
 BINS = 20
-MOST_CLASSES_BY_PER_ROW = {3: 3, 2: 10}
+FEW_CLASSES = 10
 
 
 @styled
@@ -49,7 +49,7 @@ def _score_chart(cohort: Cohort, role: Role, per_row: int) -> Chart:
     axes.set(title=shortened(output.title, 26), xlabel=title, ylabel="Cases")
     axes.yaxis.get_major_locator().set_params(integer=True, nbins=5)
     legend_below(axes, columns=1 if max(len(name) for name, _ in groups) > 10 else 2)
-    caption = f"Scores of {output.title}." + (" The dashed line is the threshold." if marks else "")
+    caption = f"{output.title}: scores." + (" The dashed line is the threshold." if marks else "")
     return Chart(f"scores_{role}", caption, figure)
 
 
@@ -70,27 +70,28 @@ def _score_groups(
 @styled
 def confusion_gallery(results: Results) -> Gallery:
     classes = results.labelled.classes
-    fitting = (n for n, most in MOST_CLASSES_BY_PER_ROW.items() if len(classes) <= most)
-    per_row = next(fitting, 1)
+    is_compact = len(classes) == 2 or (len(classes) <= 7 and max(map(len, classes)) <= 6)
+    per_row = 3 if is_compact else 2 if len(classes) <= FEW_CLASSES else 1
     charts = []
     for role in results.assessments:
         width = PAGE_WIDTH / per_row
         figure, axes = new_figure(width, width * 0.95)
-        _draw_confusion(axes, results.confusion(role), classes, longest=min(36 // per_row, 22))
+        _draw_confusion(axes, results.confusion(role), classes, per_row)
         axes.set_title(shortened(results.title(role), 22))
-        caption = f"Confusion matrix of {results.title(role)}, shaded by share of the row."
+        caption = f"{results.title(role)}: confusion matrix, shaded by share of the row."
         charts.append(Chart(f"confusion_{role}", caption, figure))
     return Gallery(charts, per_row)
 
 
-def _draw_confusion(axes: Axes, counts: np.ndarray, classes: tuple[str, ...], longest: int) -> None:
+def _draw_confusion(axes: Axes, counts: np.ndarray, classes: tuple[str, ...], per_row: int) -> None:
     size = len(classes)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     edges = np.arange(size + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.1, ec="white", lw=0.5)
-    type_size = 9 if size <= 3 else min(7, 220 / size)
+    cell_points = 0.65 * 72 * PAGE_WIDTH / per_row / size
+    type_size = min(9 if size == 2 else 7, 1.4 * cell_points / max(len(str(counts.max())), 2))
     for (row, column), count in np.ndenumerate(counts):
-        if count or size <= MOST_CLASSES_BY_PER_ROW[2]:
+        if count or size <= FEW_CLASSES:
             colour = "white" if shares[row, column] > 0.6 else INK
             axes.text(
                 column,
@@ -102,7 +103,7 @@ def _draw_confusion(axes: Axes, counts: np.ndarray, classes: tuple[str, ...], lo
                 size=type_size,
                 in_layout=False,
             )
-    names = [shortened(name, longest) for name in classes]
+    names = [shortened(name, min(36 // per_row, 22)) for name in classes]
     if size == 2:
         axes.set_xticks(range(size), names)
         axes.set_yticks(range(size), names, rotation=90, va="center")
@@ -110,5 +111,5 @@ def _draw_confusion(axes: Axes, counts: np.ndarray, classes: tuple[str, ...], lo
         axes.set_xticks(range(size), names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(size), names)
     axes.set(xlabel="Prediction", ylabel="Label", ylim=(size - 0.5, -0.5))
-    axes.tick_params(length=0, labelsize=min(type_size, 7))
+    axes.tick_params(length=0, labelsize=min(0.65 * cell_points, 7))
     axes.spines[:].set_visible(False)

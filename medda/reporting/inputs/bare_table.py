@@ -44,7 +44,7 @@ def read_bare_table(
         title = role.capitalize()
         output, rules[title] = _decide(title, each, classes, positive, threshold)
         models[role] = ModelTable(each, output)
-        if threshold is None and output.threshold and np.nanmax(abs(output.scores - 0.5)) > 0.5:
+        if threshold is None and output.threshold and (abs(output.scores - 0.5) > 0.5).any():
             warnings.append(
                 f"{title}: the scores are not probabilities, so the default threshold of 0.5 may "
                 "mean nothing. Give --threshold, or read only the ranking metrics."
@@ -59,7 +59,16 @@ def read_bare_table(
     if rules.get("Baseline", rule) != rule:
         rule += f"; the baseline's {rules['Baseline']}"
     operating_point = f"Decisions {rule}. No threshold was tuned on these cases by medda."
-    return Evaluation(cohort, settings, operating_point, None, unscored, (*notes,), (*warnings,))
+    return Evaluation(
+        cohort,
+        settings,
+        operating_point,
+        table.is_synthetic,
+        None,
+        unscored,
+        (*notes,),
+        (*warnings,),
+    )
 
 
 def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:

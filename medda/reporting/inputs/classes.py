@@ -27,10 +27,8 @@ def spelling(name: str) -> str:
 
 def distinct(cells: pd.Series) -> list[str]:
     """The names in a column, each in its commonest spelling, in alphabetical order."""
-    commonest = {
-        spelling(name): name
-        for name in cells.value_counts().sort_index().sort_values(kind="stable").index
-    }
+    rarest_first = cells.value_counts().sort_index().sort_values(kind="stable").index
+    commonest = {spelling(name): name for name in rarest_first}
     return [commonest[key] for key in sorted(commonest) if key not in MISSING]
 
 

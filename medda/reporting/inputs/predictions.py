@@ -29,8 +29,11 @@ class Columns(NamedTuple):
     patient: str | None = None
 
 
+USUAL_NAMES = Columns()
+
+
 class PredictionTable:
-    def __init__(self, path: Path, named: Columns = Columns()) -> None:  # noqa: B008
+    def __init__(self, path: Path, named: Columns = USUAL_NAMES) -> None:
         self.path = path
         self._asked = named._asdict()
         expected = [name or usual for usual, name in self._asked.items()]
@@ -72,11 +75,14 @@ class PredictionTable:
             return "case"
         return "lesion" if _is_lesion(self.patient_column) else "patient"
 
+    @property
+    def is_synthetic(self) -> bool:
+        """As medda marks the tables that come from its phantom."""
+        return "provenance" in self.frame and bool(self.frame["provenance"].eq("SYNTHETIC").any())
+
     def patients(self) -> np.ndarray:
         """A code for each row's patient. A row that names none is its image's, or its own."""
-        names = "row " + pd.Series(np.arange(len(self.frame)), self.frame.index).astype(
-            str
-        ).str.zfill(9)
+        names = pd.Series([f"row {row:09}" for row in range(len(self.frame))], self.frame.index)
         if "path" in self.frame:
             names = names.mask(self.frame["path"] != "", "path " + self.frame["path"])
         if self.patient_column is not None:

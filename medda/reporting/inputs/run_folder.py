@@ -14,7 +14,7 @@ from medda.reporting.inputs.predictions import ModelTable, PredictionTable, join
 from medda.runs.card import ModelCard
 from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
-from medda.tables import parse_numbers, read_table
+from medda.tables import read_table
 
 _RULES = {
     "youden": "maximises Youden's index",
@@ -50,7 +50,10 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
         source = reader.read(paths, record.source_unit or record.unit)[0].labelled()
     cases = read_table(folder.cases, ("path", "patient", "label", "domain", "split", "excluded"))
     run = Run(record, card, recipe, cases, _read_history(folder.history), source or None)
-    return Evaluation(cohort, settings, _operating_point(card), run, unscored, record.notes)
+    synthetic = record.synthetic or card.synthetic
+    return Evaluation(
+        cohort, settings, _operating_point(card), synthetic, run, unscored, record.notes
+    )
 
 
 def _existing(**paths: Path) -> dict[Any, Path]:
@@ -99,7 +102,8 @@ def _read_recipe(path: Path) -> tuple[dict[str, Any], ReportSettings]:
 def _read_history(path: Path) -> pd.DataFrame | None:
     if not path.exists():
         return None
-    return read_table(path, ("step",)).apply(parse_numbers, path=path)
+    numbers = read_table(path, ("step",)).apply(pd.to_numeric, errors="coerce")
+    return numbers.dropna(axis="columns", how="all")
 
 
 def _operating_point(card: ModelCard) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from medda.reporting import wording
 from medda.reporting.document import Block, Cell, Table
 from medda.reporting.evaluation import Cohort
 from medda.reporting.results import Results
@@ -23,7 +24,7 @@ def case_flow(results: Results) -> Iterator[Block]:
     for index, name in enumerate(labelled.classes if labelled.positive is not None else ()):
         members = labelled.select(np.flatnonzero(labelled.labels == index))
         rows += [_counted(f"Labelled '{name}'", members)] if labelled else []
-    header = ["Stage", "Cases", f"Independent {labelled.unit}s"]
+    header = ["Stage", "Cases", wording.unit_title(labelled.unit)]
     yield Table("case_flow", "The evaluated cases.", header, rows)
 
 
@@ -32,9 +33,8 @@ def _counted(stage: str, cohort: Cohort) -> list[Cell]:
 
 
 def _run_cases(cases: pd.DataFrame) -> Table:
-    # What follows a reason's colon is detail, which may name a file.
-    reason = cases["excluded"].str.partition(":")[0]
-    use = cases["split"].replace("", "all").mask(reason != "", "excluded: " + reason)
+    reason = cases["excluded"]
+    use = cases["split"].mask(reason != "", "excluded, " + reason)
     is_labelled = cases["label"] != ""
     keys = [cases["domain"], reason != "", use]
     domains = list(cases["domain"].unique())
@@ -45,7 +45,7 @@ def _run_cases(cases: pd.DataFrame) -> Table:
     )
     rows: list[list[Cell]] = [
         [
-            f"{domain.capitalize()}, {used}",
+            f"{domain.capitalize()}: {used}",
             len(part),
             int(part["labelled"].sum()),
             part["patient"].nunique(),

@@ -57,8 +57,7 @@ def subgroups(results: Results) -> Iterator[Block]:
     drawn = COMPARED if primary in COMPARED else (primary, "auc")
     yield Gallery(forest_charts(results, plotted, drawn, "subgroups", "subgroup"))
 
-    unit = results.labelled.unit
-    counts = ["Cases", "Units" if unit == "case" else f"{unit.capitalize()}s"]
+    counts = ["Cases", wording.unit_title(results.labelled.unit)]
     counts += ["Positive"] if is_binary else []
     rows: list[list[Cell]] = [
         [f"{title}: {group.name}", *_counts(group), *(group.metrics["model"][m] for m in metrics)]

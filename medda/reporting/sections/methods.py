@@ -44,7 +44,7 @@ def _model(run: Run, results: Results) -> Iterator[str]:
         yield "The baseline is the model before adaptation."
     if "adabn" in outputs:
         yield "AdaBN is the baseline with the target's normalisation statistics."
-    yield "Probabilities were calibrated on the source's validation data by a temperature and a bias."
+    yield "A temperature and a bias calibrated the probabilities on the source's validation data."
     if record.simulated_shift:
         yield "The scanner shift was simulated, so this is a stress test."
     if record.transductive:
@@ -52,18 +52,21 @@ def _model(run: Run, results: Results) -> Iterator[str]:
 
 
 def _training(run: Run) -> Iterator[str]:
-    record, history = run.record, run.history
-    used = run.cases[run.cases["excluded"] == ""]
-    trained = used[used["split"] == "train"].groupby("domain").size()
-    length = "" if history is None else f" for {int(history['step'].max()):,} steps"
+    record, train = run.record, run.recipe.get("train") or {}
+    used = run.cases["split"].value_counts()
+    trained = wording.counted(int(used.get("train", 0)), "source case")
     seed = f" (seed {run.recipe['seed']})" if "seed" in run.recipe else ""
-    yield (
-        f"The model was fitted to {wording.counted(int(trained.get('source', 0)), 'source case')}"
-        f"{length} with the method '{record.method}'{seed}."
-    )
     yield f"The source was split by {record.source_unit or record.unit}."
-    if labelled := int(trained.get("target", 0)):
-        yield f"It also learnt from {wording.counted(labelled, 'labelled target case')}, never scored."
+    yield f"The model was fitted to {trained} with the method '{record.method}'{seed}."
+    if run.history is not None and train.get("steps") and train.get("batch_size"):
+        yield f"Training took {train['steps']:,} steps, with batches of {train['batch_size']:,}."
+    if labelled := int(used.get("labelled", 0)):
+        cases = wording.counted(labelled, "labelled target case")
+        yield f"It also learnt from {cases}, which were not scored."
+    if run.history is not None and (selection := train.get("selection")):
+        which = "the last" if selection == "last" else f"the best by the score '{selection}'"
+        sound = " that had not collapsed" if train.get("guard") else ""
+        yield f"Of the checkpoints{sound}, {which} was kept."
     yield "The evaluated cases' labels played no part in training, selection or calibration."
 
 

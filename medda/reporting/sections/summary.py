@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from medda.metrics.comparison import Difference
 from medda.metrics.summary import HEADLINE
 from medda.reporting import wording
 from medda.reporting.document import Block, Cell, Paragraph, PValue, Table
@@ -50,7 +51,9 @@ def side_by_side(
     ]
     cohort = results.labelled
     if cohort.positive is None:
-        note = "Means over the classes, each against the rest; accuracy and MCC are over all cases."
+        pooled = [wording.metric_name(name) for name in ("accuracy", "mcc") if name in metrics]
+        exception = f", except for {' and '.join(pooled)}" if pooled else ""
+        note = f"Means over the classes, each against the rest{exception}."
     else:
         note = f"The positive class is '{cohort.classes[cohort.positive]}'."
     return Table(name, caption, ["Metric", *map(results.title, estimates)], rows, note)
@@ -93,13 +96,24 @@ def comparison(results: Results) -> Iterator[Block]:
                 wording.metric_title(metric) + (" (primary)" if metric == primary else ""),
                 difference,
                 *(None if p is None else PValue(p) for p in (difference.p, difference.adjusted_p)),
-                difference.test,
             ]
             for metric, difference in differences.items()
         ]
         yield Table(
             f"differences_{role}",
             f"{results.title(role)} less the baseline, on the same cases.",
-            ["Metric", "Difference", "p", "Holm p", "Test"],
+            ["Metric", "Difference", "p", "Holm p"],
             rows,
+            _tests(differences),
         )
+
+
+def _tests(differences: dict[str, Difference]) -> str:
+    metrics_by_test: dict[str, list[str]] = {}
+    for metric, difference in differences.items():
+        if difference.test:
+            metrics_by_test.setdefault(difference.test, []).append(wording.metric_name(metric))
+    if len(metrics_by_test) < 2:
+        return "".join(f"Test: {test}." for test in metrics_by_test)
+    tests = (f"{test} for {', '.join(metrics)}" for test, metrics in metrics_by_test.items())
+    return f"Tests: {'; '.join(tests)}."

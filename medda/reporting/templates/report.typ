@@ -34,10 +34,10 @@
 }
 
 #let show-table(item) = block(above: 1.4em, below: 1.4em, breakable: item.rows.len() > 20, {
-  let crowded = item.header.len() > 4
+  let crowded = item.header.len() > 5
   let show-cell((value, interval, mark)) = {
     value
-    if mark != "" { super(typographic: false, text(muted, mark)) }
+    if mark != "" { super(typographic: false, size: 0.8em, text(muted, mark)) }
     if interval != "" {
       if crowded { linebreak() } else { " " }
       box(text(0.92em, muted, interval))
@@ -47,9 +47,15 @@
   set text(8.5pt, number-width: "tabular")
   // Let a long name without spaces wrap inside its cell.
   show regex("\S{24,}"): word => word.text.clusters().map(box).join()
-  let has-numbers = item.numeric.contains(true)
+  let rest = item.header.len() - 1
   table(
-    columns: range(item.header.len()).map(x => if (x == 0) == has-numbers { 1fr } else { auto }),
+    columns: if true not in item.numeric {
+      (if rest == 1 { auto } else { 1fr },) + (1fr,) * rest
+    } else if rest < 4 {
+      (1.4fr,) + (1fr,) * rest
+    } else {
+      (1fr,) + (auto,) * rest
+    },
     align: (x, y) => (if item.numeric.at(x) { right } else { left }) + (if y == 0 { bottom } else { top }),
     inset: (x: 5pt, y: 3.5pt),
     stroke: (x, y) => (top: if y == 0 { 0.8pt } else if y > 1 { 0.3pt + luma(225) }),

@@ -1,0 +1,165 @@
+import json
+
+import pandas as pd
+import pytest
+
+from medda.recipe.report import ReportSettings
+from medda.reporting.inputs.bare_table import read_bare_table
+from medda.reporting.inputs.predictions import Columns
+from medda.reporting.metrics_json import metrics_document
+from medda.reporting.results import compute
+
+CLEAN = "label,score\n1,0.9\n1,0.7\n1,0.4\n0,0.6\n0,0.2\n0,0.1\n"
+
+
+@pytest.fixture
+def results(tmp_path):
+    """The content of metrics.json for a table's text."""
+
+    def of(text, baseline=None, positive=None, threshold=None, **columns):
+        (tmp_path / "a.csv").write_text(text)
+        (tmp_path / "b.csv").write_text(baseline or "")
+        evaluation = read_bare_table(
+            tmp_path / "a.csv",
+            baseline and tmp_path / "b.csv",
+            Columns(**columns),
+            positive,
+            threshold,
+            ReportSettings(resamples=200),
+        )
+        return metrics_document(compute(evaluation))
+
+    return of
+
+
+def value(content, metric):
+    return content["metrics"][metric]["value"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        "My results\n\n" + CLEAN.upper().replace("\n1,0.7", "\n\n1.0,0.7"),
+        CLEAN.replace("\n1,", "\nYes,").replace("\n0,", "\nno,").replace("Yes", "YES", 1),
+        CLEAN.replace("\n1,", "\nTB,").replace("\n0,", "\nnormal,"),
+        CLEAN.replace("\n1,", "\na,").replace("\n0,", "\nb,").replace("score", "Prob_A"),
+    ],
+)
+def test_tables_as_people_have_them(results, text):
+    content = results(text)
+    assert value(content, "auc") == pytest.approx(8 / 9)
+    assert content["confusion"]["metrics"] == [[2, 1], [1, 2]]
+
+
+def test_the_command_reads_xlsx_with_other_column_names(cli, tmp_path):
+    table = {
+        "Outcome": ["Poor", "Good"] * 4,
+        "Risk": [8, 1, 7, 5, 3, 2, 9, 4],
+        "MRN": [1, 2, 1, 2, 3, 4, 5, 6],
+    }
+    pd.DataFrame(table).to_excel(tmp_path / "a.xlsx", index=False)
+    finished = cli(
+        "report", tmp_path / "a.xlsx", "--out", tmp_path / "out", "--label-column", "outcome",
+        "--score-column", "risk", "--patient-column", "mrn", "--positive", "poor", "--threshold", 5,
+    )  # fmt: skip
+    content = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert "0.875" in finished.out
+    assert (content["positive_class"], content["units"]) == ("Poor", 6)
+    assert (value(content, "auc"), value(content, "specificity"), value(content, "brier")) == (
+        0.875,
+        0.75,
+        None,
+    )
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "metrics.json",
+        "report.html",
+    ]
+
+
+def test_the_threshold_outranks_the_prediction_column_which_outranks_one_half(results):
+    text = "label,score,prediction\n1,0.9,0\n1,0.4,0\n0,0.2,1\n0,0.1,0\n"
+    assert value(results(text, threshold=0.4), "sensitivity") == 1
+    assert value(results(text), "sensitivity") == 0
+    assert value(results(text.replace("prediction", "other")), "sensitivity") == 0.5
+
+
+def test_missing_scores_and_labels_are_counted(results):
+    content = results(CLEAN + "1,\n0,NA\n,0.3\n")
+    assert (content["cases"], content["left_out"]) == (6, {"no score": 2, "no label": 1})
+    assert "Left out of the metrics: 2 with no score, 1 with no label." in content["notes"]
+
+
+def test_a_patient_column_is_found_by_its_usual_names(results):
+    text = "Patient ID,label,score\na,1,0.9\nA,1,0.3\nb,1,0.8\n,0,0.4\n,0,0.1\n"
+    content = results(text)
+    assert (content["units"], content["metrics"]["auc"]["method"]) == (4, "clustered bootstrap")
+    assert "taken as independent" in " ".join(results(CLEAN)["notes"])
+
+
+def test_a_guessed_positive_class_is_a_warning(results):
+    text = "label,prob_cat,prob_dog\ncat,0.8,0.2\ndog,0.3,0.7\n"
+    assert "'dog' is taken as the positive class" in " ".join(results(text)["warnings"])
+    named = results(text, positive="cat")
+    assert named["positive_class"] == "cat"
+    assert "is taken as the positive" not in str(named)
+
+
+def test_the_default_threshold_on_raw_scores_is_a_warning(results):
+    assert "not probabilities" in " ".join(results("label,score\n1,2.5\n0,-1\n")["warnings"])
+
+
+def test_many_classes_go_to_the_highest_score(results):
+    content = results("label,prob_a,prob_b,prob_c\nA,.6,.3,.1\nb,.2,.5,.3\nb,.1,.2,.7\n")
+    assert content["confusion"]["metrics"] == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    assert "No case is labelled 'c'; means are over the other classes." in content["notes"]
+
+
+def test_a_baseline_is_paired_by_path(results):
+    rows = ["a,1,0.9", "b,1,0.4", "c,0,0.6", "d,0,0.1", "e,0,0.2"]
+    text, backwards = ("\n".join(["path,label,score", *order]) for order in (rows, rows[::-1]))
+    content = results(text, baseline=backwards.replace("0.2", ""))
+    assert content["left_out"] == {"no score": 1}
+    assert content["baseline"] == content["metrics"]
+
+
+def test_a_table_from_the_phantom_stays_synthetic(results):
+    assert results("label,score,provenance\n1,0.9,SYNTHETIC\n0,0.1,SYNTHETIC\n")["synthetic"]
+    assert not results(CLEAN)["synthetic"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("truth,score\n1,0.5\n", [], "--label-column"),
+        ("label,risk\n1,0.5\n", [], "--score-column"),
+        (CLEAN, ["--score-column", "scores"], "Did you mean 'score'"),
+        ("label,score\nGood,0.1\nPoor,0.9\n", [], "--positive"),
+        ("label,score\n1,0.1\n2,0.9\n", [], "--positive"),
+        (CLEAN, ["--positive", "2"], "Unknown class '2'"),
+        (CLEAN + "2,0.5\n", [], "needs two classes"),
+        ("label,prob_a,prob_b\na,1,0\nd,0,1\n", [], "row 3, column 'label': Unknown class 'd'"),
+        ("label,prob_a,prob_b,prob_c\na,1,0,0\n", ["--threshold", 0.5], "need two"),
+        (CLEAN + "1,high\n", [], "row 8: 'high'"),
+        ("label,score\n1,\n0,\n", [], "no row with a score"),
+        (CLEAN.replace("1,0.9", "0,0.9"), ["--baseline", "clean.csv"], "row 2 differ"),
+        (CLEAN + "1,0.5\n", ["--baseline", "clean.csv"], "has 6 rows"),
+        (CLEAN, ["--subgroup", "ward"], "Unknown subgroup column 'ward'"),
+        (CLEAN, ["--prevalence", 5], "--prevalence"),
+        (CLEAN, ["--threshold", "nan"], "finite"),
+        (CLEAN, ["--format", "htm"], "Did you mean 'html'"),
+        (CLEAN, ["--gradcam"], "needs a run folder"),
+        (CLEAN, ["--out", "."], "never overwritten"),
+    ],
+)
+def test_bad_input_is_one_message_and_writes_nothing(
+    cli, tmp_path, monkeypatch, text, options, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "clean.csv").write_text(CLEAN)
+    finished = cli("report", "a.csv", "--out", "out", *options)
+    assert finished.status == 2
+    assert message in finished.err
+    assert not (tmp_path / "out").exists()
