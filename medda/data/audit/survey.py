@@ -1,0 +1,90 @@
+"""Reading every set once, into the one table that all the checks share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from medda.data.cache import load_pixels
+from medda.data.cases import Cases, one_spelling
+from medda.data.domains import Domain, read_domains
+from medda.data.duplicates import duplicate_groups, find_duplicates
+from medda.data.headers import read_headers
+from medda.data.identities import identify_people
+from medda.data.notes import Notes
+from medda.imaging.settings import Preprocessing
+from medda.recipe.data import DataSettings
+
+# Only thumbnails and shapes are needed, so the least is decoded and cached.
+SURVEY_SIZE = 64
+VIEW_COLUMN = re.compile(r"view(.?position)?|ap.?pa", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Survey:
+    cases: Cases
+    rows: pd.DataFrame
+    """For each case: `path`, `patient` ("" if unknown), `label`, `set`, `part`, `site`, `view`,
+    `scanner` and `unreadable` (the reason, or ""). Cases of one `person`, and copies of one
+    `picture`, share a number. `digest`, `height` and `width` are missing where unreadable."""
+    pairs: pd.DataFrame
+    """`a`, `b` and `similarity` of duplicates, as positions in `rows`."""
+
+    @property
+    def readable(self) -> pd.DataFrame:
+        return self.rows[self.rows["unreadable"] == ""]
+
+
+def survey(data: DataSettings, volume_index: int | None) -> Survey:
+    """Each domain of `data` is one set, read and matched by patient just as `train` would."""
+    sets = read_domains(data, Notes())
+    cases = Cases.concatenate([one.cases for one in sets])
+    rows = _describe(cases, np.repeat(_names(sets), [len(one.cases) for one in sets]))
+    rows["person"] = identify_people(sets, data.identifiers)
+
+    preprocessing = Preprocessing(image_size=SURVEY_SIZE, slices=1, volume_index=volume_index)
+    pixels, reasons = load_pixels(cases.refs, preprocessing)
+    rows["unreadable"] = [reasons.get(position, "") for position in rows.index]
+    readable = np.flatnonzero(rows["unreadable"] == "")
+    decoded = pd.DataFrame(pixels.original_shapes, index=readable, columns=["height", "width"])
+    rows = rows.join(decoded.assign(digest=pixels.digests))
+
+    pairs = find_duplicates(pixels.thumbnails)
+    pairs = pairs.assign(a=readable[pairs["a"]], b=readable[pairs["b"]])
+    rows["picture"] = duplicate_groups(pairs, len(rows))
+    return Survey(cases, rows, pairs)
+
+
+def _names(sets: Sequence[Domain]) -> list[str]:
+    """The sets' own names, numbered where they clash. That of a lone case may be a patient's."""
+    names = [
+        "set" if len(one.cases) == 1 else one.path.name if one.path.is_dir() else one.path.stem
+        for one in sets
+    ]
+    return [
+        name if names.count(name) == 1 else f"{name} ({number})"
+        for number, name in enumerate(names, start=1)
+    ]
+
+
+def _describe(cases: Cases, sets: np.ndarray) -> pd.DataFrame:
+    known = cases.known_columns()
+    rows = pd.DataFrame({"path": cases.table["path"], "patient": known["patient"], "set": sets})
+    has_own_split = (known["split"] != "") & (known["split"] != rows["set"])
+    rows["part"] = rows["set"].mask(has_own_split, rows["set"] + ": " + known["split"])
+    rows["label"], rows["site"] = one_spelling(known["label"]), one_spelling(known["site"])
+    rows["scanner"] = known.get("scanner", "")
+    rows["view"] = one_spelling(_views(cases))
+    return rows
+
+
+def _views(cases: Cases) -> pd.Series:
+    """From the table's view column or, without one, from DICOM."""
+    views = pd.Series("", index=cases.table.index)
+    for column in filter(VIEW_COLUMN.fullmatch, cases.table):
+        views = views.mask(views == "", cases.table[column])
+    if (views != "").any():
+        return views
+    return read_headers(cases.refs, ["ViewPosition"])["ViewPosition"]

@@ -1,0 +1,155 @@
+from datetime import datetime
+
+import pytest
+from openpyxl import Workbook
+
+from medda.errors import InputError
+from medda.tables import read_table
+
+EXPECT = ("path", "label", "patient", "site")
+CLEAN = "path,label,patient\na.png,None,007\nb.png,NA,7\n"
+CONTENT = {"path": ["a.png", "b.png"], "label": ["None", "NA"], "patient": ["007", "7"]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(tmp_path / name, EXPECT)
+
+    return read
+
+
+@pytest.fixture
+def workbook():
+    return Workbook()
+
+
+@pytest.fixture
+def read_workbook(workbook, tmp_path):
+    def read():
+        workbook.save(tmp_path / "table.xlsx")
+        return read_table(tmp_path / "table.xlsx", EXPECT)
+
+    return read
+
+
+def fill(sheet, *rows):
+    for row in rows:
+        sheet.append(row)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n,,\n\n"),
+        CLEAN.replace("path,label", ' PATH\xa0,"Label"'),
+        CLEAN.replace("b.png", "path,label,patient\nb.png"),
+        "\ufeff" + CLEAN,
+        "sep=:\n" + CLEAN.replace(",", ":"),
+        "Export of 1 May, ward 3\n\n" + CLEAN.replace(",", ";"),
+        "Site,Vienna\nLabel\n" + CLEAN,
+    ],
+)
+def test_text_as_people_save_it_reads_like_a_clean_file(read, text):
+    assert read(text).to_dict("list") == CONTENT
+
+
+def test_rows_keep_their_numbers_in_the_file(read):
+    assert list(read("sep=,\nTitle\npath,label\n\na,x\nb,y\n").index) == [5, 6]
+
+
+def test_one_expected_name_is_enough_and_other_columns_keep_their_spelling(read):
+    assert list(read("File;LABEL;Age, years\na;x;3\n")) == ["File", "label", "Age, years"]
+
+
+def test_a_single_column_keeps_its_commas(read):
+    assert list(read("path\nchest, front.png\n")["path"]) == ["chest, front.png"]
+
+
+def test_an_unnamed_column_with_data_is_kept(read):
+    assert read(",path\n0,a\n").to_dict("list") == {"column 1": ["0"], "path": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("path,label\n", "no rows"),
+        ("a.png,cat\n", "no column named any of: label, path.*'a.png, cat'"),
+        (CLEAN + "c,d.png,x,8\n", "row 4 has 4 cells, and the header names 3"),
+        (CLEAN + "c.png,8\n", "row 4 has 2 cells"),
+        (CLEAN + '"c.png,x,8\nd.png,y,9\n', "row 4: a quotation mark"),
+        ("path,Label,LABEL\na,b,c\n", "row 1: 2 columns are named 'label'"),
+        ("path,site\na,Zürich\n".encode("cp1252"), "not UTF-8 text: line 2 holds the byte 0xFC"),
+        (CLEAN.encode("utf-16"), "Save it as 'CSV UTF-8'"),
+    ],
+)
+def test_a_refusal_names_the_file_and_the_cause(read, content, cause):
+    with pytest.raises(InputError, match=f"table.csv.*{cause}"):
+        read(content)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("t.xls", "not read"), ("t.xlsx", "not an Excel")])
+def test_other_formats_are_refused(read, name, cause):
+    with pytest.raises(InputError, match=cause):
+        read(CLEAN, name)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv is not a file"):
+        read_table(tmp_path / "absent.csv", EXPECT)
+
+
+def test_the_size_limit_counts_a_workbook_unpacked(monkeypatch, read, workbook, read_workbook):
+    monkeypatch.setattr("medda.tables.grid.MAX_BYTES", 20_000)
+    with pytest.raises(InputError, match="limit for a table"):
+        read(CLEAN * 1000)
+    fill(workbook.active, ["path"], ["x" * 30_000])
+    with pytest.raises(InputError, match="limit for a table"):
+        read_workbook()
+
+
+def test_a_workbook_reads_like_a_clean_file(workbook, read_workbook):
+    fill(workbook.active, ["Read me first"])
+    sheet = workbook.create_sheet()
+    fill(sheet, ["Title"], [], [None, "Path ", "LABEL", "patient"], [None, "a.png", "None", 7])
+    fill(sheet, [], [None, "b.png", "NA", 7.0])
+    sheet["D4"].number_format = "000"
+    table = read_workbook()
+    assert table.to_dict("list") == CONTENT
+    assert list(table.index) == [4, 6]
+
+
+def test_workbook_cells_become_plain_text(workbook, read_workbook):
+    values = [0.25, -1, True, datetime(2024, 2, 1), 1e16]
+    fill(workbook.active, ["label"], *([value] for value in values))
+    assert list(read_workbook()["label"]) == ["0.25", "-1", "TRUE", "2024-02-01", "1" + "0" * 16]
+
+
+def test_a_merged_patient_applies_to_each_of_its_rows(workbook, read_workbook):
+    fill(workbook.active, ["path", "patient"], ["a", "P1"], ["b"], ["c"])
+    workbook.active.merge_cells("B2:B3")
+    assert list(read_workbook()["patient"]) == ["P1", "P1", ""]
+
+
+def test_an_uncalculated_formula_is_not_taken_for_a_blank(workbook, read_workbook):
+    fill(workbook.active, ["path", "label"], ["a", "=LEFT(A2)"])
+    with pytest.raises(InputError, match="cell B2 holds a formula"):
+        read_workbook()
+
+
+def test_two_sheets_that_fit_are_refused_until_one_is_hidden(workbook, read_workbook):
+    fill(workbook.active, ["path"], ["a"])
+    fill(workbook.create_sheet("More"), ["path"], ["b"])
+    with pytest.raises(InputError, match=r"several sheets.*Sheet, More"):
+        read_workbook()
+    workbook["More"].sheet_state = "hidden"
+    assert list(read_workbook()["path"]) == ["a"]

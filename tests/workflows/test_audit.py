@@ -1,0 +1,161 @@
+import json
+import re
+from base64 import b64decode
+from io import BytesIO
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+import medda
+from tests.data.pictures import picture, recompressed
+
+HOSTILE = "<script>$x$"
+
+
+def write_set(folder, rows, name="cases.csv"):
+    """Each row is a picture's seed, then the label, patient and split."""
+    folder.mkdir(exist_ok=True)
+    for seed, *_ in rows:
+        picture(seed).save(folder / f"scan{seed}.png")
+    table = [(f"scan{seed}.png", *rest) for seed, *rest in rows]
+    pd.DataFrame(table, columns=["path", "label", "patient", "split"]).to_csv(
+        folder / name, index=False
+    )
+    return folder / name
+
+
+@pytest.fixture(scope="module")
+def flawed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flawed")
+    rows = [(n, ("ill", HOSTILE)[n % 2], f"MRN{n}", ("train", "test")[n >= 12]) for n in range(20)]
+    rows[19] = (19, HOSTILE, "MRN11", "test")
+    manifest = write_set(folder, rows)
+    (folder / "scan0.png").write_bytes(b"")
+    Image.new("L", (96, 96), 128).save(folder / "scan1.png")
+    picture(2).save(folder / "scan12.png")
+    recompressed(picture(4)).save(folder / "scan13.png")
+    return manifest
+
+
+@pytest.fixture(scope="module")
+def audited(flawed, tmp_path_factory):
+    return medda.audit(flawed, out=tmp_path_factory.mktemp("audit")).folder
+
+
+def test_every_planted_flaw_is_counted(audited):
+    content = json.loads((audited / "audit.json").read_text())
+    assert content["parts"] == [
+        {"name": "cases: train", "images": 12, "patients": 12, "unreadable": 1, "constant": 1},
+        {"name": "cases: test", "images": 8, "patients": 8, "unreadable": 0, "constant": 0},
+    ]
+    assert content["overlaps"][0] == {
+        "part": "cases: test",
+        "other": "cases: train",
+        "patients": 1,
+        "images_of_those_patients": 1,
+        "images_with_a_copy": 2,
+    }
+    assert [content["duplicates"][key] for key in ("groups", "images", "exact")] == [2, 4, 2]
+    assert content["conflicts"] == [{"labels": [HOSTILE, "ill"], "groups": 1, "images": 2}]
+    assert [row["counts"]["ill"] for row in content["balance"]] == [5, 4]
+    assert content["findings"][0] == "1 patient in more than one split or set."
+    assert len(content["findings"]) == 6
+
+
+def test_the_tables_name_the_files(audited, flawed):
+    def scan(number):
+        return str(flawed.parent / f"scan{number}.png")
+
+    pairs = pd.read_csv(audited / "duplicates.csv")
+    assert list(pairs) == ["path_a", "path_b", "similarity"]
+    assert pairs.iloc[:, :2].to_numpy().tolist() == [[scan(2), scan(12)], [scan(4), scan(13)]]
+    problems = pd.read_csv(audited / "problems.csv")
+    assert problems.groupby(problems["problem"].str.split(":").str[0])["path"].agg(
+        set
+    ).to_dict() == {
+        "unreadable": {scan(0), scan(1)},
+        "patient in several splits or sets": {scan(11), scan(19)},
+        "copy in another split or set": {scan(2), scan(12), scan(4), scan(13)},
+        "copy with another label": {scan(4), scan(13)},
+    }
+
+
+def test_by_default_the_report_shows_no_patient_file_or_image(audited):
+    for name in ("audit.html", "audit.json"):
+        text = re.sub(r"base64,[^\"]+", "", (audited / name).read_text())
+        assert not re.search(r"MRN|scan\d|image/png", text)
+    assert not (audited / "contact_sheet.html").exists()
+
+
+def test_users_text_stays_text(audited):
+    page = (audited / "audit.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;$x$" in page
+
+
+def test_names_and_images_on_request(cli, flawed, tmp_path):
+    options = "--show-names", "--contact-sheet", "--recipe", "pneumonia_dsan.yaml"
+    finished = cli("audit", flawed, "--out", tmp_path, *options)
+    assert finished.status == 0
+    assert "2 of the 8 images in 'cases: test' with a copy in 'cases: train'" in finished.out
+    assert re.search(r"scan19\.png.*MRN11", (tmp_path / "audit.html").read_text(), re.DOTALL)
+    shown = re.findall(r"png;base64,([^\"]+)", (tmp_path / "contact_sheet.html").read_text())
+    assert len(shown) == 18
+    assert Image.open(BytesIO(b64decode(shown[0]))).mode == "L"
+
+
+@pytest.mark.parametrize(("identifiers", "leaked"), [("per_dataset", 0), ("shared", 1)])
+def test_equal_identifiers_in_two_datasets_are_two_people_unless_told(
+    tmp_path, identifiers, leaked
+):
+    first = write_set(tmp_path / "a", [(0, "ill", "007", ""), (1, "well", "8", "")])
+    second = write_set(tmp_path / "b", [(2, "ILL", "007", ""), (3, "well", "08", "")])
+    results = medda.audit(first, second, out=tmp_path / "out", identifiers=identifiers).results
+    assert [part.name for part in results.parts] == ["cases (1)", "cases (2)"]
+    assert (results.patients.in_several_parts, results.patients.namesakes) == (leaked, 1 - leaked)
+    assert len(results.findings) == leaked
+    assert len(results.classes) == 2
+
+
+def test_copies_are_found_across_unlabelled_sets(tmp_path):
+    for name, seeds in {"north": (0, 1, 2), "south": (2, 3)}.items():
+        (tmp_path / name).mkdir()
+        for seed in seeds:
+            picture(seed).save(tmp_path / name / f"{seed}.png")
+    results = medda.audit(tmp_path / "north", tmp_path / "south", out=tmp_path / "out").results
+    assert results.findings[0] == "1 of the 2 images in 'south' with a copy in 'north'."
+    assert results.limits[0].startswith("No patients are known for north, south")
+
+
+def test_many_classes_and_one_that_a_split_lacks(tmp_path):
+    rows = [(n, f"class{n % 9}", f"P{n}", ("train", "test")[n >= 9]) for n in range(17)]
+    audited = medda.audit(write_set(tmp_path / "set", rows), out=tmp_path / "out")
+    assert audited.results.findings == ("No image of 'class8' in 'cases: test'.",)
+    assert "Smallest class" in (audited.folder / "audit.html").read_text()
+
+
+def test_a_set_with_nothing_readable_is_still_reported(tmp_path):
+    manifest = write_set(tmp_path / "set", [(0, "ill", "A", ""), (1, "well", "B", "")])
+    for image in manifest.parent.glob("*.png"):
+        image.write_bytes(image.read_bytes()[:200])
+    results = medda.audit(manifest, out=tmp_path / "out", contact_sheet=True).results
+    assert results.findings == ("2 unreadable images.",)
+
+
+def test_bad_arguments_are_refused_before_any_work(cli, flawed, audited, tmp_path):
+    for arguments, cause in {
+        (flawed, "--out", audited): "never overwritten",
+        (flawed, flawed, "--out", tmp_path): "given twice",
+        (tmp_path / "absent", "--out", tmp_path): "does not exist",
+    }.items():
+        finished = cli("audit", *arguments)
+        assert finished.status == 2
+        assert cause in finished.err
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_view_goes_with_the_label_in_nih(real_data, tmp_path):
+    [view] = medda.audit(real_data / "nih", out=tmp_path).results.shortcuts
+    assert (view.feature, view.predicts) == ("view", True)
+    assert view.auc == pytest.approx((342 + 275) / 1000, abs=0.01)
