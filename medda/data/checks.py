@@ -9,10 +9,10 @@ from medda.errors import InputError, some_of
 def require_patients_of_each_class(roster: Roster) -> None:
     """Training and validation each need one patient of every class."""
     source, kept = roster.rows[roster.rows["role"] == "source"], roster.kept("source")
-    unit = roster.cases_of(source).unit
+    unit = roster.unit_of(source)
     people = kept.groupby("label")["group" if "group" in kept else "person"].nunique()
     for label, name in enumerate(roster.classes):
-        count = people.get(label, 0)
+        count = int(people.get(label, 0))
         if count >= 2:
             continue
         cases = source[source["label"] == label]

@@ -21,7 +21,8 @@ def decode_roster(
     Rows gain their `position` in the result, `digest` and `key`, and are from now on sorted by
     content, so that nothing later can depend on a path.
     """
-    parts, problems = [], {}
+    parts = []
+    problems: dict[int, str] = {}
     for part, rows in roster.kept().groupby("part"):
         spec = roster.domains[part].settings.scanner
         refs = [roster.cases.refs[row] for row in rows.index]

@@ -10,8 +10,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from medda.data.domains import Domain
+from medda.data.headers import read_headers
 from medda.data.names import fold, without_split
 from medda.recipe.data import Identifiers
+
+LATEST_DUMMY_DATE = "19010101"
+"""Anonymisers give everyone a birth date such as 00010101 or 19000101."""
 
 Links = NDArray[np.int64]
 """Pairs of cases that belong together, one pair in each row."""
@@ -20,7 +24,7 @@ Groups = NDArray[np.int64]
 
 
 def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Groups:
-    """Equal identifiers are one person when they come from one dataset, or name one site."""
+    """Equal identifiers are one person in one dataset, at one site, or with one birth date."""
     cases = pd.concat(
         [
             pd.DataFrame(
@@ -43,7 +47,17 @@ def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Grou
     ]
     if identifiers == "shared":
         links.append(link_equal(known[["patient"]]))
-    return connect(len(cases), links)
+    known = known.assign(person=connect(len(cases), links)[known.index])
+    namesakes = known[known.groupby("patient")["person"].transform("nunique") > 1]
+    return connect(len(cases), [*links, _link_by_birth_date(namesakes, domains)])
+
+
+def _link_by_birth_date(namesakes: pd.DataFrame, domains: Sequence[Domain]) -> Links:
+    """DICOM headers can settle whether two exports come from one patient register."""
+    refs = [ref for domain in domains for ref in domain.cases.refs]
+    headers = read_headers([refs[case] for case in namesakes.index], ["PatientBirthDate"])
+    dated = namesakes[["patient"]].assign(born=headers["PatientBirthDate"].array)
+    return link_equal(dated[dated["born"] > LATEST_DUMMY_DATE])
 
 
 def _dataset_of(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -22,12 +23,15 @@ MANIFEST_SUFFIXES = frozenset(
 OTHER_NAMES = {
     "path": r"(image|img|file)(path|name)?",
     "label": r"labels|class",
-    "patient": r"(patient|subject)(id|no|number)?|mrn",
+    "patient": r"(patient|subject|participant)(id|no|number|code)?|mrn|pid",
 }
 """A `patient_id` column that rode along as a subgroup would let patients leak between splits."""
 SPELLINGS_OF_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "?", "-"})
 PREDICTION_COLUMN = re.compile(r"prediction|prob_.*", re.IGNORECASE)
-HEADER_NAMES = (*COLUMNS, *TAG_OF_COLUMN, "file", "filename", "image", "image_path", "file_path")
+HEADER_NAMES = (
+    *COLUMNS, *TAG_OF_COLUMN, "class", "file", "image",
+    *map("".join, product(["file", "image"], ["", " ", "_"], ["name", "path"])),
+)  # fmt: skip
 
 
 def read_manifest(manifest: Path, findings: FindingSettings) -> Cases:

@@ -11,6 +11,7 @@ from medda.data.domains import Domain
 from medda.data.identities import identify_people
 from medda.data.notes import Notes
 from medda.recipe.data import Identifiers
+from medda.runs.record import Unit
 
 
 class Roster:
@@ -59,15 +60,23 @@ class Roster:
 
     def cases_of(self, rows: pd.DataFrame) -> Cases:
         """These rows as a case table of their own, with their domains' columns and unit."""
-        parts = [self.domains[part].cases.select([]) for part in np.unique(rows["part"])]
-        shape = Cases.concatenate(parts)
+        shape = self._shape_of(rows)
         cases = self.cases.select(rows.index)
         table = cases.table[shape.table.columns].assign(patient=self._patients(rows))
         return Cases(table, cases.refs, shape.unit)
 
+    def unit_of(self, rows: pd.DataFrame) -> Unit:
+        return self._shape_of(rows).unit
+
+    def _shape_of(self, rows: pd.DataFrame) -> Cases:
+        """An empty table with the columns and the unit of these rows' domains."""
+        parts = np.unique(rows["part"])
+        return Cases.concatenate([self.domains[part].cases.select([]) for part in parts])
+
     def _patients(self, rows: pd.DataFrame) -> list[str]:
         """One name for each person, numbered where different people have the same."""
-        names = self.cases.table.loc[rows.index, "patient"].groupby(rows["person"]).transform("min")
+        given = self.cases.table.loc[rows.index, "patient"]
+        names = given.groupby(rows["person"]).transform("first")
         number = rows["person"].groupby(names).rank(method="dense").astype(int)
         has_namesake = number.groupby(names).transform("max") > 1
         return names.mask(has_namesake, names + " (" + number.astype(str) + ")").tolist()

@@ -25,7 +25,7 @@ def draw_labelled_target(roster: Roster, fraction: float, seed: int) -> None:
     chosen = groups[: max(1, round(fraction * len(groups)))]
     roster.rows.loc[target.index[target["group"].isin(chosen)], "role"] = "labelled_target"
     roster.notes.tell(
-        f"{len(chosen):,} of the target's {len(groups):,} {roster.cases_of(target).unit}s were "
+        f"{len(chosen):,} of the target's {len(groups):,} {roster.unit_of(target)}s were "
         "drawn at random to be trained on with their labels. They are not scored."
     )
 
@@ -61,7 +61,7 @@ def split_source(roster: Roster, fractions: Mapping[str, float], seed: int) -> N
     held_out = source[source["stated"].isin(fractions)]
     # A patient stated in several splits stays in the one furthest from training.
     fixed = dict(held_out.sort_values("stated", ascending=False)[["group", "stated"]].to_numpy())
-    place = source["group"].map(fixed).fillna("train")
+    place = source["group"].map(lambda group: fixed.get(group, "train"))
     moved = source[(source["stated"] != "") & (source["stated"] != place)]
     roster.exclude(moved, "the patient or image is also in a held-out split of the source")
 

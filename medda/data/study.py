@@ -141,7 +141,7 @@ def _describe(roster: Roster, evaluated: pd.DataFrame) -> None:
     source = roster.kept("source")
     sizes = ", ".join(f"{(source['split'] == name).sum():,} {name}" for name in splits.SPLITS)
     roster.notes.tell(
-        f"Source cases: {sizes}, divided by {roster.cases_of(source).unit}. "
+        f"Source cases: {sizes}, divided by {roster.unit_of(source)}. "
         f"Target cases: {len(roster.kept('target')):,}."
     )
     labels = evaluated["label"]

@@ -1,0 +1,116 @@
+import pytest
+
+from medda.data.classes import positive_class_by_name
+from medda.data.sets import load_case_set
+from medda.errors import InputError
+from tests.data.toy_sets import TINY, exclusions, study_of, write_class_folders, write_images
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_class_folders(tmp_path / "source", 0, a=4, b=4, c=4)
+
+
+@pytest.mark.parametrize(
+    ("negative", "positive"),
+    [
+        ("NORMAL", "PNEUMONIA"),
+        ("normal", "abnormal"),
+        ("No Finding", "Effusion"),
+        ("no_tumor", "glioma"),
+        ("noncovid", "covid"),
+        ("None", "nodule"),
+        ("0", "1"),
+        ("-1", "1"),
+        ("other", "malignant"),
+    ],
+)
+def test_names_tell_the_positive_class_in_either_order(negative, positive):
+    assert positive_class_by_name([negative, positive]) == positive
+    assert positive_class_by_name([positive, negative]) == positive
+
+
+@pytest.mark.parametrize("names", [("glioma", "nodule"), ("1", "2"), ("normal", "benign")])
+def test_some_names_do_not_tell(names):
+    assert positive_class_by_name(names) is None
+
+
+def test_the_positive_class_is_stated_or_its_choice_is_noted(tmp_path):
+    source = write_class_folders(tmp_path / "source", 0, cyst=4, mass=6)
+    paths = {"source": source, "target": write_class_folders(tmp_path / "target", 50, cyst=1)}
+    guessed = study_of(**paths)
+    assert guessed.positive_class == "cyst"
+    assert any("'cyst', the rarer" in note for note in guessed.notes)
+    assert study_of(**paths, positive_class="MASS").positive_class == "mass"
+    with pytest.raises(InputError, match="Did you mean 'mass'"):
+        study_of(**paths, positive_class="mas")
+
+
+def test_classes_match_by_name_and_an_absent_one_is_reported(source, tmp_path):
+    study = study_of(source=source, target=write_class_folders(tmp_path / "target", 50, B=1, C=2))
+    assert (study.classes, study.positive_class) == (("a", "b", "c"), None)
+    assert sorted(study.evaluated.cases.table["label"]) == ["b", "c", "c"]
+    assert "The cases to score include none of: a." in study.notes
+
+
+def test_a_target_class_unknown_to_the_source_is_refused_by_name(source, tmp_path):
+    with pytest.raises(InputError, match=r"target .* does not have: 'd' \(2\)"):
+        study_of(source=source, target=write_class_folders(tmp_path / "target", 50, b=1, d=2))
+
+
+def test_classes_are_renamed_merged_and_cut_down(source, tmp_path):
+    target = write_class_folders(tmp_path / "target", 50, x=1, b=2, d=3)
+    study = study_of(
+        source=source,
+        target={"path": target, "rename": {"X": "c"}},
+        rename={"a": "ab", "b": "ab", "typo": "ab"},
+        classes=["c", "ab"],
+    )
+    assert study.classes == ("c", "ab")
+    assert class_sizes(study) == [4, 8]
+    assert sorted(study.evaluated.cases.table["label"]) == ["ab", "ab", "c"]
+    assert exclusions(study) == {("target", "the class is not in data.classes"): 3}
+    assert any(note.startswith("Labels chose the target's cases") for note in study.notes)
+    assert "The recipe renames classes that no case has: typo." in study.notes
+
+
+def class_sizes(study):
+    labels = [*study.train.labels, *study.validation.labels, *study.test.labels]
+    return [labels.count(label) for label in range(len(study.classes))]
+
+
+@pytest.mark.parametrize(
+    ("counts", "settings", "message"),
+    [
+        ({"a": 3}, {}, "only one class, 'a'"),
+        ({"": 3}, {}, "has no labels"),
+        ({"a": 3, "b": 1}, {}, "class 'b' is left with 1 image,"),
+        ({"a": 3, "b": 3}, {"classes": ["a", "z"]}, "no image of the class 'z'"),
+        ({"a": 3, "b": 3, "c": 3}, {"positive_class": "a"}, "needs two classes"),
+    ],
+)
+def test_an_unusable_source_is_refused_before_decoding(tmp_path, counts, settings, message):
+    source = write_class_folders(tmp_path / "source", 0, **counts)
+    (tmp_path / "undecodable.png").touch()
+    with pytest.raises(InputError, match=message):
+        study_of(source=source, target=tmp_path / "undecodable.png", **settings)
+
+
+def test_an_empty_class_folder_is_refused_in_the_source_alone(source, tmp_path):
+    target = write_class_folders(tmp_path / "target", 50, a=1)
+    (target / "b").mkdir()
+    assert len(study_of(source=source, target=target).target) == 1
+    (source / "d").mkdir()
+    with pytest.raises(InputError, match="no image of the class 'd'"):
+        study_of(source=source, target=target)
+
+
+def test_a_case_set_takes_the_models_spelling_and_is_ordered_by_content(tmp_path):
+    write_images(tmp_path, "A/1.png", "A/2.png", "b/3.png", "4.png")
+    loaded = load_case_set(tmp_path, ["a", "B", "c"], TINY)
+    assert sorted(loaded.cases.table["label"]) == ["", "B", "a", "a"]
+    assert loaded.pixels.digests == sorted(loaded.pixels.digests)
+    alone = [load_case_set(path, [], TINY).pixels.digests[0] for path in loaded.cases.table["path"]]
+    assert alone == loaded.pixels.digests
+    with pytest.raises(InputError, match="'b' "):
+        load_case_set(tmp_path, ["a", "c"], TINY)
