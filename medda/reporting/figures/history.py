@@ -19,6 +19,7 @@ def history_gallery(history: pd.DataFrame) -> Gallery:
         axes.plot(series["step"], series[name], color=BLUE, linewidth=0.9, marker=marker, ms=2.5)
         axes.set(title=shortened(title, 26), xlabel="Step")
         axes.locator_params(nbins=4)
+        axes.ticklabel_format(useOffset=False)
         axes.locator_params(axis="x", integer=True)
         charts.append(Chart(f"history_{number}", f"Training history: {title}.", figure))
     return Gallery(charts, per_row=3)

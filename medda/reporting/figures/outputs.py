@@ -39,7 +39,7 @@ def _score_chart(cohort: Cohort, role: Role, per_row: int) -> Chart:
             "hatch": "////",
             "lw": 0.7,
         },
-        {"color": GREY, "linewidth": 1.2},
+        {"edgecolor": GREY, "facecolor": (GREY, 0.25), "fill": True, "lw": 0.8},
     )
     for (name, members), look in zip(groups, looks, strict=True):
         if members.any():

@@ -50,10 +50,11 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
         source = reader.read(paths, record.source_unit or record.unit)[0].labelled()
     cases = read_table(folder.cases, ("path", "patient", "label", "domain", "split", "excluded"))
     run = Run(record, card, recipe, cases, _read_history(folder.history), source or None)
+    operating_point = _operating_point(card)
+    if (own := reader.thresholds.get("baseline")) not in (None, card.decision.threshold):
+        operating_point += f" The baseline's own is {own:.4g}."
     synthetic = record.synthetic or card.synthetic
-    return Evaluation(
-        cohort, settings, _operating_point(card), synthetic, run, unscored, record.notes
-    )
+    return Evaluation(cohort, settings, operating_point, synthetic, run, unscored, record.notes)
 
 
 def _existing(**paths: Path) -> dict[Any, Path]:

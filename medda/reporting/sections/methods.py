@@ -83,8 +83,9 @@ def _statistics(results: Results) -> Iterator[str]:
         )
     else:
         yield (
-            "Cases were treated as independent: 95% intervals are DeLong's for an AUC, Wilson's "
-            f"for a proportion, and otherwise percentiles of a bootstrap ({resamples})."
+            "Cases were treated as independent: 95% intervals are DeLong's for a single AUC, "
+            f"Wilson's for a single proportion, and otherwise percentiles of a bootstrap "
+            f"({resamples})."
         )
     methods = {
         estimate.method for a in results.assessments.values() for estimate in a.metrics.values()

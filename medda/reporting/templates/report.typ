@@ -33,7 +33,7 @@
   par(justify: true, item.text)
 }
 
-#let show-table(item) = block(above: 1.4em, below: 1.4em, breakable: item.rows.len() > 20, {
+#let show-table(item) = block(above: 1.4em, below: 1.4em, breakable: item.rows.len() > 14 or true not in item.numeric, {
   let crowded = item.header.len() > 5
   let show-cell((value, interval, mark)) = {
     value
@@ -46,7 +46,7 @@
   block(sticky: true, below: 0.7em, captioned(item))
   set text(8.5pt, number-width: "tabular")
   // Let a long name without spaces wrap inside its cell.
-  show regex("\S{24,}"): word => word.text.clusters().map(box).join()
+  show regex("\S{28,}"): word => word.text.clusters().map(box).join()
   let rest = item.header.len() - 1
   table(
     columns: if true not in item.numeric {
