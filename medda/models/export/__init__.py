@@ -1,0 +1,24 @@
+"""Models in the formats that other software runs. A new format is one file and one line here."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from medda.registry import Entry, Registry
+
+if TYPE_CHECKING:
+    from medda.models.model import Model
+
+EXPORTERS: Registry[Callable[["Model", Path], None]] = Registry(
+    "format",
+    {
+        "onnx": Entry(
+            "medda.models.export.onnx:write_onnx",
+            "One file, from preprocessed tensors to calibrated probabilities.",
+        ),
+        "bundle": Entry(
+            "medda.models.export.bundle:write_bundle",
+            "A MONAI bundle, from image files to a table of predictions.",
+        ),
+    },
+)

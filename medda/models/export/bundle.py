@@ -1,0 +1,153 @@
+"""A MONAI bundle. Its configuration names medda's parts, so medda must be installed to run it.
+
+MONAI evaluates any text in a configuration that starts with `$`, `@` or `%`. So a class name
+stands there only behind other words, and the model's card is a file of its own.
+"""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from medda.files import atomically, write_json, write_text
+from medda.models.encoder import Encoder
+from medda.models.export.calibrated import CalibratedNetwork, describe
+from medda.models.model import Model
+from medda.models.network import Head, Network
+from medda.runs.card import CARD_FILE, Architecture, Calibration, ModelCard
+
+PARTS = "medda.workflows.bundle"
+USAGE = """\
+Install medda and fire (for MONAI's command line), then score a folder of images from this folder:
+
+    python -m monai.bundle run --config_file configs/inference.json \\
+        --dataset_dir IMAGES --output_dir RESULTS
+
+`models/model.json` holds the classes, preprocessing, calibration and threshold.
+"""
+LICENCE = """\
+medda sets no terms for this model. Those of its training data and of its backbone's pretrained
+weights apply. State them here before sharing the bundle.
+"""
+
+
+def write_bundle(model: Model, folder: Path) -> None:
+    card = model.card
+    with atomically(folder / "models" / "model.pt") as scratch, scratch.open("wb") as file:
+        torch.save(CalibratedNetwork(model.network, card.calibration).state_dict(), file)
+    card.write(folder / "models" / CARD_FILE)
+    write_text(folder / "LICENSE", LICENCE)
+    write_text(folder / "docs" / "README.md", f"{describe(model)}\n\n{USAGE}")
+    write_json(folder / "configs" / "metadata.json", _metadata(model))
+    write_json(folder / "configs" / "inference.json", _inference(card))
+
+
+def blank_network(
+    architecture: dict[str, Any], image_size: int, class_count: int
+) -> CalibratedNetwork:
+    """A bundle's `network_def`. Until `model.pt` is loaded it gives NaN, not random answers."""
+    shape = Architecture(**architecture)
+    encoder = Encoder(shape.backbone, image_size, shape.freeze, weights="random")
+    network = Network(encoder, Head(encoder.width, shape, class_count))
+    blank = CalibratedNetwork(network, Calibration(temperature=1, bias=(0,) * class_count))
+    blank.temperature.fill_(torch.nan)
+    return blank
+
+
+def loaded_network(network: CalibratedNetwork, weights: str, device: str) -> CalibratedNetwork:
+    """A bundle's `network`. Only tensors are read from the file."""
+    network.load_state_dict(torch.load(weights, "cpu", weights_only=True))
+    return network.to(device)
+
+
+def _inference(card: ModelCard) -> dict[str, Any]:
+    return {
+        "imports": ["$import torch"],
+        "bundle_root": ".",
+        "dataset_dir": "$@bundle_root + '/images'",
+        "output_dir": "$@bundle_root + '/eval'",
+        "device": "$torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
+        "network_def": {
+            "_target_": f"{__name__}.{blank_network.__name__}",
+            "architecture": card.architecture.model_dump(mode="json"),
+            "image_size": card.preprocessing.image_size,
+            "class_count": len(card.classes),
+        },
+        "network": {
+            "_target_": f"{__name__}.{loaded_network.__name__}",
+            "network": "@network_def",
+            "weights": "$@bundle_root + '/models/model.pt'",
+            "device": "@device",
+        },
+        "preprocessing": {
+            "_target_": f"{PARTS}.Preprocess",
+            "settings": card.preprocessing.model_dump(mode="json"),
+        },
+        "cases": {"_target_": f"{PARTS}.list_cases", "data": "@dataset_dir"},
+        "dataset": {"_target_": "Dataset", "data": "$@cases.refs", "transform": "@preprocessing"},
+        "inferer": {"_target_": "SimpleInferer"},
+        "postprocessing": {
+            "_target_": "Compose",
+            "transforms": [
+                {"_target_": "MeanEnsemble", "_desc_": "The mean over a case's slices."},
+                {"_target_": "Activations", "softmax": True},
+            ],
+        },
+        "evaluator": {
+            "_target_": f"{PARTS}.Evaluator",
+            "cases": "@cases",
+            "dataset": "@dataset",
+            "network": "@network",
+            "inferer": "@inferer",
+            "postprocessing": "@postprocessing",
+            "card_file": f"$@bundle_root + '/models/{CARD_FILE}'",
+            "output_dir": "@output_dir",
+        },
+        "run": ["$@evaluator.run()"],
+    }
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    card, settings = model.card, model.card.preprocessing
+    channels = ["grey"] if settings.channels == 1 else ["red", "green", "blue"]
+    tensor = {"dtype": "float32", "is_patch_data": False}
+    return {
+        "version": "1.0.0",
+        "monai_version": version("monai"),
+        "pytorch_version": version("torch"),
+        "numpy_version": version("numpy"),
+        "required_packages_version": {"medda": version("medda")},
+        "task": "Image classification",
+        "description": describe(model),
+        "authors": "Not stated",
+        "copyright": "See LICENSE",
+        "intended_use": "Research only. Not for diagnosis.",
+        "network_data_format": {
+            "inputs": {
+                "image": {
+                    "type": "image",
+                    "format": "magnitude",
+                    "modality": settings.modality,
+                    "num_channels": settings.channels,
+                    "spatial_shape": [settings.image_size] * 2,
+                    "value_range": [0, 1],
+                    "channel_def": dict(enumerate(channels)),
+                    **tensor,
+                }
+            },
+            "outputs": {
+                "pred": {
+                    "type": "tuples",
+                    "format": "classification",
+                    "num_channels": len(card.classes),
+                    "spatial_shape": [],
+                    "value_range": [],
+                    "channel_def": dict(
+                        enumerate(f"calibrated logit of {name}" for name in card.classes)
+                    ),
+                    **tensor,
+                }
+            },
+        },
+    }

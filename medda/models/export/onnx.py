@@ -1,0 +1,49 @@
+"""ONNX: one file that needs neither medda nor torch to run."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from medda.errors import InputError
+from medda.files import atomically
+from medda.models.export.calibrated import CalibratedNetwork, describe
+from medda.models.model import Model
+
+LARGEST_FILE = 2**31  # Protocol Buffers' limit, in bytes.
+
+
+class _Graph(CalibratedNetwork):
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        logits = super().forward(image)
+        return logits.softmax(1), logits
+
+
+def write_onnx(model: Model, path: Path) -> None:
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise InputError('ONNX export needs onnx and onnxscript: pip install "medda[onnx]"')
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
+    if sum(tensor.nbytes for tensor in model.network.state_dict().values()) >= LARGEST_FILE:
+        raise InputError("This model is over the 2 GB of one ONNX file. Use --format bundle.")
+    card, settings = model.card, model.card.preprocessing
+    # With an example batch of one, the exporter would fix the batch size.
+    example = torch.zeros(2, settings.channels, settings.image_size, settings.image_size)
+    program = torch.onnx.export(
+        _Graph(model.network, card.calibration).eval(),
+        (example,),
+        input_names=["image"],
+        output_names=["probabilities", "logits"],
+        dynamic_shapes={"image": {0: torch.export.Dim("batch")}},
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    # The exporter notes each node's stack trace, with the paths of this machine's user.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    program.model.doc_string = describe(model)
+    program.model.metadata_props.update(medda_card=card.model_dump_json(), medda_site=model.site)
+    with atomically(path) as scratch:
+        scratch.write_bytes(program.model_proto.SerializeToString())
