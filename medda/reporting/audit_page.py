@@ -49,11 +49,7 @@ def _balance_bars(rows: Sequence[Content], classes: Sequence[str]) -> Figure:
         axes.barh(places, share, left=start, color=colour, edgecolor="white", linewidth=0.5)
         for share, start, colour in zip(shares.T, starts.T, PALETTE, strict=False)
     ]
-    names = [
-        ", ".join(shortened(name, 26) for name in (row["part"], row["site"]) if name)
-        for row in rows
-    ]
-    axes.set_yticks(places, names)
+    axes.set_yticks(places, [shortened(row["place"], 48) for row in rows])
     axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="Share of labelled images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     labels = [shortened(name) for name in classes]

@@ -95,12 +95,12 @@ def _duplicates_by_path(surveyed: Survey) -> pd.DataFrame:
 
 def _sheet_rows(surveyed: Survey, preprocessing: Preprocessing) -> list[SheetRow]:
     """A few images of every class in every part and site. Their digests make the draw."""
-    groups = surveyed.readable.sort_values("digest").groupby(["part", "site", "label"])
     rows = []
-    for (part, site, label), members in groups:
-        refs = [surveyed.cases.refs[position] for position in members.index[:SHEET_COLUMNS]]
+    for (place, label), members in surveyed.readable.groupby(["place", "label"]):
+        drawn = members.sort_values("digest").drop_duplicates("picture").index[:SHEET_COLUMNS]
+        refs = [surveyed.cases.refs[position] for position in drawn]
         pixels = require_pixels(refs, preprocessing)
         middles = [np.median(np.flatnonzero(pixels.case_of == case)) for case in range(len(refs))]
-        title = ", ".join(filter(None, (part, site, label or "unlabelled")))
+        title = f"{place}, {label or 'unlabelled'}"
         rows.append(SheetRow(title, len(members), pixels.take(np.array(middles, int))))
     return rows

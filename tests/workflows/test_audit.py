@@ -128,6 +128,18 @@ def test_copies_are_found_across_unlabelled_sets(tmp_path):
     assert results.limits[0].startswith("No patients are known for north, south")
 
 
+def test_patients_and_copies_at_two_sites(tmp_path):
+    manifest = write_set(
+        tmp_path / "set", [(n, "", patient, "") for n, patient in enumerate("AABC")]
+    )
+    pd.read_csv(manifest).assign(site=["north", "south"] * 2).to_csv(manifest, index=False)
+    picture(2).save(manifest.parent / "scan3.png")
+    assert medda.audit(manifest, out=tmp_path / "out").results.findings[:2] == (
+        "1 patient at more than one site.",
+        "2 images with a copy at another site.",
+    )
+
+
 def test_many_classes_and_one_that_a_split_lacks(tmp_path):
     rows = [(n, f"class{n % 9}", f"P{n}", ("train", "test")[n >= 9]) for n in range(17)]
     audited = medda.audit(write_set(tmp_path / "set", rows), out=tmp_path / "out")

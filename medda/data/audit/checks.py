@@ -44,6 +44,7 @@ def list_problems(rows: pd.DataFrame) -> pd.DataFrame:
         ("patient in several splits or sets", "person", "part"),
         ("patient at several sites", "person", "site"),
         ("copy in another split or set", "picture", "part"),
+        ("copy at another site", "picture", "site"),
         ("copy with another label", "picture", "label"),
     ):
         found = _spans(rows, key, column).sort_values([key, "path"])
@@ -108,6 +109,7 @@ def _duplicates(rows: pd.DataFrame) -> Duplicates:
         images=len(copies),
         exact=copies["digest"].duplicated(keep=False).sum(),
         in_several_parts=len(_spans(copies, "picture", "part")),
+        at_several_sites=len(_spans(copies, "picture", "site")),
         largest_group=max(copies["picture"].value_counts(), default=0),
     )
 
@@ -125,8 +127,10 @@ def _conflicts(rows: pd.DataFrame) -> tuple[Conflict, ...]:
 def _balance(rows: pd.DataFrame) -> tuple[Balance, ...]:
     balance = []
     for part, in_part in rows.groupby("part", sort=False):
-        for site, labels in in_part.groupby("site")["label"]:
+        for (place, site), labels in in_part.groupby(["place", "site"])["label"]:
             counts = dict(sorted(Counter(labels).items()))
             unlabelled = counts.pop("", 0)
-            balance.append(Balance(part=part, site=site, counts=counts, unlabelled=unlabelled))
+            balance.append(
+                Balance(place=place, part=part, site=site, counts=counts, unlabelled=unlabelled)
+            )
     return tuple(balance)

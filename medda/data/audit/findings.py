@@ -43,6 +43,8 @@ def _leaks(results: AuditResults) -> Iterator[str]:
             )
     if shared := results.patients.at_several_sites:
         yield f"{_count(shared, person)} at more than one site."
+    if copies := results.duplicates.at_several_sites:
+        yield f"{copies:,} images with a copy at another site."
 
 
 def _labels(results: AuditResults) -> Iterator[str]:
@@ -56,8 +58,7 @@ def _labels(results: AuditResults) -> Iterator[str]:
     for row in results.balance:
         absent = [f"'{name}'" for name in results.classes if name not in row.counts]
         if row.counts and absent:
-            place = f"'{row.part}'" + (f" at {row.site}" if row.site else "")
-            lacking[some_of(absent, 5)].append(place)
+            lacking[some_of(absent, 5)].append(f"'{row.place}'")
     for classes, places in lacking.items():
         yield f"No image of {classes} in {some_of(places, 5)}."
 

@@ -42,6 +42,7 @@ class Duplicates(Settings):
     exact: int
     """Those of them whose decoded pixels equal another's."""
     in_several_parts: int
+    at_several_sites: int
     largest_group: int
 
 
@@ -54,6 +55,8 @@ class Conflict(Settings):
 
 
 class Balance(Settings):
+    place: str
+    """The part and the site, in words."""
     part: str
     site: str
     counts: dict[str, int]

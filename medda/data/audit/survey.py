@@ -26,9 +26,10 @@ VIEW_COLUMN = re.compile(r"view(.?position)?|ap.?pa", re.IGNORECASE)
 class Survey:
     cases: Cases
     rows: pd.DataFrame
-    """For each case: `path`, `patient` ("" if unknown), `label`, `set`, `part`, `site`, `view`,
-    `scanner` and `unreadable` (the reason, or ""). Cases of one `person`, and copies of one
-    `picture`, share a number. `digest`, `height` and `width` are missing where unreadable."""
+    """For each case: `path`, `patient` ("" if unknown), `label`, `set`, `part` (set and split),
+    `site`, `place` (part and site), `view`, `scanner` and `unreadable` (the reason, or "").
+    Cases of one `person`, and copies of one `picture`, share a number. `digest`, `height` and
+    `width` are missing where unreadable."""
     pairs: pd.DataFrame
     """`a`, `b` and `similarity` of duplicates, as positions in `rows`."""
 
@@ -75,6 +76,8 @@ def _describe(cases: Cases, sets: np.ndarray) -> pd.DataFrame:
     has_own_split = (known["split"] != "") & (known["split"] != rows["set"])
     rows["part"] = rows["set"].mask(has_own_split, rows["set"] + ": " + known["split"])
     rows["label"], rows["site"] = one_spelling(known["label"]), one_spelling(known["site"])
+    has_own_site = (rows["site"] != "") & (rows["site"] != rows["set"])
+    rows["place"] = rows["part"].mask(has_own_site, rows["part"] + " at " + rows["site"])
     rows["scanner"] = known.get("scanner", "")
     rows["view"] = one_spelling(_views(cases))
     return rows
