@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-MoreSteps = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+MoreSteps = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="STEP")]
 """An option takes one value, so the rest of `--with a b c` arrives as arguments."""
 
 

@@ -29,8 +29,9 @@ def command(
     floor: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="VALUE",
             help="The least acceptable value: one number for AUC, sensitivity and specificity, "
-            "or METRIC=VALUE. Repeatable. 0.8 by default."
+            "or METRIC=VALUE. Repeatable. 0.8 by default.",
         ),
     ] = None,
     site: Annotated[

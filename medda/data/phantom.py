@@ -20,11 +20,12 @@ from medda.progress import track
 from medda.scanner.virtual import SIMULATION_VERSION, VirtualScanner
 from medda.tables import write_csv
 
-PHANTOM_VERSION = 1
+PHANTOM_VERSION = 2
 """Raise it when the images change, so that cached copies are not reused."""
 
 NOTICE = "SYNTHETIC: drawn by medda. Not a patient, and not for clinical use."
-OPACITY_RANGE = 0.07, 0.32
+OPACITY_RANGE = 0.03, 0.32
+"""Drawn evenly on a logarithmic scale, so that many opacities are subtle."""
 BITS = 12
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class _Site:
 
 
 SOURCE = _Site("A", 120, ("gaussian_noise:sigma=0.008",))
-TARGET = _Site("B", 90, ("blur:sigma_percent=0.4", "gamma:gamma=1.6", "gaussian_noise:sigma=0.035"))
+TARGET = _Site("B", 90, ("blur:sigma_percent=0.4", "gamma:gamma=1.6", "gaussian_noise:sigma=0.04"))
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def _exposures(site: _Site, size: int, seed: int) -> Iterator[_Exposure]:
         label = "PNEUMONIA" if number % 2 else "NORMAL"
         for visit in range(rng.choice([1, 2, 3], p=[0.75, 0.18, 0.07])):
             name = f"{patient}-{visit + 1}"
-            opacity = rng.uniform(*OPACITY_RANGE) if label == "PNEUMONIA" else 0
+            opacity = np.exp(rng.uniform(*np.log(OPACITY_RANGE))) if label == "PNEUMONIA" else 0
             chest = draw_chest(anatomy, opacity, size, rng)
             yield _Exposure(name, patient, sex, age, label, scanner(chest[None, None], name)[0, 0])
 

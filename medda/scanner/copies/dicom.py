@@ -76,6 +76,8 @@ def _as_stored(
 
 
 def _replace_pixels(dataset: Dataset, planes: list[np.ndarray]) -> None:
+    if "VOILUTSequence" in dataset:  # A window takes the table's place.
+        dataset.WindowCenter, dataset.WindowWidth = _RESET["WindowCenter"], _RESET["WindowWidth"]
     dataset.walk(_forget_old_values)
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     array = planes[0] if len(planes) == 1 else np.stack(planes)
@@ -86,8 +88,6 @@ def _replace_pixels(dataset: Dataset, planes: list[np.ndarray]) -> None:
     )
     if states_frame_count:
         dataset.NumberOfFrames = len(planes)
-    if is_grey and "SharedFunctionalGroupsSequence" not in dataset:
-        dataset.WindowCenter, dataset.WindowWidth = _RESET["WindowCenter"], _RESET["WindowWidth"]
 
 
 def _forget_old_values(parent: Dataset, element: DataElement) -> None:
