@@ -27,6 +27,12 @@ class Registry(Generic[T]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
     def check(self, name: str) -> str:
         """Return the registered spelling of `name`, or refuse it with the nearest one."""
         if name.lower() not in self._entries:

@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,3 +56,25 @@ def tiny_run(sites, tmp_path_factory, private_cache):
     """A finished DSAN run. Tests share it, so they must not change it."""
     run = toy.train_tiny(sites, tmp_path_factory.mktemp("tiny") / "run", {"train.steps": 40})
     return toy.TinyRun(run.folder, *sites)
+
+
+@pytest.fixture
+def interrupt_at():
+    """Inside the block, training a method is stopped at a step as Ctrl-C would stop it."""
+    from medda.training import checkpoint, loop
+
+    @contextmanager
+    def interrupting(method, last_step):
+        take_step = loop.Trainer.take_step
+
+        def stop(trainer, step):
+            if (trainer.plan.recipe.method.name, step) == (method, last_step):
+                raise KeyboardInterrupt
+            return take_step(trainer, step)
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            patch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+            patch.setattr(loop.Trainer, "take_step", stop)
+            yield
+
+    return interrupting

@@ -6,10 +6,10 @@ Workflows are imported inside the commands, so that `medda --help` answers at on
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from medda.cli.allocator import reuse_freed_memory
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 
@@ -24,14 +24,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 for name in COMMANDS:
-    if find_spec(f"medda.cli.{name}"):
-        app.command(name)(import_module(f"medda.cli.{name}").command)
+    app.command(name)(import_module(f"medda.cli.{name}").command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command; a failure that medda can explain is one message, not a traceback."""
+    reuse_freed_memory()
     try:
         with show_log():
             app(arguments, prog_name="medda")

@@ -1,6 +1,7 @@
 """Printing. Users' text is never read as markup."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,7 +18,8 @@ class _EchoHandler(logging.Handler):
 def show_log() -> Iterator[None]:
     """Print what the workflows log."""
     log, handler = logging.getLogger("medda"), _EchoHandler()
-    log.setLevel(logging.INFO)
+    # Under torchrun every process would say the same.
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.addHandler(handler)
     try:
         yield

@@ -56,7 +56,8 @@ class Batches:
         self, recipe: Recipe, data: TrainingData, needs: Needs, size: int, hardware: Hardware
     ) -> None:
         self.recipe, self.data, self.size, self.device = recipe, data, size, hardware.device
-        self.rows = slice(hardware.fabric.global_rank, None, hardware.fabric.world_size)
+        share, rank = size // hardware.fabric.world_size, hardware.fabric.global_rank
+        self.rows = slice(rank * share, (rank + 1) * share)
         self.samplers: dict[int, Sampler] = {}
         if needs.source:
             balance = recipe.train.balance_classes

@@ -63,7 +63,8 @@ def best_threshold(
     merit = sensitivity + specificity
     if settings.wanted is not None:
         held = sensitivity if settings.rule == "sensitivity" else specificity
-        merit = np.where(held >= settings.wanted, merit, -1)
+        other = np.where(held >= settings.wanted, merit - held, -1)
+        merit = np.where(np.isclose(other, other.max(), rtol=0, atol=1e-12), held, -1)
     best = np.flatnonzero(np.isclose(merit, merit.max(), rtol=0, atol=1e-12))
     return float(expit(cuts[best[len(best) // 2]]))
 

@@ -1,0 +1,1 @@
+"""How fast medda trains, beside the alternatives and the hardware's limit."""

@@ -1,0 +1,73 @@
+"""Time one training step side by side: `python -m benchmarks.speed KERMANY_FULLRES`."""
+
+import argparse
+import resource
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import get_context, set_start_method
+from pathlib import Path
+
+import torch
+
+from benchmarks.speed import others, ours
+from benchmarks.speed.workload import Workload
+
+Contender = Callable[[Workload], float]
+
+BY_METHOD: dict[str, dict[str, Contender]] = {
+    "dsan": {
+        "research loop": others.research_loop,
+        "medda": ours.medda,
+        "bare step": ours.bare,
+        "medda, float32": partial(ours.medda, precision="float32"),
+        "bare step, float32": partial(ours.bare, precision="float32"),
+    },
+    "coral": {
+        "skada": others.skada,
+        "medda": ours.medda,
+        "medda, float32": partial(ours.medda, precision="float32"),
+    },
+}
+
+
+def measure(contender: Contender, work: Workload) -> tuple[float, float]:
+    """Seconds per step and peak gigabytes, in a process of its own."""
+    set_start_method("fork", force=True)  # For loader workers, as in a plain script.
+    warnings.simplefilter("ignore")
+    seconds = contender(work)
+    if work.device == "cuda":
+        return seconds, torch.cuda.max_memory_allocated() / 1e9
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="class folders of full-resolution X-rays")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--backbones", nargs="+", default=["resnet18", "resnet50"])
+    arguments = parser.parse_args()
+    steps = 30 if arguments.device == "cuda" else 2
+    print("| Backbone | Method | Loop | ms a step | Speed against the first | Peak GB |")
+    print("|---|---|---|---|---|---|")
+    for backbone in arguments.backbones:
+        work = Workload(arguments.images, backbone, "dsan", arguments.device, steps)
+        for method, contenders in BY_METHOD.items():
+            if "skada" in contenders and not find_spec("skada"):
+                print(f"| {backbone} | {method} | skipped: pip install skada skorch | | | |")
+                continue
+            first = None
+            for name, contender in contenders.items():
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    job = process.submit(measure, contender, replace(work, method=method))
+                seconds, peak = job.result()
+                first = first or seconds
+                figures = f"{1000 * seconds:,.1f} | {first / seconds:.2f}× | {peak:.1f}"
+                print(f"| {backbone} | {method} | {name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

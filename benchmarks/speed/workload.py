@@ -1,0 +1,42 @@
+"""The work that every contender does, and how it is timed."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+BATCH = 16
+WARM_UP_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Workload:
+    images: Path
+    """Class folders of full-resolution X-rays. Both sites repeat them."""
+    backbone: str
+    method: str
+    device: str
+    steps: int
+    """Per timed round."""
+    image_size: int = 224
+    frozen: bool = False
+    rounds: int = 5
+
+
+def median_step_seconds(take_step: Callable[[], object], work: Workload) -> float:
+    """The median over rounds, each timed until the device has finished it."""
+    wait = torch.cuda.synchronize if work.device == "cuda" else lambda: None
+    for _ in range(WARM_UP_STEPS if work.device == "cuda" else 2):
+        take_step()
+    rounds = []
+    for _ in range(work.rounds):
+        wait()
+        started = time.perf_counter()
+        for _ in range(work.steps):
+            take_step()
+        wait()
+        rounds.append((time.perf_counter() - started) / work.steps)
+    return statistics.median(rounds)

@@ -1,0 +1,16 @@
+"""A setting of the C allocator. It affects the whole process, so only the command line makes it."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+KEPT_BYTES = 2**31 - 1
+LARGEST_REUSED_BLOCK = 2**28
+
+
+def reuse_freed_memory() -> None:
+    """Keep glibc from handing back a step's activations, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BLOCK)
+        libc.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)

@@ -1,0 +1,19 @@
+# Survey: Office-31, all six pairs of its domains.
+#
+#   medda compare --recipe survey/office31.yaml --data office31 --all-pairs --oracle \
+#     --methods coral,dan,dann,dsan,bnm --out office31
+
+data:
+  dataset: office
+  domains:
+    amazon: {where: {site: amazon}}
+    dslr: {where: {site: dslr}}
+    webcam: {where: {site: webcam}}
+  source: amazon
+  target: webcam
+  validation_fraction: 0.1
+  test_fraction: 0.05
+
+model: {backbone: resnet50.tv_in1k, image_size: 224}
+method: {name: dsan, published: true}
+train: {steps: 6000, batch_size: 16, checkups: 30, balance_classes: false}

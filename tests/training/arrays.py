@@ -1,0 +1,113 @@
+"""Training on arrays, with no files in between."""
+
+import hashlib
+from functools import cache
+
+import numpy as np
+import torch
+
+from medda.methods import METHODS
+from medda.models.encoder import Encoder
+from medda.models.inputs import EncodedInputs, Inputs
+from medda.recipe.loading import load_recipe
+from medda.training.data import Labelled, SourceData, TrainingData
+from medda.training.fitting import Fitter
+from medda.training.hardware import Hardware
+from medda.training.plan import make_plan
+from tests.toy import TINY
+
+
+class ArrayPixels:
+    def __init__(self, array, case_of=None):
+        self.array = array
+        self.case_of = np.arange(len(array)) if case_of is None else np.asarray(case_of)
+        cases = [array[self.case_of == case] for case in np.unique(self.case_of)]
+        self.keys = [hashlib.sha256(case.tobytes()).hexdigest() for case in cases]
+        self.fingerprint = "".join(self.keys)
+
+    def __len__(self):
+        return len(self.array)
+
+    def take(self, samples):
+        return self.array[samples]
+
+
+def squares(count, seed, gamma=1.0):
+    """Noise images, of which every second has a bright square."""
+    labels = np.arange(count) % 2
+    images = np.random.default_rng(seed).uniform(0.1, 0.6, (count, 1, 32, 32))
+    images[labels == 1, :, 8:20, 8:20] += 0.4
+    return ArrayPixels((255 * images**gamma).astype(np.uint8)), labels
+
+
+def tiny_recipe(method="dsan", **overrides):
+    """`overrides` are dotted keys with two underscores for the dot."""
+    needs = METHODS.load(method).needs
+    settings = TINY | {"method.name": method}
+    if needs.tokens:
+        settings["model.backbone"] = "test_vit"
+    if needs.frozen_backbone:
+        settings["model.freeze"] = "all"
+    settings |= {key.replace("__", "."): value for key, value in overrides.items()}
+    return load_recipe("pneumonia_dsan", settings)
+
+
+def new_encoder(recipe):
+    torch.manual_seed(0)
+    model = recipe.model
+    return Encoder(model.backbone, model.image_size, model.freeze, model.weights)
+
+
+def image_fitter(recipe, gamma=1.5):
+    hardware = Hardware(recipe.train)
+    encoder = new_encoder(recipe).to(hardware.device)
+
+    def labelled(pixels, labels):
+        inputs = Inputs(pixels, hardware.device)
+        if encoder.frozen:
+            features = encoder(inputs.take(np.arange(len(pixels)))).cpu().numpy()
+            inputs = EncodedInputs(pixels, hardware.device, features)
+        return Labelled(inputs, labels)
+
+    sets = [labelled(*squares(*made)) for made in ((32, 1), (16, 2), (16, 3, gamma))]
+    return _fitter(encoder, hardware, *sets)
+
+
+@cache
+def frozen_encoder():
+    return new_encoder(tiny_recipe(model__freeze="all"))
+
+
+def feature_fitter(recipe, train, validation, target):
+    """Each set is (features, labels); the features are as wide as `frozen_encoder()`'s."""
+    hardware = Hardware(recipe.train)
+
+    def labelled(features, labels):
+        features = features.astype(np.float32)
+        return Labelled(EncodedInputs(ArrayPixels(features), hardware.device, features), labels)
+
+    return _fitter(frozen_encoder(), hardware, *(labelled(*s) for s in (train, validation, target)))
+
+
+def _fitter(encoder, hardware, train, validation, target):
+    classes = tuple(f"class {label}" for label in np.unique(train.labels))
+    source = SourceData(train, len(train.inputs), validation, len(validation.labels))
+    positive = classes[1] if len(classes) == 2 else None
+    return Fitter(encoder, TrainingData(classes, positive, target.inputs, source), hardware, False)
+
+
+def plan_for(fitter, recipe):
+    return make_plan(recipe, len(fitter.data.source.train.inputs), len(fitter.data.target))
+
+
+def fit(fitter, recipe, folder, baseline=None, **options):
+    plan = plan_for(fitter, recipe)
+    if baseline is None and not plan.strategy.needs.source:
+        baseline = fit(fitter, plan.baseline_recipe(), folder).model
+    return fitter.fit(plan, baseline, folder / f"{recipe.method.name}.pt", **options)
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(
+        first.network.state_dict(), second.network.state_dict(), rtol=0, atol=0
+    )

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from medda.recipe.schema import DecisionSettings
+from medda.runs.card import Decision
+from medda.training.operating_point import best_threshold, fit_calibration, fit_decision
+
+
+def test_calibration_recovers_a_known_temperature_and_bias():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 4, (20_000, 3))
+    truth = softmax(logits / 2.5 + [1, 0, -1], axis=1)
+    labels = (rng.random((len(truth), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    calibration = fit_calibration(logits, labels)
+    assert calibration.temperature == pytest.approx(2.5, rel=0.05)
+    np.testing.assert_allclose(calibration.apply(logits), truth, atol=0.03)
+
+
+def test_a_perfectly_classified_validation_set_gives_no_certainties():
+    labels = np.repeat([0, 1], 8)
+    logits = np.eye(2)[labels] * 3
+    assert fit_calibration(logits, labels).apply(logits).max() == pytest.approx(0.9, abs=1e-3)
+
+
+def test_youden_takes_the_middle_of_the_gap_on_the_logit_scale():
+    scores, truth = expit(np.array([-5, -1, 4, 6])), np.array([False, False, True, True])
+    assert best_threshold(scores, truth, DecisionSettings()) == pytest.approx(expit(1.5))
+
+
+@given(st.integers(0, 999), st.sampled_from(["sensitivity", "specificity"]), st.floats(0.5, 1))
+def test_a_wanted_rate_is_reached_at_the_least_cost_to_the_other(seed, rule, wanted):
+    truth = np.arange(40) % 2 == 0
+    scores = expit(np.round(np.random.default_rng(seed).normal(truth), 1))
+
+    def rates(threshold):
+        pair = np.mean(scores[truth] >= threshold), np.mean(scores[~truth] < threshold)
+        return pair if rule == "sensitivity" else pair[::-1]
+
+    held, other = rates(best_threshold(scores, truth, DecisionSettings(rule=rule, wanted=wanted)))
+    assert held >= wanted
+    assert other == max(b for a, b in map(rates, [*scores, 1]) if a >= wanted)
+
+
+def test_the_positive_class_may_come_first():
+    probabilities, labels = np.array([[0.4, 0.6], [0.1, 0.9]]), np.array([0, 1])
+    decision = fit_decision(probabilities, labels, ("ill", "well"), "ill", DecisionSettings())
+    assert decision.apply(probabilities, ("ill", "well"), (0.5, 0.5)).tolist() == [0, 1]
+
+
+def test_among_several_classes_a_rare_one_can_win():
+    decided = Decision(rule="balanced_argmax").apply(
+        np.array([[0.7, 0.2, 0.1]]), "abc", (0.8, 0.18, 0.02)
+    )
+    assert decided.tolist() == [2]
