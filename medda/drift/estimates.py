@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from medda.drift.accuracy import atc, atc_threshold_from_quantiles
 from medda.drift.label_shift import bbse, em, is_invertible, reweight
-from medda.metrics.estimate import Estimate
+from medda.metrics.estimate import Estimate, exact_margin
 from medda.metrics.resampling import percentile_limits
 from medda.runs.card import SourceSummary
 
@@ -132,8 +132,10 @@ def _with_intervals(
     rng = np.random.default_rng(seed)
     draws = np.array([redrawn(cases, rng) for cases in _resampled_cases(target.patients, rng)])
     limits = (percentile_limits(column) for column in draws.T)
+    # Resampling sees no variation at 0 or 1, yet this many patients cannot rule out a small share.
+    margin = exact_margin(len(np.unique(target.patients)))
     return tuple(
-        Estimate.of(value, min(low, value), max(high, value), METHOD)
+        Estimate.of(value, min(low, value, 1 - margin), max(high, value, margin), METHOD)
         for value, (low, high) in zip(values, limits, strict=True)
     )
 

@@ -74,7 +74,7 @@ def _about_images(
 
 def _about_model(card: ModelCard) -> Iterator[Doubt]:
     confusion = np.array(card.source.confusion)
-    if "target" in card.sites:
+    if card.sites[-1] == "target":
         reason = (
             "The model was adapted, so its errors and confidence at the source may not describe "
             "it at the target. Adaptation tends to raise confidence and to even out the classes."

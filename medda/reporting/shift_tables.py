@@ -56,7 +56,7 @@ def tag_rows(content: Content) -> Rows:
             tag["title"],
             tag["source"],
             tag["target"],
-            "unknown" if tag["distance"] is None else "yes" if tag["differs"] else "not clearly",
+            "yes" if tag["differs"] else {None: "unknown", 0: "no"}.get(tag["distance"], "unclear"),
         )
         for tag in content["tags"]
     ]

@@ -38,7 +38,7 @@ def summary_of(labels, outputs):
     )
 
 
-def card_of(source, sites=("source",)):
+def card_of(source, sites=("target", "source")):
     return ModelCard(
         classes=("normal", "ill"),
         method="source_only",

@@ -53,6 +53,12 @@ def test_few_source_patients_widen_the_interval(rng, source):
     assert width(few.atc) > 2 * width(many.atc)
 
 
+def test_a_class_that_is_never_predicted_is_not_ruled_out(rng, source):
+    _, target = scored_site(rng, 40, 0.5, moved=-9)
+    found = estimate(source, target).bbse[1]
+    assert (found.value, found.high) == (0, pytest.approx(0.088, abs=0.001))
+
+
 def test_a_change_of_prevalence_alone_passes_every_check(rng, source):
     _, target = scored_site(rng, 500, 0.15)
     assert failed_checks(source, target, Estimate(0.66, 0.62, 0.70, "")) == set()
