@@ -43,7 +43,10 @@ def read_manifest(manifest: Path, findings: FindingSettings) -> Cases:
     finding = findings.finding and choose_finding(findings, list(table.columns))
     if finding:
         table["label"] = read_codes(table.pop(finding), manifest)
-    table["label"] = table["label"].map(plain_number) if "label" in table else ""
+    for column in ("label", "patient"):
+        table[column] = table[column].map(plain_number) if column in table else ""
+    if "age" in table:
+        table["age"] = table["age"].map(plain_number).str.replace(",", ".")
     merged = one_row_per_image(table, "path", manifest)
     notes = []
     if len(merged) < len(table):

@@ -12,7 +12,7 @@ SPLIT_WORDS = {
 
 def fold(name: str) -> str:
     """The form in which names are compared. macOS decomposes the accents of folder names."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def plain_number(cell: str) -> str:

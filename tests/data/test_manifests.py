@@ -61,6 +61,15 @@ def test_a_workbook_gives_the_same_cases(manifest, tmp_path):
     assert read_cases(tmp_path / "cases.xlsx").table.equals(read_cases(manifest(*CLEAN)).table)
 
 
+def test_numbers_and_letters_typed_another_way_are_the_same(manifest):
+    rows = ["scans/0.png;Mild;12;45,5", "scans/1.png;Ｍｉｌｄ;12.0;60,0"]
+    table = read_cases(manifest("path;label;patient;Age", *rows)).table
+    assert table[["label", "patient", "age"]].to_numpy().tolist() == [
+        ["Mild", "12", "45.5"],
+        ["Mild", "12", "60"],
+    ]
+
+
 def test_missing_files_are_listed_by_row(manifest):
     path = manifest("path,label", "scans/0.png,a", "scans/gone.png,a", "", ",b")
     with pytest.raises(InputError, match=r"(?s)2 of 3.*row 3: scans/gone.png.*row 5: .* empty"):
