@@ -51,10 +51,10 @@ class Encoder(nn.Module):
 
     def _freeze_early_stages(self) -> None:
         matcher = self.backbone.group_matcher(coarse=True)
-        stages = group_parameters(self.backbone, matcher, output_values=True)
+        stages = group_parameters(self.backbone, matcher)
         for stage in sorted(stages)[: int(EARLY_SHARE * len(stages))]:
-            for parameter in stages[stage]:
-                parameter.requires_grad_(False)
+            for name in stages[stage]:
+                self.backbone.get_parameter(name).requires_grad_(False)
 
     @torch.no_grad()
     def _measure_width(self, name: str, image_size: int) -> int:

@@ -73,7 +73,7 @@ def describe(error: BaseException) -> str:
 
 def _adopt_baseline(task: Task, trial: Trial, recipe: Recipe) -> None:
     model = load_model(trial.root, device=task.fitter.hardware.device)
-    logged = pd.read_csv(trial.folder.history, float_precision="round_trip")
+    logged = pd.read_csv(trial.folder.history)
     history = logged.select_dtypes("number").to_dict("records")
     task.baselines[recipe_text(task.plan(recipe).recipe)] = Fitted(model, BASELINE, history)
 

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from medda.errors import InputError
+from medda.models.encoder import Encoder
+from medda.models.features import FeatureCache
+from tests.training.arrays import ArrayPixels, squares
+
+
+def test_early_freezing_of_a_resnet_ends_after_layer2():
+    backbone = Encoder("resnet18", 32, "early", "random").backbone
+    trained = {name.split(".")[0] for name, p in backbone.named_parameters() if p.requires_grad}
+    assert trained == {"layer3", "layer4"}
+
+
+def test_alexnet_gives_its_last_hidden_layer():
+    encoder = Encoder("alexnet", 64, "early", "random")
+    assert encoder.width == 4096
+    assert not encoder.backbone.features[0].weight.requires_grad
+
+
+def test_a_backbone_brings_its_own_normalisation():
+    vit = Encoder("vit_tiny_patch16_224.augreg_in21k_ft_in1k", 32, "all", "random")
+    assert vit.mean.flatten().tolist() == [0.5] * 3
+    assert vit.width == 2 * 192
+    assert not vit.train().backbone.training
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
+def test_a_local_file_gives_the_weights_at_any_image_size(name, tmp_path):
+    state = timm.create_model(name).state_dict()
+    save_file(state, tmp_path / "w.safetensors")
+    loaded = Encoder(name, 64, "none", str(tmp_path / "w.safetensors")).backbone.state_dict()
+    for key in loaded.keys() - {"pos_embed"}:
+        assert torch.equal(loaded[key], state[key])
+
+
+def test_weights_of_another_network_or_a_pickle_are_refused(tmp_path):
+    state = timm.create_model("test_vit").state_dict()
+    save_file(state, tmp_path / "vit.safetensors")
+    torch.save(state, tmp_path / "vit.pt")
+    with pytest.raises(InputError, match="does not fit test_resnet"):
+        Encoder("test_resnet", 32, "none", str(tmp_path / "vit.safetensors"))
+    with pytest.raises(InputError, match="pickled files are never opened"):
+        Encoder("test_vit", 32, "none", str(tmp_path / "vit.pt"))
+
+
+@pytest.mark.parametrize("name", ["resnet18.tv_in1", "hf-hub:someone/model"])
+def test_an_unregistered_backbone_is_refused(name):
+    with pytest.raises(InputError, match="Unknown backbone"):
+        Encoder(name, 32, "none", "random")
+
+
+def test_features_are_computed_once_for_each_slice_and_backbone():
+    first, other = (Encoder("test_resnet", 32, "all", "random") for _ in range(2))
+    images = squares(6, seed=0)[0].array
+    whole = FeatureCache(first).features(ArrayPixels(images, [0, 0, 0, 1, 2, 2]))
+    np.testing.assert_allclose(whole, first(torch.from_numpy(images) / 255), atol=1e-5)
+    part = ArrayPixels(images[3:], [0, 1, 1])
+    assert not np.allclose(FeatureCache(other).features(part), whole[3:])
+    part.take = None  # Reading a pixel would now fail.
+    cache = FeatureCache(first)
+    np.testing.assert_array_equal(cache.features(part), whole[3:])
+    assert cache.path.stat().st_mode & 0o077 == 0

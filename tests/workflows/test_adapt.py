@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import medda
+from medda.errors import InputError
+from medda.models.model import load_model
+from tests import toy
+
+ON_CPU = {"train.device": "cpu", "train.precision": "float32", "report.resamples": 200}
+
+
+def scores(path):
+    return pd.read_csv(path).sort_values("path")["prob_PNEUMONIA"].to_numpy()
+
+
+def changed_weights(before, after):
+    old, new = (dict(load_model(path).network.named_parameters()) for path in (before, after))
+    return [name for name in old if not torch.equal(old[name], new[name])]
+
+
+def test_adabn_matches_the_training_runs_and_the_original_is_the_baseline(tiny_run, tmp_path):
+    original = tiny_run.root / "baseline"
+    run = medda.adapt(original, tiny_run.target, overrides=ON_CPU, out=tmp_path / "run").folder
+    for ours, theirs in (
+        ("predictions.csv", "adabn_predictions.csv"),
+        ("baseline/predictions.csv", "predictions.csv"),
+    ):
+        np.testing.assert_allclose(scores(run / ours), scores(original / theirs), atol=1e-5)
+    assert changed_weights(original, run) == []
+    assert json.loads((run / "run.json").read_text())["command"] == "adapt"
+
+
+def test_tent_moves_only_batch_norm_and_shot_keeps_the_classifier(tiny_run, tmp_path):
+    original = tiny_run.root / "baseline"
+    for method in ("tent", "shot"):
+        settings = ON_CPU | {"method.passes": 2}
+        medda.adapt(
+            original, tiny_run.target, method=method, overrides=settings, out=tmp_path / method
+        )
+        assert load_model(tmp_path / method).card.decision == load_model(original).card.decision
+    network = load_model(original).network
+    layers = {
+        network.get_submodule(name.rpartition(".")[0])
+        for name in changed_weights(original, tmp_path / "tent")
+    }
+    assert {type(layer) for layer in layers} == {torch.nn.BatchNorm2d}
+    by_shot = changed_weights(original, tmp_path / "shot")
+    assert "head.bottleneck.0.weight" in by_shot
+    assert "head.classifier.weight" not in by_shot
+
+
+def test_an_adapted_model_moves_on_to_a_third_site(tiny_run, tmp_path):
+    third, test = (
+        toy.write_site(tmp_path / name, 16, seed, gamma=0.5) for name, seed in (("c", 7), ("d", 8))
+    )
+    run = medda.adapt(tiny_run.root, third, test=test, overrides=ON_CPU, out=tmp_path / "run")
+    as_it_came = medda.predict(tiny_run.root, test).sort_values("path")["prob_PNEUMONIA"]
+    np.testing.assert_allclose(
+        scores(run.folder / "baseline/predictions.csv"), as_it_came, atol=1e-5
+    )
+    assert not run.report.results["transductive"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "dsan"}, "needs the source's images"),
+        ({"overrides": ["model.image_size=64"]}, "does not apply"),
+    ],
+)
+def test_what_needs_the_source_is_refused(options, message, tiny_run, tmp_path):
+    with pytest.raises(InputError, match=message):
+        medda.adapt(tiny_run.root, tiny_run.target, out=tmp_path / "run", **options)

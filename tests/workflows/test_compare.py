@@ -1,0 +1,111 @@
+import json
+
+import pandas as pd
+import pytest
+import yaml
+
+import medda
+from medda.errors import InputError, TrainingError
+from medda.methods.dann import DANN
+from medda.training import loop
+from tests import toy
+
+QUICK = toy.TINY | {"model.freeze": "all"}
+
+
+def compare(sites, out, methods="dsan", overrides=QUICK, **options):
+    paths = {"source": sites.source, "target": sites.target}
+    return medda.compare(
+        "pneumonia_dsan", methods=methods, overrides=overrides, out=out, **paths | options
+    )
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The method and seed of each training that runs."""
+    names, run = [], loop.Trainer.run
+
+    def noting(trainer):
+        names.append((trainer.plan.recipe.method.name, trainer.plan.recipe.seed))
+        run(trainer)
+
+    monkeypatch.setattr(loop.Trainer, "run", noting)
+    return names
+
+
+def test_a_failed_run_is_recorded_and_a_restart_does_only_what_is_left(sites, tmp_path, trained):
+    def fail(*_):
+        raise TrainingError("=it broke")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(DANN, "align", fail)
+        first = compare(sites, tmp_path / "out", "dann,dsan", seeds=2)
+    assert first.runs["error"].notna().tolist() == [False, True, False] * 2
+    assert trained == [(name, seed) for seed in (0, 1) for name in ("source_only", "dann", "dsan")]
+    assert ",=it" not in (tmp_path / "out" / "runs.csv").read_text()
+    trained.clear()
+    second = compare(sites, tmp_path / "out", "dann,dsan", seeds=2)
+    assert trained == [("dann", 0), ("dann", 1)]
+    assert second.runs["error"].isna().all()
+
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv").set_index("method")
+    aucs = second.runs.pivot(index="seed", columns="method", values="auc")
+    paired = aucs["dann"] - aucs["source_only"]
+    assert summary.loc["dann", "auc_change"] == pytest.approx(paired.mean())
+    assert summary.loc["dann", "auc_change_sd"] == pytest.approx(paired.std())
+    assert {"curves_1", "tsne_1", "tsne_3"} <= set(second.report.figures)
+    for name in ("report.html", "report.md", "tables.tex"):
+        assert "dsan" in (tmp_path / "out" / name).read_text()
+    with pytest.raises(InputError, match=r"other settings or images: train\.steps"):
+        compare(sites, tmp_path / "out", overrides=QUICK | {"train.steps": 5})
+
+
+def test_the_oracle_figure_changes_no_model(sites, tmp_path):
+    runs = compare(sites, tmp_path / "out", oracle=True).runs.set_index("method")
+    folder = tmp_path / "out/runs/pneumonia_dsan/dsan/seed-0"
+    alone = toy.train_tiny(sites, tmp_path / "alone", QUICK).folder
+    for name in ("model/weights.safetensors", "baseline/predictions.csv"):
+        assert (folder / name).read_bytes() == (alone / name).read_bytes()
+    labels = pd.read_csv(folder / "predictions.csv")["label"]
+    tables = [*(folder / "checkup_predictions").iterdir(), folder / "predictions.csv"]
+    assert len(tables) == 3
+    best = max((pd.read_csv(table)["prediction"] == labels).mean() for table in tables)
+    assert runs.loc["dsan", "oracle_accuracy"] == best
+    assert "Oracle" in (tmp_path / "out" / "report.md").read_text()
+
+
+def test_all_pairs_of_a_recipes_domains(sites, tmp_path):
+    recipe = tmp_path / "two.yaml"
+    recipe.write_text(
+        yaml.safe_dump({"data": {"domains": {"a": str(sites.source), "b": str(sites.target)}}})
+    )
+    medda.compare(recipe, methods="adabn", overrides=QUICK, all_pairs=True, out=tmp_path / "out")
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv").query("method == 'adabn'")
+    assert summary["task"].tolist() == ["a to b", "b to a", "Mean of tasks"]
+    assert summary["auc"].iloc[2] == pytest.approx(summary["auc"].iloc[:2].mean())
+
+
+def test_a_method_that_cannot_work_is_refused_before_any_run(sites, tmp_path):
+    with pytest.raises(InputError, match="ssrt perturbs"):
+        compare(sites, tmp_path / "out", "dsan,ssrt")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("elsewhere", [{"jobs": 2}, {"slurm": {"cluster": "local"}}], ids=str)
+def test_other_processes_give_the_same_results_and_restart_alike(
+    elsewhere, sites, tmp_path, trained
+):
+    there = compare(sites, tmp_path / "there", **elsewhere).runs
+    restarted = compare(sites, tmp_path / "there").runs
+    assert trained == []
+    pd.testing.assert_frame_equal(there, restarted)
+    compare(sites, tmp_path / "here")
+    cards = [
+        json.loads(
+            (tmp_path / out / "runs/pneumonia_dsan/dsan/seed-0/model/model.json").read_text()
+        )
+        for out in ("here", "there")
+    ]
+    assert cards[0]["decision"]["threshold"] == pytest.approx(
+        cards[1]["decision"]["threshold"], abs=1e-3
+    )

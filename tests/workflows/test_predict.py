@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pydicom
+import pytest
+
+import medda
+from medda.data.phantom import write_phantom
+from medda.errors import InputError
+from tests import toy
+
+
+def by_path(table):
+    return table.set_index("path").sort_index()
+
+
+@pytest.mark.parametrize("freeze", ["none", "all"])
+def test_predict_reproduces_the_runs_own_table(freeze, sites, cli, tmp_path):
+    run = toy.train_tiny(sites, tmp_path / "run", {"model.freeze": freeze}).folder
+    finished = cli("predict", run, sites.target, "--out", tmp_path / "again.csv")
+    assert "target site's normalisation statistics" in finished.out
+    tables = [by_path(pd.read_csv(p)) for p in (run / "predictions.csv", tmp_path / "again.csv")]
+    pd.testing.assert_frame_equal(*tables, rtol=0, atol=1e-5)
+
+
+def test_the_sources_statistics_reproduce_the_source_results(tiny_run):
+    saved = pd.read_csv(tiny_run.root / "source_predictions.csv")
+    again = medda.predict(tiny_run.root / "model", list(saved["path"]), site="source")
+    np.testing.assert_allclose(again["prob_PNEUMONIA"], saved["prob_PNEUMONIA"], atol=1e-5)
+
+
+def test_an_earlier_predictions_table_serves_as_a_manifest(tiny_run):
+    table = medda.predict(tiny_run.root, tiny_run.root / "baseline" / "predictions.csv")
+    assert table.columns.is_unique
+    assert not np.allclose(table["prob_NORMAL"], table["earlier_prob_normal"].astype(float))
+
+
+def test_an_existing_file_is_not_overwritten(tiny_run, tmp_path):
+    (tmp_path / "labels.csv").write_text("precious")
+    with pytest.raises(InputError, match="never overwritten"):
+        medda.predict(tiny_run.root, tiny_run.target, out=tmp_path / "labels.csv")
+
+
+def test_each_dicom_input_gets_a_structured_report(tiny_run, tmp_path):
+    images = write_phantom(tmp_path / "phantom", source_images=2, target_images=3, size=48).target
+    table = medda.predict(tiny_run.root, images, dicom_sr=tmp_path / "sr")
+    reports = [pydicom.dcmread(path) for path in (tmp_path / "sr").iterdir()]
+    assert sorted(report.PatientID for report in reports) == sorted(table["patient"])
+    assert set(table["provenance"]) == {"SYNTHETIC"}
+
+
+def test_evaluate_gives_the_runs_own_figures_and_a_row_for_each_site(tiny_run, tmp_path, cli):
+    manifest = pd.read_csv(tiny_run.root / "predictions.csv")[["path", "label"]]
+    manifest.assign(site=["north", "south"] * 16).to_csv(tmp_path / "sites.csv", index=False)
+    finished = cli("evaluate", tiny_run.root, tmp_path / "sites.csv", "--out", tmp_path / "out")
+    assert finished.status == 0
+    ours, runs = (
+        json.loads((p / "metrics.json").read_text()) for p in (tmp_path / "out", tiny_run.root)
+    )
+    for metric in ("auc", "sensitivity", "specificity"):
+        assert ours["metrics"][metric] == runs["metrics"][metric]
+    assert "south" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_evaluate_needs_labels(tiny_run, tmp_path):
+    with pytest.raises(InputError, match="no labels"):
+        medda.evaluate(tiny_run.root, next(tiny_run.target.rglob("*.png")), out=tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("methods", "dsan"),
+        ("recipes", "pneumonia_dsan.yaml"),
+        ("datasets", "nih"),
+        ("corruptions", "blur"),
+    ],
+)
+def test_list(kind, name, cli):
+    assert medda.list(kind)[name] in cli("list", kind).out

@@ -1,0 +1,170 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+import medda
+from medda.data import phantom
+from medda.errors import InputError
+from tests import toy
+
+
+def weights(run):
+    return (run / "model" / "weights.safetensors").read_bytes()
+
+
+def arguments(sites, out, settings=toy.TINY):
+    paths = ["--source", sites.source, "--target", sites.target, "--out", out]
+    return ["train", "--recipe", "pneumonia_dsan.yaml", *paths, *toy.as_options(settings)]
+
+
+def test_the_run_folder_holds_both_models_and_their_results(tiny_run):
+    files = {path.relative_to(tiny_run.root).as_posix() for path in tiny_run.root.rglob("*.*")}
+    each = {"model/model.json", "model/weights.safetensors", "history.csv", "predictions.csv"}
+    each.add("source_predictions.csv")
+    once = {"recipe.yaml", "run.json", "cases.csv", "metrics.json", "report.html"}
+    assert files == once | each | {f"baseline/{name}" for name in {*each, "adabn_predictions.csv"}}
+    results = json.loads((tiny_run.root / "metrics.json").read_text())
+    assert results["transductive"]
+    assert results["metrics"]["auc"]["value"] > 0.9
+    assert results["baseline"].keys() == results["adabn"].keys() == results["metrics"].keys()
+    assert list(pd.read_csv(tiny_run.root / "predictions.csv")) == [
+        *("path", "patient", "site", "label", "prediction", "prob_NORMAL", "prob_PNEUMONIA")
+    ]
+
+
+def test_its_recipe_repeats_a_run_and_source_only_is_its_baseline(tiny_run, tmp_path):
+    recipe = tiny_run.root / "recipe.yaml"
+    again = medda.train(recipe, overrides=["train.baseline=false"], out=tmp_path / "again")
+    assert weights(again.folder) == weights(tiny_run.root)
+    assert not (again.folder / "baseline").exists()
+    alone = medda.train(recipe, overrides=["method.name=source_only"], out=tmp_path / "alone")
+    assert weights(alone.folder) == weights(tiny_run.root / "baseline")
+
+
+def test_an_unlabelled_target_gives_a_model_predictions_and_source_results(sites, tmp_path):
+    flat = tmp_path / "flat"
+    flat.mkdir()
+    for path in sites.target.rglob("*.png"):
+        shutil.copy(path, flat)
+    run = toy.train_tiny(sites, tmp_path / "run", target=flat)
+    assert run.report.results["metrics"]["auc"]["value"] is None
+    assert len(pd.read_csv(run.folder / "predictions.csv")) == 32
+    assert json.loads((run.folder / "model/model.json").read_text())["source"]["test_metrics"]
+
+
+def test_three_classes_with_a_separate_test_set_and_a_few_target_labels(tmp_path):
+    classes = ("a", "b", "c")
+    sites = toy.write_sites(tmp_path, classes)
+    test = toy.write_site(tmp_path / "test", 12, seed=5, classes=("B", "C"))
+    settings = {"data.labelled_target_fraction": 0.25, "model.freeze": "all"}
+    run = toy.train_tiny(sites, tmp_path / "run", settings, test=test)
+    assert not run.report.results["transductive"]
+    assert set(pd.read_csv(run.folder / "predictions.csv")["label"]) == {"b", "c"}
+    assert (pd.read_csv(run.folder / "cases.csv")["split"] == "labelled").sum() == 12
+
+
+def test_the_bare_command_says_synthetic_everywhere(cli, tmp_path, monkeypatch):
+    small = phantom.write_phantom(tmp_path / "phantom", source_images=60, target_images=20, size=48)
+    monkeypatch.setattr(phantom, "cached_phantom", lambda: small)
+    monkeypatch.chdir(tmp_path)
+    finished = cli("train", "--recipe", "pneumonia_dsan.yaml", *toy.as_options(toy.TINY))
+    first, *_, last = finished.out.splitlines()
+    assert first.startswith("SYNTHETIC")
+    assert "--data" in last
+    assert "--source" in last
+    outputs = list((tmp_path / "runs" / "pneumonia_dsan").rglob("*.*"))
+    assert len(outputs) > 10
+    assert [path for path in outputs if b"synthetic" not in path.read_bytes().lower()] == []
+
+
+@pytest.mark.parametrize("stage", ["source_only", "dsan"])
+def test_ctrl_c_then_resume_gives_the_unbroken_run(stage, tiny_run, sites, tmp_path, interrupt_at):
+    run, settings = tmp_path / "run", {"train.steps": 40}
+    with interrupt_at(stage, 25):
+        toy.train_tiny(sites, run, settings)
+    with pytest.raises(InputError, match="Add --resume"):
+        toy.train_tiny(sites, run, settings)
+    with pytest.raises(InputError, match=r"other settings or images: train\.steps"):
+        toy.train_tiny(sites, run, {"train.steps": 41}, resume=True)
+    with pytest.raises(InputError, match=r"images\.target"):
+        toy.train_tiny(sites, run, settings, resume=True, target=sites.target / "NORMAL")
+    toy.train_tiny(sites, run, settings, resume=True)
+    for name in ("model/weights.safetensors", "model/model.json", "history.csv", "predictions.csv"):
+        assert (run / name).read_bytes() == (tiny_run.root / name).read_bytes()
+
+
+def test_kill_9_then_resume_gives_the_unbroken_run(sites, tiny_run, tmp_path, cli):
+    run = tmp_path / "run"
+    command = [str(part) for part in arguments(sites, run, toy.TINY | {"train.steps": 40})]
+    program = (
+        "import medda.cli, medda.training.checkpoint as c; c.SECONDS_BETWEEN_SAVES = 0; "
+        "medda.cli.main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, *command]) as process:
+        while process.poll() is None and not (run / "checkpoints" / "model.pt").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert cli(*command, "--resume").status == 0
+    assert weights(run) == weights(tiny_run.root)
+
+
+def test_a_finished_run_is_never_overwritten(sites, tiny_run, cli):
+    before = weights(tiny_run.root)
+    for extra in ([], ["--resume"]):
+        assert cli(*arguments(sites, tiny_run.root), *extra).status == 2
+    assert weights(tiny_run.root) == before
+
+
+def without_the_source(sites):
+    shutil.rmtree(sites.source)
+
+
+def with_an_empty_class(sites):
+    (sites.source / "COVID").mkdir()
+
+
+def with_one_class(sites):
+    shutil.rmtree(sites.source / "NORMAL")
+
+
+def with_an_unknown_class(sites):
+    (sites.target / "NORMAL").rename(sites.target / "COVID")
+
+
+def with_an_unreadable_image(sites):
+    (sites.target / "NORMAL" / "broken.png").write_bytes(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "named"),
+    [
+        (without_the_source, "does not exist"),
+        (with_an_empty_class, "COVID"),
+        (with_one_class, "PNEUMONIA"),
+        (with_an_unknown_class, "COVID"),
+        (with_an_unreadable_image, "broken.png"),
+    ],
+)
+def test_bad_input_is_one_message_and_leaves_no_run(spoil, named, cli, tmp_path):
+    sites = toy.write_sites(tmp_path)
+    spoil(sites)
+    finished = cli(*arguments(sites, tmp_path / "run"))
+    assert (finished.status, finished.err.count("Error:")) == (2, 1)
+    assert named in finished.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_weights_that_cannot_be_downloaded_are_never_replaced(sites, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    finished = cli(*arguments(sites, tmp_path / "run", {}))
+    assert finished.status == 2
+    assert "model.weights=FILE" in finished.err
+    assert not (tmp_path / "run").exists()
