@@ -74,11 +74,11 @@ def _difference(
     p = min(1.0, 2 * (int(against) + 1) / (len(resampled) + 1))
     method = f"paired {bootstrap.method}"
     difference = Difference(value, *percentile_limits(resampled), method, method, p)
-    if bootstrap.clustered:
+    if metric != "auc":
+        return _for_decisions(difference, metric, model.scored, baseline.scored, bootstrap)
+    if bootstrap.clustered or model.scored.positive is None:
         return difference
-    if metric == "auc" and model.scored.positive is not None:
-        return _delong(value, model.scored, baseline.scored, model.scored.positive)
-    return _with_mcnemar(difference, metric, model.scored, baseline.scored)
+    return _delong(value, model.scored, baseline.scored, model.scored.positive)
 
 
 def _delong(value: float, model: Scored, baseline: Scored, positive: int) -> Difference:
@@ -90,15 +90,19 @@ def _delong(value: float, model: Scored, baseline: Scored, positive: int) -> Dif
     )
 
 
-def _with_mcnemar(
-    difference: Difference, metric: str, model: Scored, baseline: Scored
+def _for_decisions(
+    difference: Difference, metric: str, model: Scored, baseline: Scored, bootstrap: Bootstrap
 ) -> Difference:
-    """Use McNemar's test where the metric is a share of right decisions."""
-    counted = {"accuracy": np.ones(len(model.labels), dtype=bool)}
+    """McNemar's test where it applies; elsewhere no smaller a p-value than it could ever give."""
+    shares = {"accuracy": np.ones(len(model.labels), dtype=bool)}
     if model.positive is not None:
-        counted = proportions(*model.against_rest(model.positive)[:2])
-    if metric not in counted:
-        return difference
-    right, was_right = ((s.predictions == s.labels)[counted[metric]] for s in (model, baseline))
-    p = mcnemar(int((right & ~was_right).sum()), int((was_right & ~right).sum()))
-    return replace(difference, test="McNemar", p=p)
+        shares = proportions(*model.against_rest(model.positive)[:2])
+    changed = (model.predictions != baseline.predictions) & shares.get(metric, True)
+    if metric in shares and not bootstrap.clustered:
+        gained, lost = (
+            int((changed & (s.predictions == s.labels)).sum()) for s in (model, baseline)
+        )
+        return replace(difference, test="McNemar", p=mcnemar(gained, lost))
+    # Resampling alone would find four changed patients significant.
+    least = mcnemar(bootstrap.patients_among(changed), 0)
+    return replace(difference, p=max(difference.p or 0, least))

@@ -58,15 +58,16 @@ def resampled(name: str, values: np.ndarray, patients: int, method: str) -> Esti
     if not np.isfinite(value):
         reason = _WHY_UNDEFINED.get(name) if patients or name in ("ppv", "npv") else None
         return Estimate.missing(reason or "a class has no cases")
-    if name in _ERROR_RATES and np.nanmax(np.abs(values - value)) < NO_VARIATION:
+    low, high = percentile_limits(values[1:])
+    varies = high - low > NO_VARIATION
+    if name in _ERROR_RATES and not varies:
         if value > 1 - NO_VARIATION:
             return Estimate.of(value, 1 - exact_margin(max(patients, 1)), 1, EXACT)
         if abs(value) < NO_VARIATION and name != "mcc":
             return Estimate.of(value, 0, exact_margin(max(patients, 1)), EXACT)
     if patients < 2:
         return Estimate.without_interval(value, "a class has a single patient")
-    low, high = percentile_limits(values[1:])
-    if not high - low > NO_VARIATION:
+    if not varies:
         return Estimate.without_interval(value, "the resamples do not vary")
     return Estimate.of(value, low, high, method)
 

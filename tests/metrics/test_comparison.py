@@ -49,6 +49,14 @@ def test_identical_models_do_not_differ_but_the_interval_has_width():
         assert difference.low < 0 < difference.high
 
 
+def test_four_changed_patients_are_not_significant_however_many_there_are_in_all():
+    truth, patients = np.repeat([1, 0], 200), np.arange(400) // 2
+    worse = binary(truth, np.where(patients < 4, 0, truth))
+    found = compare(binary(truth, truth), patients, worse=worse)["worse"]
+    assert found["balanced_accuracy"].value == pytest.approx(-0.02)
+    assert found["balanced_accuracy"].p == pytest.approx(2 / 2**4)
+
+
 def test_a_handful_of_patients_cannot_give_a_significant_result():
     truth = np.array([0, 0, 1, 1])
     found = compare(binary(truth, 1 - truth), np.arange(4), model=binary(truth, truth))["model"]
