@@ -66,10 +66,10 @@ class StressTest:
 
     def as_dict(self) -> dict[str, Any]:
         """The content of stress.json."""
-        content = {"format_version": FORMAT_VERSION, "kind": "stress test"} | asdict(self)
+        content = asdict(self)
         for described, curves in zip(content["models"], self.models, strict=True):
             described["first_below_floor"] = self.breaking_points(curves)
-        return content
+        return {"format_version": FORMAT_VERSION, "kind": "stress test", **content}
 
     def as_table(self) -> pd.DataFrame:
         """The content of stress.csv: a row for each model, generator, severity and metric."""

@@ -20,7 +20,7 @@ def corrupt_batch(
     corrupted = batch.copy()
     for index in np.flatnonzero(rng.random(len(batch)) < CORRUPTED_SHARE):
         severity = int(rng.integers(1, HIGHEST_SEVERITY, endpoint=True))
-        corruption = Step(name=names[rng.integers(len(names))], severity=severity).corruption()
+        corruption = Step(name=str(rng.choice(names)), severity=severity).corruption()
         pixels = corruption.apply(batch[index, None] / np.float32(255), corruption.draw(rng))
         corrupted[index] = np.rint(pixels[0] * 255)
     return corrupted

@@ -11,6 +11,7 @@ from medda.reporting.stress_page import stress_page
 from medda.reporting.stress_result import METRICS, Curves, StressTest
 from medda.reporting.stress_tables import breaking_table, verdict
 from medda.workflows.stress_options import read_floors, read_severities, suited_to
+from tests.toy import train_tiny, write_sites
 
 
 def values(metrics):
@@ -134,6 +135,16 @@ def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):
     result = medda.stress(tiny_run.root, tmp_path / "cases.csv", **options)
     assert result.cases == len(paths) - 3
     assert "Cases with no label, which were left out: 3." in result.notes
+
+
+def test_several_classes_are_averaged_over_those_present(tmp_path):
+    sites = write_sites(tmp_path, classes=("a", "b", "c"))
+    train_tiny(sites, tmp_path / "run", {"train.baseline": False, "train.steps": 4})
+    shutil.rmtree(sites.target / "b")
+    result = medda.stress(tmp_path / "run", sites.target, out=tmp_path / "s", corruptions="blur:1")
+    assert (result.positive_class, result.cases) == (None, 32)
+    assert "Classes with no case here, which the means leave out: b." in result.notes
+    assert "mean over the classes" in (tmp_path / "s/stress.html").read_text()
 
 
 def test_a_model_of_another_task_is_refused(tiny_run, tmp_path):
