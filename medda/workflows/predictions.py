@@ -19,10 +19,7 @@ def prediction_table(
 ) -> pd.DataFrame:
     scores = pd.DataFrame(probabilities, columns=[f"prob_{name}" for name in card.classes])
     scores.insert(0, "prediction", np.array(card.classes)[card.decide(probabilities)])
-    # An earlier predictions table makes a fine manifest; its scores must not pass for these.
-    subgroups = cases.table.drop(columns=list(COLUMNS)).rename(
-        columns=lambda name: f"earlier_{name}" if _is_a_score(name) else name
-    )
+    subgroups = cases.table.drop(columns=list(COLUMNS))
     table = pd.concat([cases.table[LEADING_COLUMNS], scores, subgroups], axis="columns")
     return marked(table, synthetic)
 
@@ -45,7 +42,3 @@ def marked(table: pd.DataFrame, synthetic: bool) -> pd.DataFrame:
 def is_synthetic(cases: Cases) -> bool:
     """Whether the images declare themselves generated, as the phantom's do."""
     return read_tags(cases.refs[0], ["SyntheticData"]).get("SyntheticData") == "YES"
-
-
-def _is_a_score(column: str) -> bool:
-    return column.lower() == "prediction" or column.lower().startswith("prob_")

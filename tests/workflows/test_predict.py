@@ -33,7 +33,7 @@ def test_the_sources_statistics_reproduce_the_source_results(tiny_run):
 def test_an_earlier_predictions_table_serves_as_a_manifest(tiny_run):
     table = medda.predict(tiny_run.root, tiny_run.root / "baseline" / "predictions.csv")
     assert table.columns.is_unique
-    assert not np.allclose(table["prob_NORMAL"], table["earlier_prob_normal"].astype(float))
+    assert not np.allclose(table["prob_NORMAL"], table["given_prob_NORMAL"].astype(float))
 
 
 def test_an_existing_file_is_not_overwritten(tiny_run, tmp_path):
