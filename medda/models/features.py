@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import numpy as np
-import torch
 
 from medda.errors import InputError
 from medda.files import cache_folder
 from medda.models.encoder import Encoder
-from medda.models.inference import IMAGES_PER_BATCH, full_precision
+from medda.models.inference import IMAGES_PER_BATCH, scoring
 from medda.models.inputs import Inputs, PixelStore
 from medda.progress import track
 
@@ -45,16 +44,16 @@ class FeatureCache:
                     )
         return features
 
-    @torch.no_grad()
     def _encode(
         self, pixels: PixelStore, samples: list[int]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         inputs = Inputs(pixels, self.encoder.mean.device)
         starts = range(0, len(samples), IMAGES_PER_BATCH)
-        with full_precision():
-            for start in track(starts, "Computing features", total=len(starts)):
-                part = np.array(samples[start : start + IMAGES_PER_BATCH])
-                yield part, self.encoder(inputs.take(part)).cpu().numpy()
+        for start in track(starts, "Computing features", total=len(starts)):
+            part = np.array(samples[start : start + IMAGES_PER_BATCH])
+            with scoring():
+                rows = self.encoder(inputs.take(part))
+            yield part, rows.cpu().numpy()
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

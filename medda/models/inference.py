@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medda.models.fast_linear import LinearAsConvolution
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.network import Network, Outputs
 from medda.progress import track
@@ -20,11 +21,12 @@ def best_device() -> torch.device:
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    """Keep cuDNN from rounding to TF32, so that a GPU and a CPU give the same predictions."""
+def scoring() -> Iterator[None]:
+    """No gradients, and no rounding to TF32, so that a GPU and a CPU give the same predictions."""
     before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     try:
-        yield
+        with torch.no_grad(), LinearAsConvolution():
+            yield
     finally:
         torch.backends.cudnn.allow_tf32 = before
 
@@ -55,10 +57,10 @@ def embed(network: Network, inputs: Inputs, samples: np.ndarray) -> Outputs:
     return network.head(taken) if isinstance(inputs, EncodedInputs) else network.embed(taken)
 
 
-@torch.no_grad()
 def _forward(network: Network, inputs: Inputs, samples: np.ndarray) -> Iterator[Outputs]:
     network.eval()
     parts = batches(inputs, samples)
-    with full_precision():
-        for part in track(parts, "Scoring", total=len(parts)):
-            yield embed(network, inputs, part)
+    for part in track(parts, "Scoring", total=len(parts)):
+        with scoring():
+            outputs = embed(network, inputs, part)
+        yield outputs

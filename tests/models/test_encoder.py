@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 from medda.errors import InputError
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
+from medda.models.inference import scoring
 from tests.training.arrays import ArrayPixels, squares
 
 
@@ -65,3 +66,10 @@ def test_features_are_computed_once_for_each_slice_and_backbone():
     cache = FeatureCache(first)
     np.testing.assert_array_equal(cache.features(part), whole[3:])
     assert cache.path.stat().st_mode & 0o077 == 0
+
+
+def test_scoring_gives_a_transformers_ordinary_features():
+    encoder, images = Encoder("test_vit", 48, "all", "random"), torch.rand(3, 1, 48, 48)
+    with scoring():
+        fast = encoder(images)
+    torch.testing.assert_close(fast, encoder(images), rtol=1e-4, atol=1e-5)
