@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from torch.optim.swa_utils import update_bn
 
 from medda.errors import InputError
 from medda.models.encoder import Encoder
@@ -21,31 +19,34 @@ def network_of(backbone, freeze="none"):
     return Network(encoder, Head(encoder.width, shape, 2))
 
 
-def images_with_spots():
-    """Four dark images, then one with a bright square in each corner in turn."""
-    images = 0.2 * torch.rand(8, 1, SIZE, SIZE)
-    for image, corner in zip(images[4:, 0], CORNERS, strict=True):
-        image[corner] = 1
-    return images
+@torch.no_grad()
+def keep_evidence_in_place(encoder):
+    """Black gives the same activations everywhere, and only a ViT's last block mixes patches."""
+    encoder.mean.zero_()
+    if encoder.has_tokens:
+        encoder.backbone.pos_embed.zero_()
+        for block in encoder.backbone.blocks[:-1]:
+            block.attn.proj.weight.zero_()
 
 
 @pytest.mark.parametrize("freeze", ["none", "all"])
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
-def test_the_heat_lies_on_the_finding(backbone, freeze):
-    network = network_of(backbone, freeze).train()
-    optimiser = torch.optim.Adam(network.parameters(), lr=0.002)
-    for _ in range(30):
-        optimiser.zero_grad()
-        F.cross_entropy(network(images_with_spots()), torch.arange(8) // 4).backward()
-        optimiser.step()
-    update_bn([images := images_with_spots()], network)
-    assert network.eval()(images).argmax(1).tolist() == [0] * 4 + [1] * 4
+def test_the_heat_lies_on_the_spot_that_raises_a_class(backbone, freeze):
+    network = network_of(backbone, freeze).eval()
+    keep_evidence_in_place(network.encoder)
+    black = torch.zeros(1, SIZE, SIZE)
 
-    for place, image in enumerate(images[4:]):
-        heat = heat_map(network, image, class_index=1)
-        assert (heat.shape, heat.max()) == ((SIZE, SIZE), 1)
-        assert heat.min() >= 0
-        assert np.argmax([heat[corner].mean() for corner in CORNERS]) == place
+    for place, corner in enumerate(CORNERS):
+        image = black.clone()
+        image[0][corner] = 1e-3  # So faint that the gradient tells its whole effect.
+        with_spot, without = network(torch.stack([image, black]))
+        raised = int((with_spot - without).argmax())
+
+        heat, against = (heat_map(network, image, index) for index in (raised, 1 - raised))
+
+        assert (heat.shape, heat.min(), heat.max()) == ((SIZE, SIZE), 0, 1)
+        assert np.argmax([heat[each].mean() for each in CORNERS]) == place
+        assert np.argmin([against[each].mean() for each in CORNERS]) == place
 
 
 def test_the_network_is_left_as_it_was():
