@@ -117,9 +117,10 @@ def _class_statistic(
     scored: Scored, index: int, bootstrap: Bootstrap, extras: Extras | None
 ) -> Statistic:
     truth, called, scores = scored.against_rest(index)
+    fixed, prevalence = (extras.fixed, extras.prevalence) if extras else (None, None)
     parts = [
-        ranking(bootstrap, truth, scores, extras and extras.fixed) if truth.any() else _unranked,
-        decisions.one_versus_rest(bootstrap, truth, called, extras.prevalence if extras else None),
+        ranking(bootstrap, truth, scores, fixed) if truth.any() else _unranked,
+        decisions.one_versus_rest(bootstrap, truth, called, prevalence),
     ]
     if extras and scored.are_probabilities:
         parts.append(calibration(bootstrap, truth, scores))

@@ -69,10 +69,9 @@ def compute(evaluation: Evaluation) -> Results:
     assessments = {
         role: assess(labelled.scored(role), bootstrap, extras) for role in labelled.outputs
     }
-    differences = {}
-    if "baseline" in assessments:
-        others = {role: each for role, each in assessments.items() if role != "baseline"}
-        differences = compare_with_baseline(assessments["baseline"], others, bootstrap)
+    others = dict(assessments)
+    baseline = others.pop("baseline", None)
+    differences = compare_with_baseline(baseline, others, bootstrap) if baseline else {}
     subgroups = {
         title: [
             _subgroup(name, labelled.select(cases), settings.resamples)

@@ -30,7 +30,7 @@ def write(report: Report, folder: Path) -> None:
     template = files("medda.reporting").joinpath("templates", "report.typ").read_bytes()
     figure_fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
     pdf = typst.compile(
-        template, font_paths=[figure_fonts], sys_inputs={"report": json.dumps(content)}
+        template, font_paths=[str(figure_fonts)], sys_inputs={"report": json.dumps(content)}
     )
     with atomically(folder / "report.pdf") as scratch:
         scratch.write_bytes(pdf)

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,13 +33,12 @@ def read_bare_table(
         )
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a finite number, not {threshold}.")
-    positive, notes, warnings = None, [], []
-    if len(classes) == 2:
-        positive = _positive(table, classes, positive_class, notes, warnings)
+    choice = _positive(table, classes, positive_class) if len(classes) == 2 else _Choice(None)
+    positive, notes, warnings = choice.positive, list(choice.notes), list(choice.warnings)
 
     tables: dict[Role, PredictionTable] = {"model": table}
     if baseline is not None:
-        tables = {"baseline": PredictionTable(baseline, columns)} | tables
+        tables = {"baseline": PredictionTable(baseline, columns), **tables}
     models, rules = {}, {}
     for role, each in tables.items():
         title = role.capitalize()
@@ -93,40 +93,42 @@ def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:
     return classes
 
 
-def _positive(
-    table: PredictionTable,
-    classes: list[str],
-    named: str | None,
-    notes: list[str],
-    warnings: list[str],
-) -> int:
+class _Choice(NamedTuple):
+    """The positive class, and what the reader must be told about how it was found."""
+
+    positive: int | None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def _positive(table: PredictionTable, classes: list[str], named: str | None) -> _Choice:
     scored = list(table.probability_columns)
     if named is not None:
-        return named_class(named, classes)
+        return _Choice(named_class(named, classes))
     if len(scored) == 1:
         spellings = [spelling(name) for name in classes]
         if spelling(scored[0]) in spellings:
-            return spellings.index(spelling(scored[0]))
+            return _Choice(spellings.index(spelling(scored[0])))
         raise InputError(
             f"{table.path} has scores for '{scored[0]}', and its labels are {some_of(classes)}. "
             "Rename the column, or name it with --score-column."
         )
     if (positive := conventional_positive(classes)) is not None:
-        notes.append(
+        note = (
             f"'{classes[positive]}' is taken as the positive class from the classes' names; "
             "--positive chooses otherwise."
         )
-        return positive
+        return _Choice(positive, notes=(note,))
     if not scored:
         raise InputError(
             f"{table.path} does not say whether a high score means '{classes[0]}' or "
             f"'{classes[1]}'. Name that class with --positive."
         )
-    warnings.append(
+    warning = (
         f"'{classes[1]}' is taken as the positive class only because its column comes last. "
         "Name the positive class with --positive."
     )
-    return 1
+    return _Choice(1, warnings=(warning,))
 
 
 def _decide(

@@ -36,12 +36,10 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
     record, card = RunRecord.read(folder.record), ModelCard.read(folder.card)
     recipe, settings = _read_recipe(folder.recipe)
     reader = _CohortReader(folder, record, card)
-    cohort, unscored = reader.read(
-        _existing(baseline=folder.baseline.predictions, adabn=folder.adabn_predictions)
-        | ({"baseline": baseline} if baseline else {})
-        | {"model": folder.predictions},
-        record.unit,
-    )
+    others = _existing(baseline=folder.baseline.predictions, adabn=folder.adabn_predictions)
+    if baseline is not None:
+        others["baseline"] = baseline
+    cohort, unscored = reader.read({**others, "model": folder.predictions}, record.unit)
     source = None
     if folder.source_predictions.exists():
         paths = _existing(

@@ -16,14 +16,13 @@ def case_flow(results: Results) -> Iterator[Block]:
     if evaluation.run is not None:
         yield _run_cases(evaluation.run.cases)
     left_out = results.left_out
-    rows: list[list[Cell]] = [
-        ["To be evaluated", len(labelled) + sum(left_out.values()), None],
-        *([f"Left out: {reason}", count, None] for reason, count in left_out.items()),
-        _counted("In the metrics", labelled),
-    ]
-    for index, name in enumerate(labelled.classes if labelled.positive is not None else ()):
-        members = labelled.select(np.flatnonzero(labelled.labels == index))
-        rows += [_counted(f"Labelled '{name}'", members)] if labelled else []
+    rows: list[list[Cell]] = [["To be evaluated", len(labelled) + sum(left_out.values()), None]]
+    rows += [[f"Left out: {reason}", count, None] for reason, count in left_out.items()]
+    rows.append(_counted("In the metrics", labelled))
+    if labelled and labelled.positive is not None:
+        for index, name in enumerate(labelled.classes):
+            members = labelled.select(np.flatnonzero(labelled.labels == index))
+            rows.append(_counted(f"Labelled '{name}'", members))
     header = ["Stage", "Cases", wording.unit_title(labelled.unit)]
     yield Table("case_flow", "The evaluated cases.", header, rows)
 
