@@ -58,7 +58,7 @@ def shift(
         compared[pair],
         [sizes[site] for site in matrix],
         {(a, b): compared[matrix[a], matrix[b]] for a, b in combinations(range(len(matrix)), 2)},
-        classifier and _outlook(classifier, selection.target, compared[pair], seed),
+        _outlook(classifier, selection.target, compared[pair], seed) if classifier else None,
         [*selection.notes, *_caveats([sizes[site] for site in pair], compared[pair])],
     )
     page = _page(result, samples[selection.source], samples[selection.target], seed)
