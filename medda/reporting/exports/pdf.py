@@ -1,7 +1,6 @@
 """A PDF, set by typst. The report reaches the template as data, so no text is read as markup."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 
 import matplotlib
@@ -27,10 +26,10 @@ def write(report: Report, folder: Path) -> None:
         "sections": outline(report),
         "figures": report.figures,
     }
-    template = files("medda.reporting").joinpath("templates", "report.typ").read_bytes()
+    template = Path(__file__).parents[1] / "templates" / "report.typ"
     figure_fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
     pdf = typst.compile(
-        template, font_paths=[str(figure_fonts)], sys_inputs={"report": json.dumps(content)}
+        template, font_paths=[figure_fonts], sys_inputs={"report": json.dumps(content)}
     )
     with atomically(folder / "report.pdf") as scratch:
         scratch.write_bytes(pdf)
