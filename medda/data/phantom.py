@@ -20,11 +20,11 @@ from medda.progress import track
 from medda.scanner.virtual import SIMULATION_VERSION, VirtualScanner
 from medda.tables import write_csv
 
-PHANTOM_VERSION = 2
+PHANTOM_VERSION = 3
 """Raise it when the images change, so that cached copies are not reused."""
 
 NOTICE = "SYNTHETIC: drawn by medda. Not a patient, and not for clinical use."
-OPACITY_RANGE = 0.03, 0.32
+OPACITY_RANGE = 0.045, 0.32
 """Drawn evenly on a logarithmic scale, so that many opacities are subtle."""
 BITS = 12
 
@@ -55,7 +55,7 @@ class _Site:
 
 
 SOURCE = _Site("A", 120, ("gaussian_noise:sigma=0.008",))
-TARGET = _Site("B", 90, ("blur:sigma_percent=0.4", "gamma:gamma=1.6", "gaussian_noise:sigma=0.04"))
+TARGET = _Site("B", 90, ("blur:sigma_percent=0.4", "gamma:gamma=1.6", "gaussian_noise:sigma=0.06"))
 
 
 @dataclass(frozen=True)
