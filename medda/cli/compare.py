@@ -48,7 +48,9 @@ def command(
         all_pairs=all_pairs,
         oracle=oracle,
         jobs=jobs,
-        slurm=slurm and {key: _typed(value) for key, value in parse_overrides(slurm).items()},
+        slurm={key: _typed(value) for key, value in parse_overrides(slurm).items()}
+        if slurm
+        else None,
     )
     print_report(comparison.report)
     echo(f"The report is {out / 'report.html'}")

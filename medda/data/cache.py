@@ -66,17 +66,19 @@ def require_pixels(
     return pixels
 
 
-def stream_pixels(refs: Sequence[ImageRef], preprocessing: Preprocessing) -> Iterator[Pixels]:
+def stream_pixels(
+    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
+) -> Iterator[Pixels]:
     """The same pixels as `require_pixels`, a chunk at a time, with nothing written to disk.
 
     After an unreadable file no more is yielded, so chunks always line up with `refs`. The rest
     are still checked, and one `InputError` lists all the unreadable.
     """
-    treatment, shape = _treatment(preprocessing, None), _sample_shape(preprocessing)
+    treatment, shape = _treatment(preprocessing, scanner), _sample_shape(preprocessing)
     chunk: list[StoredCase] = []
     chunk_bytes = 0
     unreadable = {}
-    for position, case in enumerate(_prepare(refs, preprocessing, None)):
+    for position, case in enumerate(_prepare(refs, preprocessing, scanner)):
         if isinstance(case, UnreadableImageError):
             unreadable[position] = case.reason
         elif not unreadable:

@@ -21,9 +21,8 @@ class DAAN(Method):
         super().__init__(setup)
         head = self.network.head
         self.adversary = site_adversary(head.width, 256)
-        self.class_adversaries = nn.ModuleList(
-            site_adversary(head.width, 256) for _ in range(head.class_count)
-        )
+        self.class_adversaries = [site_adversary(head.width, 256) for _ in range(head.class_count)]
+        self.add_module("by_class", nn.ModuleList(self.class_adversaries))
         self.register_buffer("local_share", torch.tensor(0.5))
         self.register_buffer("loss_sums", torch.zeros(2))
 

@@ -56,7 +56,7 @@ def _construct(name: str, image_size: int, *, pretrained: bool) -> Any:
     if name == ALEXNET:
         return AlexNet(pretrained)
     config = timm.get_pretrained_cfg(name)
-    size = {"img_size": image_size} if config and config.fixed_input_size else {}
+    size: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
     return timm.create_model(name, pretrained=pretrained, num_classes=0, **size)
 
 

@@ -34,7 +34,7 @@ class Encoder(nn.Module):
             self._freeze_early_stages()
         elif self.frozen:
             self.requires_grad_(False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.width = self._measure_width(name, image_size)
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -21,14 +21,19 @@ def best_device() -> torch.device:
 
 
 @contextmanager
-def scoring() -> Iterator[None]:
-    """No gradients, and no rounding to TF32, so that a GPU and a CPU give the same predictions."""
+def full_precision() -> Iterator[None]:
+    """Keep cuDNN from rounding to TF32, so that a GPU and a CPU give the same predictions."""
     before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     try:
-        with torch.no_grad(), LinearAsConvolution():
-            yield
+        yield
     finally:
         torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
+def scoring() -> Iterator[None]:
+    with torch.no_grad(), full_precision(), LinearAsConvolution():
+        yield
 
 
 def batches(inputs: Inputs, samples: np.ndarray) -> list[np.ndarray]:

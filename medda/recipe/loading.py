@@ -46,7 +46,7 @@ def load_recipe(name: str | Path, overrides: Overrides = ()) -> Recipe:
         raise InputError(f"{path} holds no recipe: it needs sections such as data: and method:.")
     written = {section: value for section, value in content.items() if value is not None}
     base = Path.cwd() if path.is_relative_to(FOLDER) else path.resolve().parent
-    return with_overrides(_anchored(_validate(written, str(path)), base), overrides)
+    return with_overrides(_validate(written, str(path), base), overrides)
 
 
 def with_overrides(recipe: Recipe, overrides: Overrides) -> Recipe:
@@ -58,7 +58,7 @@ def with_overrides(recipe: Recipe, overrides: Overrides) -> Recipe:
         content["method"] = {"published": recipe.method.published}  # Options are one method's.
     for key, value in values.items():
         _assign(content, key, value)
-    return _anchored(_validate(content, "--set"), Path.cwd())
+    return _validate(content, "--set", Path.cwd())
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
@@ -113,9 +113,9 @@ def _anchored(recipe: Recipe, base: Path) -> Recipe:
     return recipe.model_copy(update={"data": recipe.data.resolved(base)})
 
 
-def _validate(content: dict[str, Any], origin: str) -> Recipe:
+def _validate(content: dict[str, Any], origin: str, base: Path) -> Recipe:
     try:
-        return Recipe.model_validate(content)
+        return _anchored(Recipe.model_validate(content, context={"folder": base}), base)
     except ValidationError as error:
         problems = "\n  ".join(dict.fromkeys(map(_explain, error.errors())))
         raise InputError(f"{origin}: {problems}") from None

@@ -59,7 +59,8 @@ def measurement_report(
 def _reference_to(image: Dataset) -> Dataset:
     """The image's UIDs alone: highdicom refuses the dates and sexes that anonymisers leave."""
     reference = Dataset()
-    reference.update(dict.fromkeys(REQUIRED_EVEN_IF_EMPTY))
+    for keyword in REQUIRED_EVEN_IF_EMPTY:
+        setattr(reference, keyword, None)
     reference.update({element.tag: element for element in image if element.keyword.endswith("UID")})
     return reference
 

@@ -53,7 +53,7 @@ class Fitter:
     ) -> Fitted:
         """A collapse falls back on `baseline`, and a source-free method starts from it."""
         origin = None if plan.strategy.needs.source else baseline
-        selector = Selector(plan.recipe.train, baseline and self._vitals(baseline))
+        selector = Selector(plan.recipe.train, self._vitals(baseline) if baseline else None)
         own_state: tuple[Statistics, Statistics] = {}, {}
         with self.hardware.own_randomness(plan.recipe.seed):
             network = self._copy(origin.network) if origin else self._new_network(plan)

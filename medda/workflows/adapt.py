@@ -16,10 +16,10 @@ from medda.training.data import TrainingData
 from medda.training.fitting import Fitted, Fitter
 from medda.training.hardware import Hardware
 from medda.training.plan import check_recipe
-from medda.workflows.claim import choose_folder
-from medda.workflows.predictions import case_flow, is_synthetic
-from medda.workflows.provenance import Timings
-from medda.workflows.task import Feeder, Scorable, Task
+from medda.workflows.running.claim import choose_folder
+from medda.workflows.running.predictions import case_flow, is_synthetic
+from medda.workflows.running.provenance import Timings
+from medda.workflows.running.task import Feeder, Scorable, Task
 from medda.workflows.train import Place, Run, run_and_report
 
 ADJUSTABLE = (

@@ -24,7 +24,7 @@ from medda.models.inference import full_precision
 from medda.progress import track
 from medda.runs.card import ModelCard
 from medda.tables import write_csv
-from medda.workflows.predictions import is_synthetic, prediction_table
+from medda.workflows.running.predictions import is_synthetic, prediction_table
 
 
 def list_cases(data: str | Path) -> Cases:

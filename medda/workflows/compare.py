@@ -15,14 +15,14 @@ from medda.recipe.loading import Overrides, with_overrides
 from medda.recipe.schema import Recipe
 from medda.runs.comparison import Trial
 from medda.runs.versioned import FORMAT_VERSION
-from medda.workflows.claim import require_same
+from medda.workflows.running.claim import require_same
 from medda.workflows.train import Place, recipe_with_data
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from medda.reporting.document import Report
-    from medda.workflows.compare_jobs import Job
+    from medda.workflows.comparing.jobs import Job
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def compare(
         require_unused(folder)
 
     from medda.reporting.comparison import write_comparison
-    from medda.workflows.compare_jobs import Job
+    from medda.workflows.comparing.jobs import Job
 
     _check_methods(base, names)
     work = [
@@ -118,8 +118,8 @@ def _check_methods(base: Recipe, names: Iterable[str]) -> None:
 def _run(
     work: Sequence["Job"], folder: Path, processes: int, slurm: Mapping[str, Any] | None
 ) -> dict[Trial, str]:
-    from medda.workflows.compare_jobs import describe
-    from medda.workflows.executors import Pending, in_processes, on_slurm
+    from medda.workflows.comparing.executors import Pending, in_processes, on_slurm
+    from medda.workflows.comparing.jobs import describe
 
     pending: Iterable[Pending[dict[Trial, str]]] = work
     if slurm is not None:

@@ -11,9 +11,9 @@ from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
 from medda.tables import write_csv
 from medda.workflows.predict import open_model, stream_probabilities
-from medda.workflows.predictions import case_flow, is_synthetic, marked, prediction_table
-from medda.workflows.provenance import Timings, now, package_versions
 from medda.workflows.report import write_run_report
+from medda.workflows.running.predictions import case_flow, is_synthetic, marked, prediction_table
+from medda.workflows.running.provenance import Timings, now, package_versions
 
 OVERLAP_NOTE = (
     "A saved model holds nothing about its patients, so it was not checked that these differ "

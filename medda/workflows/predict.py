@@ -15,7 +15,7 @@ from medda.errors import InputError
 from medda.files import require_unused
 from medda.models.model import Model, load_model
 from medda.tables import write_csv
-from medda.workflows.predictions import is_synthetic, prediction_table
+from medda.workflows.running.predictions import is_synthetic, prediction_table
 
 log = logging.getLogger(__name__)
 

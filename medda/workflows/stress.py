@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +12,9 @@ from medda.data.cache import stream_pixels
 from medda.data.cases import Cases
 from medda.data.classes import label_indices, match_labels
 from medda.data.names import fold
-from medda.data.pixels import InMemory, Pixels, StoredCase
-from medda.data.pixels_preparation import Preparation
 from medda.data.sources import read_cases
 from medda.errors import InputError, some_of
 from medda.files import require_unused, write_json, write_text
-from medda.imaging.settings import Preprocessing
 from medda.metrics.summary import summarise
 from medda.progress import track
 from medda.reporting.stress_page import stress_page
@@ -27,13 +23,12 @@ from medda.runs.card import ModelCard
 from medda.scanner import CORRUPTIONS
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.workflows.predictions import is_synthetic
+from medda.workflows.running.predictions import is_synthetic
 from medda.workflows.stress_options import Floor, read_floors, read_severities, suited_to
 
 if TYPE_CHECKING:
     from medda.models.model import Model
 
-CASES_AT_ONCE = 128
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +131,8 @@ def _score(
     """Each model's metrics. Models that prepare images alike share the work."""
     chunks = defaultdict(list)
     for preprocessing in {model.card.preprocessing for model in models}:
-        for pixels in _stream(cases, preprocessing, scanner):
+        # Past the cache, which dozens of corrupted copies would fill.
+        for pixels in stream_pixels(cases.refs, preprocessing, scanner):
             for place, model in enumerate(models):
                 if model.card.preprocessing == preprocessing:
                     chunks[place].append(model.probabilities(pixels))
@@ -144,25 +140,6 @@ def _score(
         _metrics(model, cases, np.concatenate(chunks[place]), seed)
         for place, model in enumerate(models)
     ]
-
-
-def _stream(
-    cases: Cases, preprocessing: Preprocessing, scanner: VirtualScanner | None
-) -> Iterator[Pixels]:
-    """Past the cache, which dozens of corrupted copies would fill."""
-    if scanner is None:  # The clean pass comes first, and lists every unreadable image.
-        yield from stream_pixels(cases.refs, preprocessing)
-        return
-    shape = preprocessing.channels, preprocessing.image_size, preprocessing.image_size
-    outcomes, key = Preparation(preprocessing, scanner).of_all(cases.refs), scanner.key
-    while chunk := list(islice(outcomes, CASES_AT_ONCE)):
-        stored = []
-        for case in chunk:
-            if isinstance(case, InputError):
-                raise case
-            facts = case.slices, case.original_shape, case.digest
-            stored.append(StoredCase(InMemory(case.content), 0, *facts, key))
-        yield Pixels(stored, shape)
 
 
 def _metrics(model: "Model", cases: Cases, probabilities: np.ndarray, seed: int) -> Metrics:

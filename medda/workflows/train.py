@@ -9,13 +9,13 @@ from medda.errors import InputError
 from medda.recipe.loading import Overrides, load_recipe
 from medda.recipe.schema import Recipe
 from medda.runs.folder import RunFolder
-from medda.workflows.claim import choose_folder
-from medda.workflows.phantom_recipe import SYNTHETIC_NOTICE
+from medda.workflows.running.claim import choose_folder
+from medda.workflows.running.phantom import SYNTHETIC_NOTICE
 
 if TYPE_CHECKING:
     from medda.reporting.document import Report
     from medda.training.fitting import Fitted
-    from medda.workflows.task import Task
+    from medda.workflows.running.task import Task
 
 Place = str | Path | None
 
@@ -49,7 +49,7 @@ def train(
         settings.data.require_complete()
     folder = choose_folder(out, Path(recipe).stem, resume)
 
-    from medda.workflows.task import prepare_task
+    from medda.workflows.running.task import prepare_task
 
     return run_and_report(prepare_task(settings), settings, folder)
 
@@ -73,7 +73,7 @@ def run_and_report(
     task: "Task", recipe: Recipe, folder: RunFolder, original: "Fitted | None" = None
 ) -> Run:
     from medda.workflows.report import write_run_report
-    from medda.workflows.run import execute
+    from medda.workflows.running.execution import execute
 
     hardware, reports = task.fitter.hardware, []
     folder = hardware.agree(folder)

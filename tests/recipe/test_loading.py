@@ -80,6 +80,12 @@ def test_paths_are_relative_to_the_file_and_overrides_to_the_working_folder(tmp_
     assert recipe.data.target[0].path == Path.cwd() / "c"
 
 
+def test_a_scanner_profile_is_found_beside_the_recipe(tmp_path):
+    (tmp_path / "ward.yaml").write_text("steps: [{name: blur, severity: 2}]")
+    recipe = load_recipe(written(tmp_path, "data: {target: {scanner: ward.yaml}}"))
+    assert recipe.data.target[0].scanner[0].severity == 2
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_with_an_empty_section_is_read(encoding, tmp_path):
     assert load_recipe(written(tmp_path, "seed: 3\r\ntrain:\r\n".encode(encoding))).seed == 3

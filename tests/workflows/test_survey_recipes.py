@@ -4,7 +4,7 @@ import pytest
 
 from medda.recipe.catalogue import shipped_recipes
 from medda.recipe.loading import load_recipe
-from medda.workflows.task import prepare_task
+from medda.workflows.running.task import prepare_task
 from tests import toy
 from tests.training.arrays import fit
 

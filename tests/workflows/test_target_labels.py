@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from medda.methods import METHODS
-from medda.workflows.task import prepare_task
+from medda.workflows.running.task import prepare_task
 from tests import toy
 from tests.training.arrays import assert_same_weights, fit, tiny_recipe
 

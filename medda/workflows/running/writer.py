@@ -11,9 +11,9 @@ from medda.runs.folder import ModelOutputs, RunFolder
 from medda.runs.record import RunRecord
 from medda.tables import write_csv
 from medda.training.fitting import Fitted
-from medda.workflows.predictions import SYNTHETIC, marked
-from medda.workflows.provenance import Timings, now, package_versions
-from medda.workflows.task import Task
+from medda.workflows.running.predictions import SYNTHETIC, marked
+from medda.workflows.running.provenance import Timings, now, package_versions
+from medda.workflows.running.task import Task
 
 
 def write_inputs(folder: RunFolder, task: Task, recipe: Recipe) -> None:

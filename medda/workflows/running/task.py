@@ -18,9 +18,9 @@ from medda.training.data import Labelled, SourceData, TrainingData
 from medda.training.fitting import Fitted, Fitter
 from medda.training.hardware import Hardware
 from medda.training.plan import Plan, check_recipe, make_plan
-from medda.workflows.phantom_recipe import on_the_phantom
-from medda.workflows.predictions import is_synthetic, prediction_table
-from medda.workflows.provenance import Timings
+from medda.workflows.running.phantom import on_the_phantom
+from medda.workflows.running.predictions import is_synthetic, prediction_table
+from medda.workflows.running.provenance import Timings
 
 
 class Feeder:

@@ -13,10 +13,10 @@ from medda.runs.record import RunRecord
 from medda.training.fitting import Fitted
 from medda.training.loop import Observer
 from medda.training.plan import Plan
-from medda.workflows.claim import claim, require_same
-from medda.workflows.provenance import Timings
-from medda.workflows.run_writer import write_inputs, write_results
-from medda.workflows.task import Task
+from medda.workflows.running.claim import claim, require_same
+from medda.workflows.running.provenance import Timings
+from medda.workflows.running.task import Task
+from medda.workflows.running.writer import write_inputs, write_results
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ def execute(
             baseline = original or _baseline(task, plan, folder)
         with timings.of("adaptation"):
             checkpoint = folder.checkpoints / "model.pt"
-            result = task.fitter.fit(plan, baseline and baseline.model, checkpoint, observer)
+            result = task.fitter.fit(
+                plan, baseline.model if baseline else None, checkpoint, observer
+            )
         if plan.recipe.method.name == BASELINE:
             task.baselines[recipe_text(plan.recipe)] = result
         if hardware.is_main:

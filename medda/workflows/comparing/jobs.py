@@ -17,10 +17,10 @@ from medda.recipe.schema import Recipe
 from medda.runs.comparison import Trial
 from medda.tables import write_csv
 from medda.training.fitting import Fitted
-from medda.workflows.predictions import marked
 from medda.workflows.report import write_run_metrics
-from medda.workflows.run import execute
-from medda.workflows.task import Task, prepare_task
+from medda.workflows.running.execution import execute
+from medda.workflows.running.predictions import marked
+from medda.workflows.running.task import Task, prepare_task
 
 EMBEDDED_CASES = 500
 

@@ -1,0 +1,1 @@
+"""Does `method: auto` help, and never harm, across real and simulated sites?"""

@@ -1,0 +1,1 @@
+"""How `medda compare` divides its work and where it runs it."""
