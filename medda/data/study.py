@@ -1,5 +1,6 @@
 """From a recipe's `data:` section to the sets of one run."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,8 @@ from medda.imaging.settings import Preprocessing
 from medda.recipe.data import DataSettings
 
 SPLIT_OF_ROLE = {"target": "adaptation", "test": "test", "labelled_target": "labelled"}
+
+log = logging.getLogger(__name__)
 
 
 def assemble_study(data: DataSettings, preprocessing: Preprocessing, seed: int) -> Study:
@@ -140,10 +143,8 @@ def _divide(roster: Roster, pixels: Pixels, data: DataSettings, seed: int) -> No
 def _describe(roster: Roster, evaluated: pd.DataFrame) -> None:
     source = roster.kept("source")
     sizes = ", ".join(f"{(source['split'] == name).sum():,} {name}" for name in splits.SPLITS)
-    roster.notes.tell(
-        f"Source cases: {sizes}, divided by {roster.unit_of(source)}. "
-        f"Target cases: {len(roster.kept('target')):,}."
-    )
+    unit, target = roster.unit_of(source), f"{len(roster.kept('target')):,}"
+    log.info("Source cases: %s, divided by %s. Target cases: %s.", sizes, unit, target)
     labels = evaluated["label"]
     if unlabelled := int((labels < 0).sum()):
         roster.notes.tell(f"{unlabelled:,} of the {len(labels):,} cases to score have no label.")
