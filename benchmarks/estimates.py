@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from medda.drift.estimates import TargetOutputs, estimate
+from medda.drift.label_shift import reweight
 from medda.drift.trust import find_doubts
 from medda.metrics.estimate import Estimate
 from medda.runs.card import ModelCard
@@ -41,6 +42,7 @@ def cells_of(outputs: ModelOutputs) -> list[str]:
     index_of = {name: index for index, name in enumerate(card.classes)}
     labels, decisions = (table[name].map(index_of).to_numpy() for name in ("label", "prediction"))
     probabilities = np.column_stack([parse_numbers(table[f"prob_{c}"], path) for c in card.classes])
+    probabilities = reweight(probabilities, np.divide(card.source.prevalence, card.prevalence))
     target = TargetOutputs(probabilities, decisions, table["patient"].to_numpy())
     found = estimate(card.source, target)
 

@@ -19,6 +19,7 @@ METHODS: "Registry[type[Strategy]]" = Registry(
     "method",
     {
         "source_only": _entry("source_only:SourceOnly", "No adaptation: the baseline"),
+        "auto": _entry("auto:Auto", "Decides whether and how to adapt, without target labels"),
         "dsan": _entry("dsan:DSAN", "Aligns the sites' features class by class"),
         "dcan": _entry("dcan:DCAN", "Aligns classes on confident target images only"),
         "dan": _entry("dan:DAN", "Aligns whole feature distributions with kernels"),
@@ -31,6 +32,7 @@ METHODS: "Registry[type[Strategy]]" = Registry(
         "daln": _entry("daln:DALN", "Adversarial, with the classifier as discriminator"),
         "bnm": _entry("bnm:BNM", "Makes target predictions confident and diverse"),
         "mcc": _entry("mcc:MCC", "Lowers class confusion on the target"),
+        "consistency": _entry("consistency:Consistency", "Keeps predictions under disturbance"),
         "ssrt": _entry("ssrt:SSRT", "Self-refinement for vision transformers"),
         "linear_coral": _entry("linear:LinearCORAL", "Frozen features: recolours the source"),
         "tca": _entry("linear:TCA", "Frozen features: a subspace where the means agree"),

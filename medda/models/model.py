@@ -47,6 +47,15 @@ class Model:
         finally:
             self.use_site(before)
 
+    @contextmanager
+    def at_source_prevalence(self) -> Iterator[None]:
+        """Inside the block, any correction for the target's prevalence is undone."""
+        before, self.card = self.card, self.card.at_prevalence(self.card.source.prevalence)
+        try:
+            yield
+        finally:
+            self.card = before
+
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""
         return self.card.calibration.apply(case_logits(self.network, self._inputs(images)))

@@ -12,6 +12,7 @@ from medda.runs.card import Freeze, HeadKind, ThresholdRule
 from medda.scanner import CORRUPTIONS
 from medda.settings import Settings
 
+Share = Annotated[float, Field(gt=0, lt=1)]
 Selection = Literal[
     "last",
     "source_validation",
@@ -67,6 +68,8 @@ class MethodSettings(Settings):
     """How often a source-free method goes through the target."""
     learning_rate: float | None = Field(default=None, gt=0)
     """A source-free method's own rate; `train.learning_rate` is then the source model's."""
+    minutes: float | None = Field(default=None, ge=0)
+    """`auto` starts no candidate that it does not expect to finish within this time."""
 
     @model_validator(mode="before")
     @classmethod
@@ -89,6 +92,9 @@ class TrainSettings(Settings):
     """Of the new layers; the backbone gets a tenth. By default the method's, mostly 0.02."""
     balance_classes: bool = True
     """Draw every source class equally often."""
+    match_classes: bool | None = None
+    """Draw the target evenly over the classes that the baseline predicts, and measure both sites'
+    statistics on even classes, so that a change in prevalence misleads less. On for `auto`."""
     augment: bool = True
     """Apply the modality's augmentation. Cached features have none."""
     corruptions: tuple[Annotated[str, AfterValidator(CORRUPTIONS.check)], ...] = ()
@@ -108,12 +114,15 @@ class TrainSettings(Settings):
 
 
 class DecisionSettings(Settings):
-    """How the threshold between two classes is fixed, on source validation data."""
+    """How probabilities become decisions. The threshold is fixed on source validation data."""
 
     rule: ThresholdRule = "youden"
     """The best sum of sensitivity and specificity, or a wanted value of one of them."""
     wanted: float | None = Field(default=None, gt=0, le=1)
     """The sensitivity or specificity to reach, such as 0.95."""
+    prevalence: Share | dict[str, Share] | None = None
+    """The positive class's share at the target, or each class's. It moves the probabilities, and
+    the threshold with them, so no decision changes."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -8,6 +8,7 @@ from medda.reporting.metrics_json import metrics_document
 from medda.reporting.results import Results
 from medda.reporting.sections import (
     checklist,
+    choice,
     flow,
     groups,
     methods,
@@ -31,6 +32,7 @@ FINDINGS: dict[str, Writer] = {
 }
 BACKGROUND: dict[str, Writer] = {
     "Methods": methods.methods,
+    "Choice of method": choice.choice,
     "Training": provenance.training,
     "Provenance": provenance.provenance,
     "Reporting guidelines": checklist.checklist,

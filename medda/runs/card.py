@@ -1,7 +1,7 @@
 """`model.json`: all that a model needs beside its weights, and nothing about any one patient."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
 
 import numpy as np
 
@@ -29,10 +29,12 @@ class Architecture(Settings):
 
 
 class Calibration(Settings):
-    """Probabilities are softmax(logits / temperature + bias), at the source's prevalence."""
+    """Probabilities are softmax(logits / temperature + bias)."""
 
     temperature: float
     bias: tuple[float, ...]
+    prevalence: tuple[float, ...] | None = None
+    """The share of each class at which they hold, if it is not the source's."""
 
     def apply(self, logits: np.ndarray) -> np.ndarray:
         scaled = logits / self.temperature + self.bias
@@ -89,4 +91,27 @@ class ModelCard(Versioned):
     source: SourceSummary
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.decision.apply(probabilities, self.classes, self.source.prevalence)
+        return self.decision.apply(probabilities, self.classes, self.prevalence)
+
+    @property
+    def prevalence(self) -> tuple[float, ...]:
+        """The share of each class at which the probabilities hold."""
+        return self.calibration.prevalence or self.source.prevalence
+
+    def at_prevalence(self, shares: Iterable[float]) -> Self:
+        """Move the probabilities to other class shares, and the threshold with them."""
+        wanted = tuple(map(float, shares))
+        if wanted == self.prevalence:
+            return self
+        ratios = np.divide(wanted, self.prevalence)
+        calibration = Calibration(
+            temperature=self.calibration.temperature,
+            bias=(self.calibration.bias + np.log(ratios)).tolist(),
+            prevalence=None if wanted == self.source.prevalence else wanted,
+        )
+        decision = self.decision
+        if (threshold := decision.threshold) is not None:
+            positive = self.classes.index(decision.positive_class)
+            odds = threshold / (1 - threshold) * ratios[positive] / ratios[1 - positive]
+            decision = decision.model_copy(update={"threshold": float(odds / (1 + odds))})
+        return self.model_copy(update={"calibration": calibration, "decision": decision})

@@ -3,8 +3,24 @@
 from typing import Literal
 
 from medda.runs.versioned import Versioned
+from medda.settings import Settings
 
 Unit = Literal["patient", "lesion", "image"]
+
+
+class Candidate(Settings):
+    name: str
+    scores: dict[str, float] = {}
+    dropped: str | None = None
+    """Why it was not used."""
+
+
+class Choice(Settings):
+    """What `method: auto` did."""
+
+    candidates: tuple[Candidate, ...]
+    chosen: str
+    reason: str
 
 
 class RunRecord(Versioned):
@@ -29,3 +45,4 @@ class RunRecord(Versioned):
     """Seconds by stage."""
     notes: tuple[str, ...] = ()
     """What a reader should know, free of identifiers and file names."""
+    choice: Choice | None = None

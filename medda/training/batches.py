@@ -1,7 +1,5 @@
 """Each step's batch, as a pure function of seed, step and site, so that resuming is exact."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,42 +9,11 @@ from medda.methods.base import Batch, Needs
 from medda.models.inputs import EncodedInputs, Inputs, upload
 from medda.recipe.schema import Recipe
 from medda.scanner.augmentation import corrupt_batch
-from medda.training.data import SourceData, TrainingData
+from medda.training.data import TrainingData
 from medda.training.hardware import Hardware
+from medda.training.sampling import Sampler, even_over_classes, source_sampler
 
 SOURCE, TARGET = 0, 1
-LEAST_LABELLED_TARGET_SHARE = 0.25  # At their natural share, a few such images are rarely drawn.
-
-
-class Sampler:
-    """Draws from groups of samples, each as near to its share of the batch as can be."""
-
-    def __init__(self, groups: Sequence[np.ndarray], shares: Sequence[float]) -> None:
-        self.groups = groups
-        self.shares = np.divide(shares, sum(shares))
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        order = rng.permutation(len(self.groups))
-        marks = (rng.random() + np.arange(count)) / count
-        chosen = order[np.searchsorted(np.cumsum(self.shares[order])[:-1], marks)]
-        drawn = [
-            rng.choice(self.groups[group], wanted, replace=wanted > len(self.groups[group]))
-            for group, wanted in zip(*np.unique(chosen, return_counts=True), strict=True)
-        ]
-        return rng.permutation(np.concatenate(drawn))
-
-
-def source_sampler(source: SourceData, balance_classes: bool) -> Sampler:
-    labels = source.train.sample_labels
-    own, borrowed = np.split(np.arange(len(labels)), [source.own_samples])
-    borrowed_share = len(borrowed) and max(LEAST_LABELLED_TARGET_SHARE, len(borrowed) / len(labels))
-    groups, shares = [], []
-    for samples, share in ((own, 1 - borrowed_share), (borrowed, borrowed_share)):
-        classes, counts = np.unique(labels[samples], return_counts=True)
-        for label, count in zip(classes, counts, strict=True):
-            groups.append(samples[labels[samples] == label])
-            shares.append(share * (1 / len(classes) if balance_classes else count / len(samples)))
-    return Sampler(groups, shares)
 
 
 class Batches:
@@ -63,7 +30,9 @@ class Batches:
             balance = recipe.train.balance_classes
             self.samplers[SOURCE] = source_sampler(data.require_source(), balance)
         if needs.target:
-            self.samplers[TARGET] = Sampler([np.arange(len(data.target))], [1])
+            guesses = data.target_guesses
+            one_class = np.zeros(len(data.target))
+            self.samplers[TARGET] = even_over_classes(one_class if guesses is None else guesses)
 
     def __getitem__(self, step: int) -> Batch:
         source = labels = target = target_samples = torch.empty(0, device=self.device)

@@ -41,6 +41,8 @@ class TrainingData:
     target: Inputs
     source: SourceData | None
     """None where only a finished model has travelled to the target's hospital."""
+    target_guesses: np.ndarray | None = None
+    """The baseline's class for each target sample, when batches are to be even over them."""
 
     def require_source(self) -> SourceData:
         if self.source is None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from medda.errors import InputError
 from medda.methods import BASELINE, METHODS
+from medda.methods.auto import Auto
 from medda.methods.base import ClosedForm, Method, Optimisation, SourceFreeMethod, Strategy
 from medda.models.encoder import Encoder
 from medda.models.statistics import batch_norms
@@ -34,11 +35,25 @@ class Plan:
             backbone=model.backbone, freeze=model.freeze, head=self.head, width=width
         )
 
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether the method itself uses the source-only model, wanted for comparison or not."""
+        starts_from_it = self.strategy is Auto or not self.strategy.needs.source
+        return starts_from_it or bool(self.recipe.train.match_classes)
+
+    def candidate(self, name: str) -> "Plan":
+        """One of `auto`'s methods, going on from the baseline with batches of its own."""
+        changes = {"method": MethodSettings(name=name), "seed": self.recipe.seed + 1}
+        plan = make_plan(self.recipe.model_copy(update=changes), 0, 0)
+        is_cheap = self.recipe.model.freeze == "all"
+        return plan if is_cheap else replace(plan, steps=math.ceil(plan.steps / 2))
+
     def baseline_recipe(self) -> Recipe:
         """The same in everything but the method, and what belongs to that method alone."""
         published = self.recipe.method.published
         method = MethodSettings(name=BASELINE, published=published)
         recipe = self.recipe.model_copy(update={"method": method})
+        recipe = recipe.changed("train", match_classes=None)
         if published:
             recipe = recipe.changed("train", learning_rate=None)
         return recipe.changed("model", head=None) if self.head == "projection" else recipe
@@ -62,6 +77,8 @@ def make_plan(recipe: Recipe, source_samples: int, target_samples: int) -> Plan:
         .changed("model", head=head)
         .changed("train", steps=steps, batch_size=size, learning_rate=optimisation.rate)
     )
+    if strategy is Auto and recipe.train.match_classes is None:
+        recipe = recipe.changed("train", match_classes=recipe.train.balance_classes)
     if issubclass(strategy, SourceFreeMethod):
         steps = options["passes"] * math.ceil(target_samples / size)
         optimisation = replace(strategy.optimisation_over(steps), rate=options["learning_rate"])
@@ -84,6 +101,9 @@ def _problem(recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
     needs, accepted = strategy.needs, method_defaults(strategy)
     if foreign := sorted(recipe.method.options.keys() - accepted):
         return f"has no option method.{foreign[0]}. Its options: {', '.join(accepted) or 'none'}."
+    trains_on_both = needs.source and needs.target and not issubclass(strategy, ClosedForm)
+    if recipe.train.match_classes and not (trains_on_both and recipe.train.balance_classes):
+        return "cannot use train.match_classes: that needs class-balanced training on both sites."
     if needs.frozen_backbone and not encoder.frozen:
         return "works on fixed features. Add --set model.freeze=all."
     if needs.tokens and (encoder.frozen or not encoder.has_tokens):
@@ -101,7 +121,7 @@ def _problem(recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
     if encoder.frozen and recipe.train.corruptions:
         return "cannot use train.corruptions on cached features. Set model.freeze to none or early."
     size = recipe.train.batch_size or (64 if encoder.frozen else 16)
-    if issubclass(strategy, Method) and (size % processes or size < 2 * processes):
+    if issubclass(strategy, Method | Auto) and (size % processes or size < 2 * processes):
         return (
             f"shares each batch among {processes} processes. "
             f"Set train.batch_size to a multiple of {processes}, at least {2 * processes}."

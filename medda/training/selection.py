@@ -20,6 +20,7 @@ class Selector:
         self.weights: dict[str, Tensor] | None = None
         self.step = 0
         self.score = -math.inf
+        self.scores: dict[str, float] = {}
 
     def offer(self, step: int, checkup: Checkup, network: nn.Module) -> None:
         if self.guarded:
@@ -29,12 +30,13 @@ class Selector:
         self.sound.append(checkup.vitals)
         score = step if self.policy == "last" else checkup.scores[self.policy]
         if score >= self.score:
-            self.step, self.score = step, score
+            self.step, self.score, self.scores = step, score, checkup.scores
             self.weights = {name: value.clone() for name, value in network.state_dict().items()}
 
     def state_dict(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("latest_collapse", "weights", "step")}
-        return {**kept, "score": self.score, "sound": [tuple(vitals) for vitals in self.sound]}
+        names = ("latest_collapse", "weights", "step", "score", "scores")
+        kept = {name: getattr(self, name) for name in names}
+        return {**kept, "sound": [tuple(vitals) for vitals in self.sound]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state, sound=[Vitals(*vitals) for vitals in state["sound"]])

@@ -13,9 +13,10 @@ from medda.recipe.loading import Overrides, parse_overrides, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
 from medda.runs.card import ModelCard, Site
 from medda.training.data import TrainingData
-from medda.training.fitting import Fitted, Fitter
+from medda.training.fitting import Fitted
 from medda.training.hardware import Hardware
 from medda.training.plan import check_recipe
+from medda.training.workbench import Workbench
 from medda.workflows.running.claim import choose_folder
 from medda.workflows.running.predictions import case_flow, is_synthetic
 from medda.workflows.running.provenance import Timings
@@ -23,8 +24,8 @@ from medda.workflows.running.task import Feeder, Scorable, Task
 from medda.workflows.train import Place, Run, run_and_report
 
 ADJUSTABLE = (
-    "seed", "method.", "report.", "train.batch_size", "train.augment", "train.corruptions",
-    "train.checkups", "train.guard", "train.device", "train.precision",
+    "seed", "method.", "report.", "decision.prevalence", "train.batch_size", "train.augment",
+    "train.corruptions", "train.checkups", "train.guard", "train.device", "train.precision",
 )  # fmt: skip
 
 
@@ -95,7 +96,7 @@ def _task(original: Model, recipe: Recipe, target: str | Path, test: Place) -> T
         evaluated = Scorable(scored, feed(scored.pixels))
     roles = {"target": adapted_to.cases} | ({"test": scored.cases} if test else {})
     return Task(
-        fitter=Fitter(encoder, data, hardware, card.synthetic or is_synthetic(scored.cases)),
+        bench=Workbench(encoder, data, hardware, card.synthetic or is_synthetic(scored.cases)),
         evaluated=evaluated,
         source_test=None,
         cases=case_flow(roles),
@@ -113,7 +114,7 @@ def _overlap(first: CaseSet, second: CaseSet) -> bool:
 
 def _as_baseline(original: Model, task: Task) -> Model:
     """The model as it came. Whichever site it was made for is this run's source."""
-    network, target = original.network, task.fitter.data.target
+    network, target = original.network, task.bench.data.target
     statistics = {"source": read_statistics(network)}
     statistics["target"] = measure_statistics(network, target, spread_sample(len(target)))
     sites: tuple[Site, ...] = ("target", "source")

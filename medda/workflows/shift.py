@@ -76,6 +76,7 @@ def _load(path: str | Path) -> "Model":
 def _outlook(model: "Model", target: Site, comparison: Comparison, seed: int) -> Outlook:
     from medda.data.cache import stream_pixels
 
+    model.card = model.card.at_prevalence(model.card.source.prevalence)  # As the estimators assume.
     chunks = stream_pixels(target.cases.refs, model.card.preprocessing)
     digests, scored = zip(*((one.digests, model.probabilities(one)) for one in chunks), strict=True)
     order = np.argsort(np.concatenate(digests), kind="stable")

@@ -75,7 +75,7 @@ def run_and_report(
     from medda.workflows.report import write_run_report
     from medda.workflows.running.execution import execute
 
-    hardware, reports = task.fitter.hardware, []
+    hardware, reports = task.bench.hardware, []
     folder = hardware.agree(folder)
     log.info("Run folder: %s. Hardware: %s.", folder.root, hardware.describe())
 

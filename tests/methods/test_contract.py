@@ -10,10 +10,10 @@ from medda.models.model import load_model
 from medda.training import checkpoint, loop
 from tests.training.arrays import (
     assert_same_weights,
-    feature_fitter,
+    feature_bench,
     fit,
     frozen_encoder,
-    image_fitter,
+    image_bench,
     plan_for,
     squares,
     tiny_recipe,
@@ -30,8 +30,8 @@ def recipe_for(method, **overrides):
 @pytest.mark.parametrize("method", METHODS)
 def test_it_fits_saves_and_reloads(method, tmp_path):
     recipe = recipe_for(method, train__steps=2, train__checkups=1)
-    fitter = image_fitter(recipe)
-    model = fit(fitter, recipe, tmp_path).model
+    bench = image_bench(recipe)
+    model = fit(bench, recipe, tmp_path).model
     model.save(tmp_path / "model")
     reloaded, (pixels, _) = load_model(tmp_path), squares(8, seed=9)
     assert reloaded.card == model.card
@@ -48,9 +48,9 @@ def test_resuming_is_exact_and_every_parameter_learns(method, tmp_path, monkeypa
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     has_interval = hasattr(METHODS.load(method), "interval")
     recipe = recipe_for(method, **{"method__interval": 4} if has_interval else {})
-    fitter, take_step, taken = image_fitter(recipe), loop.Trainer.take_step, []
-    baseline = fit(fitter, plan_for(fitter, recipe).baseline_recipe(), tmp_path / "baseline").model
-    unbroken = fit(fitter, recipe, tmp_path / "unbroken", baseline)
+    bench, take_step, taken = image_bench(recipe), loop.Trainer.take_step, []
+    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path / "baseline").model
+    unbroken = fit(bench, recipe, tmp_path / "unbroken", baseline)
 
     def stop_once(trainer, step):
         taken.append(step)
@@ -65,8 +65,8 @@ def test_resuming_is_exact_and_every_parameter_learns(method, tmp_path, monkeypa
 
     monkeypatch.setattr(loop.Trainer, "take_step", stop_once)
     with pytest.raises(KeyboardInterrupt):
-        fit(fitter, recipe, tmp_path, baseline)
-    resumed = fit(fitter, recipe, tmp_path, baseline)
+        fit(bench, recipe, tmp_path, baseline)
+    resumed = fit(bench, recipe, tmp_path, baseline)
     assert taken[8] == 6
     assert_same_weights(resumed.model, unbroken.model)
     assert resumed.history == unbroken.history
@@ -93,11 +93,11 @@ def shifted_clusters(seed):
 def test_it_beats_source_only_on_a_toy_shift(method, tmp_path):
     sets = shifted_clusters(seed=0)
     recipe = tiny_recipe(method, model__freeze="all", train__steps=60, train__batch_size=30)
-    fitter = feature_fitter(recipe, *sets)
-    baseline = fit(fitter, plan_for(fitter, recipe).baseline_recipe(), tmp_path).model
-    adapted = fit(fitter, recipe, tmp_path, baseline).model
+    bench = feature_bench(recipe, *sets)
+    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
+    adapted = fit(bench, recipe, tmp_path, baseline).model
     before, after = (
-        np.mean(model.decide(model.probabilities(fitter.data.target)) == sets[2][1])
+        np.mean(model.decide(model.probabilities(bench.data.target)) == sets[2][1])
         for model in (baseline, adapted)
     )
     assert after > before + 0.1
@@ -113,6 +113,6 @@ def test_its_own_loss_changes_what_is_learnt(method, tmp_path):
     for folder, overrides in (("on", {}), ("off", {"method__weight": 0})):
         confident = {"method__confidence": 0.4} if method in ("dcan", "ssrt") else {}
         recipe = recipe_for(method, train__steps=4, train__checkups=1, **confident | overrides)
-        model = fit(image_fitter(recipe), recipe, tmp_path / folder).model
+        model = fit(image_bench(recipe), recipe, tmp_path / folder).model
         weights.append(model.network.head.bottleneck[0].weight)
     assert not torch.equal(*weights)

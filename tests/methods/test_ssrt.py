@@ -7,7 +7,7 @@ from medda.methods.ssrt import SSRT
 from medda.models.inputs import Inputs
 from medda.models.network import Head, Network
 from medda.runs.card import Architecture
-from tests.training.arrays import fit, image_fitter, new_encoder, plan_for, squares, tiny_recipe
+from tests.training.arrays import fit, image_bench, new_encoder, plan_for, squares, tiny_recipe
 
 
 def new_ssrt(classes=2, steps=100):
@@ -64,9 +64,9 @@ def test_copies_equal_their_images_only_without_perturbation():
 
 def test_it_beats_source_only_on_brighter_images(tmp_path):
     recipe = tiny_recipe("ssrt", train__steps=40, train__checkups=1)
-    fitter, (pixels, labels) = image_fitter(recipe, gamma=0.4), squares(16, 3, gamma=0.4)
-    baseline = fit(fitter, plan_for(fitter, recipe).baseline_recipe(), tmp_path).model
-    adapted = fit(fitter, recipe, tmp_path, baseline).model
+    bench, (pixels, labels) = image_bench(recipe, gamma=0.4), squares(16, 3, gamma=0.4)
+    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
+    adapted = fit(bench, recipe, tmp_path, baseline).model
     before, after = (
         np.mean(m.decide(m.probabilities(pixels)) == labels) for m in (baseline, adapted)
     )

@@ -11,9 +11,10 @@ from medda.models.encoder import Encoder
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.recipe.loading import load_recipe
 from medda.training.data import Labelled, SourceData, TrainingData
-from medda.training.fitting import Fitter
 from medda.training.hardware import Hardware
+from medda.training.making import make_model
 from medda.training.plan import make_plan
+from medda.training.workbench import Workbench
 from tests.toy import TINY
 
 
@@ -58,7 +59,7 @@ def new_encoder(recipe):
     return Encoder(model.backbone, model.image_size, model.freeze, model.weights)
 
 
-def image_fitter(recipe, gamma=1.5):
+def image_bench(recipe, gamma=1.5):
     hardware = Hardware(recipe.train)
     encoder = new_encoder(recipe).to(hardware.device)
 
@@ -70,7 +71,7 @@ def image_fitter(recipe, gamma=1.5):
         return Labelled(inputs, labels)
 
     sets = [labelled(*squares(*made)) for made in ((32, 1), (16, 2), (16, 3, gamma))]
-    return _fitter(encoder, hardware, *sets)
+    return _bench(encoder, hardware, *sets)
 
 
 @cache
@@ -78,7 +79,7 @@ def frozen_encoder():
     return new_encoder(tiny_recipe(model__freeze="all"))
 
 
-def feature_fitter(recipe, train, validation, target):
+def feature_bench(recipe, train, validation, target):
     """Each set is (features, labels); the features are as wide as `frozen_encoder()`'s."""
     hardware = Hardware(recipe.train)
 
@@ -86,25 +87,27 @@ def feature_fitter(recipe, train, validation, target):
         features = features.astype(np.float32)
         return Labelled(EncodedInputs(ArrayPixels(features), hardware.device, features), labels)
 
-    return _fitter(frozen_encoder(), hardware, *(labelled(*s) for s in (train, validation, target)))
+    return _bench(frozen_encoder(), hardware, *(labelled(*s) for s in (train, validation, target)))
 
 
-def _fitter(encoder, hardware, train, validation, target):
+def _bench(encoder, hardware, train, validation, target):
     classes = tuple(f"class {label}" for label in np.unique(train.labels))
     source = SourceData(train, len(train.inputs), validation, len(validation.labels))
     positive = classes[1] if len(classes) == 2 else None
-    return Fitter(encoder, TrainingData(classes, positive, target.inputs, source), hardware, False)
+    return Workbench(
+        encoder, TrainingData(classes, positive, target.inputs, source), hardware, False
+    )
 
 
-def plan_for(fitter, recipe):
-    return make_plan(recipe, len(fitter.data.source.train.inputs), len(fitter.data.target))
+def plan_for(bench, recipe):
+    return make_plan(recipe, len(bench.data.source.train.inputs), len(bench.data.target))
 
 
-def fit(fitter, recipe, folder, baseline=None, **options):
-    plan = plan_for(fitter, recipe)
-    if baseline is None and not plan.strategy.needs.source:
-        baseline = fit(fitter, plan.baseline_recipe(), folder).model
-    return fitter.fit(plan, baseline, folder / f"{recipe.method.name}.pt", **options)
+def fit(bench, recipe, folder, baseline=None, **options):
+    plan = plan_for(bench, recipe)
+    if baseline is None and plan.needs_baseline:
+        baseline = fit(bench, plan.baseline_recipe(), folder).model
+    return make_model(bench, plan, baseline, folder, **options)
 
 
 def assert_same_weights(first, second):

@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 import torch
 
 from medda.training import loop
-from tests.training.arrays import fit, image_fitter, tiny_recipe
+from tests.training.arrays import fit, image_bench, tiny_recipe
 
 METHODS = ("dsan", "coral", "dann", "bnm")
 
 
 def record(method):
     recipe = tiny_recipe(method, model__backbone="test_vit", train__steps=3, train__checkups=1)
-    fitter, gradients, take_step = image_fitter(recipe), [], loop.Trainer.take_step
+    bench, gradients, take_step = image_bench(recipe), [], loop.Trainer.take_step
 
     def note_gradients(trainer, step):
         losses = take_step(trainer, step)
@@ -24,7 +24,7 @@ def record(method):
     loop.Trainer.take_step = note_gradients
     try:
         with TemporaryDirectory() as scratch:
-            model = fit(fitter, recipe, Path(scratch)).model
+            model = fit(bench, recipe, Path(scratch)).model
     finally:
         loop.Trainer.take_step = take_step
     return {"gradients": gradients, "weights": model.network.state_dict()}

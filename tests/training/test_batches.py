@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from medda.methods.base import Needs
 from medda.models.inputs import Inputs
-from medda.training.batches import Batches, Sampler, source_sampler
+from medda.training.batches import Batches
 from medda.training.data import Labelled, SourceData
-from tests.training.arrays import ArrayPixels, image_fitter, tiny_recipe
+from medda.training.sampling import Sampler, source_sampler
+from tests.training.arrays import ArrayPixels, image_bench, tiny_recipe
 
 
 def source_with(labels, own=None):
@@ -42,9 +43,9 @@ def test_a_few_labelled_target_images_fill_a_quarter_of_the_batch():
 
 def test_a_batch_depends_on_its_step_alone_and_the_baseline_sees_the_same_source():
     recipe = tiny_recipe(train__corruptions=["gaussian_noise"])
-    fitter = image_fitter(recipe)
+    bench = image_bench(recipe)
     both, alone = (
-        Batches(recipe, fitter.data, Needs(target=target), 8, fitter.hardware)
+        Batches(recipe, bench.data, Needs(target=target), 8, bench.hardware)
         for target in (True, False)
     )
     later, earlier = both[5], both[2]

@@ -7,7 +7,7 @@ from medda.methods.base import Method
 from medda.models.model import load_model
 from medda.training import loop
 from medda.training.stepper import Stepper
-from tests.training.arrays import fit, image_fitter, squares, tiny_recipe
+from tests.training.arrays import fit, image_bench, squares, tiny_recipe
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -22,7 +22,7 @@ def on_gpu(method, **overrides):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_trained_in_bf16_on_the_gpu_predicts_the_same_on_the_cpu(method, tmp_path):
     recipe = on_gpu(method, train__precision="auto")
-    model = fit(image_fitter(recipe), recipe, tmp_path).model
+    model = fit(image_bench(recipe), recipe, tmp_path).model
     model.save(tmp_path / "model")
     pixels, _ = squares(16, seed=9)
     on_cpu = load_model(tmp_path, device=torch.device("cpu")).probabilities(pixels)
@@ -33,9 +33,9 @@ def test_a_model_trained_in_bf16_on_the_gpu_predicts_the_same_on_the_cpu(method,
 def test_a_replayed_graph_trains_as_plain_steps_do(method, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     recipe = on_gpu(method)
-    replayed = fit(image_fitter(recipe), recipe, tmp_path / "graph").model
+    replayed = fit(image_bench(recipe), recipe, tmp_path / "graph").model
     monkeypatch.setattr(loop, "make_stepper", Stepper)
-    plain = fit(image_fitter(recipe), recipe, tmp_path / "plain").model
+    plain = fit(image_bench(recipe), recipe, tmp_path / "plain").model
     torch.testing.assert_close(
         replayed.network.state_dict(), plain.network.state_dict(), rtol=1e-2, atol=2e-3
     )
@@ -55,7 +55,7 @@ def test_no_step_waits_for_the_device(method, tmp_path, monkeypatch):
 
     monkeypatch.setattr(loop.Trainer, "take_step", strictly)
     recipe = on_gpu(method, train__precision="auto")
-    fit(image_fitter(recipe), recipe, tmp_path)
+    fit(image_bench(recipe), recipe, tmp_path)
     assert checked == list(range(recipe.train.steps))
 
 
@@ -67,8 +67,8 @@ def test_a_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(image_fitter(recipe), recipe, tmp_path, observer=interrupt)
-    resumed = fit(image_fitter(recipe), recipe, tmp_path)
-    unbroken = fit(image_fitter(recipe), recipe, tmp_path / "unbroken")
+        fit(image_bench(recipe), recipe, tmp_path, observer=interrupt)
+    resumed = fit(image_bench(recipe), recipe, tmp_path)
+    unbroken = fit(image_bench(recipe), recipe, tmp_path / "unbroken")
     losses = [[row["loss_classification"] for row in run.history] for run in (resumed, unbroken)]
     np.testing.assert_allclose(*losses, atol=0.02)

@@ -8,7 +8,7 @@ from medda.methods.base import Method
 from medda.training.guard import Vitals, collapse
 from tests.training.arrays import (
     assert_same_weights,
-    feature_fitter,
+    feature_bench,
     fit,
     frozen_encoder,
     plan_for,
@@ -72,17 +72,17 @@ def two_classes(count, prevalence, seed):
 def fit_both(folder, method, prevalence=0.5, **overrides):
     recipe = tiny_recipe(method, model__freeze="all", train__steps=40, **overrides)
     sets = two_classes(200, 0.5, 1), two_classes(100, 0.5, 2), two_classes(300, prevalence, 3)
-    fitter = feature_fitter(recipe, *sets)
-    baseline = fit(fitter, plan_for(fitter, recipe).baseline_recipe(), folder).model
-    return baseline, fit(fitter, recipe, folder, baseline), fitter
+    bench = feature_bench(recipe, *sets)
+    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), folder).model
+    return baseline, fit(bench, recipe, folder, baseline), bench
 
 
 def test_a_late_collapse_returns_to_the_last_sound_checkup(tmp_path):
-    _, result, fitter = fit_both(tmp_path, "wrecker", method__interval=30)
+    _, result, bench = fit_both(tmp_path, "wrecker", method__interval=30)
     assert result.notes == [
         "wrecker collapsed: the features died. The run returned to step 20 of 40."
     ]
-    decided = result.model.decide(result.model.probabilities(fitter.data.target))
+    decided = result.model.decide(result.model.probabilities(bench.data.target))
     assert np.mean(decided == two_classes(300, 0.5, 3)[1]) > 0.9
 
 

@@ -41,7 +41,7 @@ def classes_after_two_steps(name, root, folder):
     backbone = "test_vit" if "ssrt" in name else "test_resnet"
     settings = toy.TINY | {"train.steps": 2, "train.checkups": 1, "model.backbone": backbone}
     recipe = load_recipe(f"survey/{name}", settings | {"data.root": root, "train.guard": False})
-    result = fit(prepare_task(recipe).fitter, recipe, folder)
+    result = fit(prepare_task(recipe).bench, recipe, folder)
     assert result.history[-1]["step"] == 2
     return len(result.model.card.classes)
 

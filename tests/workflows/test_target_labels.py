@@ -44,6 +44,6 @@ def test_no_method_can_tell(method, relabelled, sites, tmp_path):
     for target in (sites.target, relabelled / "moved"):
         data = recipe.data.with_paths(source=sites.source, target=target)
         task = prepare_task(recipe.model_copy(update={"data": data}))
-        models.append(fit(task.fitter, recipe, tmp_path / target.name).model)
+        models.append(fit(task.bench, recipe, tmp_path / target.name).model)
     assert_same_weights(*models)
     assert models[0].card == models[1].card

@@ -107,7 +107,7 @@ def test_kill_9_then_resume_gives_the_unbroken_run(sites, tiny_run, tmp_path, cl
         "medda.cli.main()"
     )
     with subprocess.Popen([sys.executable, "-c", program, *command]) as process:
-        while process.poll() is None and not (run / "checkpoints" / "model.pt").exists():
+        while process.poll() is None and not (run / "checkpoints" / "model" / "dsan.pt").exists():
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -signal.SIGKILL

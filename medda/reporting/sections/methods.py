@@ -45,6 +45,11 @@ def _model(run: Run, results: Results) -> Iterator[str]:
     if "adabn" in outputs:
         yield "AdaBN is the baseline with the target's normalisation statistics."
     yield "A temperature and a bias calibrated the probabilities on the source's validation data."
+    if shares := card.calibration.prevalence:
+        listed = ", ".join(
+            f"{name} {share:.1%}" for name, share in zip(card.classes, shares, strict=True)
+        )
+        yield f"They were then moved, with any threshold, to these class shares: {listed}."
     if record.simulated_shift:
         yield "The scanner shift was simulated, so this is a stress test."
     if record.transductive:
@@ -60,6 +65,8 @@ def _training(run: Run) -> Iterator[str]:
     yield f"The model was fitted to {trained} with the method '{record.method}'{seed}."
     if run.history is not None and train.get("steps") and train.get("batch_size"):
         yield f"Training took {train['steps']:,} steps, with batches of {train['batch_size']:,}."
+    if record.choice and run.history is not None:
+        yield "Each candidate then went on from the baseline, for further steps."
     if labelled := int(used.get("labelled", 0)):
         cases = wording.counted(labelled, "labelled target case")
         yield f"It also learnt from {cases}, which were not scored."

@@ -52,12 +52,12 @@ class Job:
             write_run_metrics(trial.root)
             if self.draws_embedding:
                 write_csv(
-                    marked(_embedding(task, result.model), task.fitter.synthetic), trial.embedding
+                    marked(_embedding(task, result.model), task.bench.synthetic), trial.embedding
                 )
 
         def save_predictions(step: int, network: Network) -> None:
             predicted = case_logits(network, task.evaluated.inputs).argmax(axis=1)
-            table = pd.DataFrame({"prediction": np.array(task.fitter.data.classes)[predicted]})
+            table = pd.DataFrame({"prediction": np.array(task.bench.data.classes)[predicted]})
             write_csv(table, trial.checkup_predictions / f"step-{step:06}.csv")
 
         was_finished = trial.folder.is_finished
@@ -72,7 +72,7 @@ def describe(error: BaseException) -> str:
 
 
 def _adopt_baseline(task: Task, trial: Trial, recipe: Recipe) -> None:
-    model = load_model(trial.root, device=task.fitter.hardware.device)
+    model = load_model(trial.root, device=task.bench.hardware.device)
     logged = pd.read_csv(trial.folder.history)
     history = logged.select_dtypes("number").to_dict("records")
     task.baselines[recipe_text(task.plan(recipe).recipe)] = Fitted(model, BASELINE, history)

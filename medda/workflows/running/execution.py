@@ -12,6 +12,7 @@ from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
 from medda.training.fitting import Fitted
 from medda.training.loop import Observer
+from medda.training.making import make_model
 from medda.training.plan import Plan
 from medda.workflows.running.claim import claim, require_same
 from medda.workflows.running.provenance import Timings
@@ -34,7 +35,7 @@ def execute(
 
     `original` is a finished model that stands in for the baseline.
     """
-    plan, timings, hardware = task.plan(recipe), Timings(), task.fitter.hardware
+    plan, timings, hardware = task.plan(recipe), Timings(), task.bench.hardware
     identity = _identity(plan.recipe, task.fingerprints)
     if hardware.agree(folder.is_finished):
         if hardware.is_main:
@@ -48,10 +49,8 @@ def execute(
         with timings.of("baseline"):
             baseline = original or _baseline(task, plan, folder)
         with timings.of("adaptation"):
-            checkpoint = folder.checkpoints / "model.pt"
-            result = task.fitter.fit(
-                plan, baseline.model if baseline else None, checkpoint, observer
-            )
+            start = baseline.model if baseline else None
+            result = make_model(task.bench, plan, start, folder.checkpoints / "model", observer)
         if plan.recipe.method.name == BASELINE:
             task.baselines[recipe_text(plan.recipe)] = result
         if hardware.is_main:
@@ -60,13 +59,13 @@ def execute(
 
 
 def _baseline(task: Task, plan: Plan, folder: RunFolder) -> Fitted | None:
-    is_needed = plan.recipe.train.baseline or not plan.strategy.needs.source
+    is_needed = plan.recipe.train.baseline or plan.needs_baseline
     if plan.recipe.method.name == BASELINE or not is_needed:
         return None
     fair = task.plan(plan.baseline_recipe())
     key = recipe_text(fair.recipe)
     if key not in task.baselines:
-        task.baselines[key] = task.fitter.fit(fair, None, folder.checkpoints / "baseline.pt")
+        task.baselines[key] = make_model(task.bench, fair, None, folder.checkpoints / "baseline")
     return task.baselines[key]
 
 

@@ -15,9 +15,11 @@ from medda.models.model import Model
 from medda.recipe.schema import Recipe
 from medda.runs.record import Unit
 from medda.training.data import Labelled, SourceData, TrainingData
-from medda.training.fitting import Fitted, Fitter
+from medda.training.fitting import Fitted
 from medda.training.hardware import Hardware
 from medda.training.plan import Plan, check_recipe, make_plan
+from medda.training.prevalence import stated_shares
+from medda.training.workbench import Workbench
 from medda.workflows.running.phantom import on_the_phantom
 from medda.workflows.running.predictions import is_synthetic, prediction_table
 from medda.workflows.running.provenance import Timings
@@ -50,7 +52,7 @@ class Scorable:
 
 @dataclass(frozen=True)
 class Task:
-    fitter: Fitter
+    bench: Workbench
     evaluated: Scorable
     source_test: Scorable | None
     cases: pd.DataFrame
@@ -67,7 +69,7 @@ class Task:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        data = self.fitter.data
+        data = self.bench.data
         prints = {"target": data.target, "evaluated": self.evaluated.inputs}
         digests = {name: inputs.pixels.fingerprint for name, inputs in prints.items()}
         if data.source:
@@ -76,8 +78,10 @@ class Task:
         return digests
 
     def plan(self, recipe: Recipe) -> Plan:
-        data, hardware = self.fitter.data, self.fitter.hardware
-        check_recipe(recipe, self.fitter.encoder, hardware.fabric.world_size)
+        data, hardware = self.bench.data, self.bench.hardware
+        check_recipe(recipe, self.bench.encoder, hardware.fabric.world_size)
+        if (stated := recipe.decision.prevalence) is not None:
+            stated_shares(stated, data.classes, data.positive_class)
         source_samples = len(data.source.train.inputs) if data.source else 0
         return make_plan(recipe, source_samples, len(data.target))
 
@@ -99,7 +103,7 @@ def prepare_task(recipe: Recipe) -> Task:
         )
     synthetic = is_synthetic(study.train.cases) or is_synthetic(study.evaluated.cases)
     return Task(
-        fitter=Fitter(encoder, training_data, hardware, synthetic),
+        bench=Workbench(encoder, training_data, hardware, synthetic),
         evaluated=evaluated,
         source_test=test,
         cases=study.cases,

@@ -17,7 +17,7 @@ from medda.workflows.running.task import Task
 
 
 def write_inputs(folder: RunFolder, task: Task, recipe: Recipe) -> None:
-    synthetic = task.fitter.synthetic
+    synthetic = task.bench.synthetic
     write_text(folder.recipe, (f"# {SYNTHETIC}\n" if synthetic else "") + recipe_text(recipe))
     write_csv(marked(task.cases, synthetic), folder.cases)
 
@@ -36,23 +36,24 @@ def write_results(
         command="train" if task.source_test else "adapt",
         created=now(),
         method=result.method,
-        synthetic=task.fitter.synthetic,
+        synthetic=task.bench.synthetic,
         transductive=task.transductive,
         simulated_shift=task.simulated_shift,
         unit=task.evaluated.cases.cases.unit,
         source_unit=task.source_unit,
         packages=package_versions(),
-        hardware=task.fitter.hardware.describe(),
+        hardware=task.bench.hardware.describe(),
         fingerprints=task.fingerprints,
         timings=task.timings | timings,
         notes=(*task.notes, *(baseline.notes if baseline else ()), *result.notes),
+        choice=result.choice,
     ).write(folder.record)
 
 
 def _write_model(place: ModelOutputs, task: Task, fitted: Fitted) -> None:
-    model, synthetic = fitted.model, task.fitter.synthetic
+    model, synthetic = fitted.model, task.bench.synthetic
     if task.source_test and "source" in model.card.sites:
-        with model.at_site("source"):
+        with model.at_site("source"), model.at_source_prevalence():
             table = task.source_test.predictions(model, synthetic)
         write_csv(table, place.source_predictions)
         _note_source_results(model, table)
@@ -65,7 +66,7 @@ def _write_model(place: ModelOutputs, task: Task, fitted: Fitted) -> None:
 def _write_adabn(folder: RunFolder, task: Task, baseline: Model) -> None:
     if baseline.site == "source" and baseline.statistics.get("target"):
         with baseline.at_site("target"):
-            table = task.evaluated.predictions(baseline, task.fitter.synthetic)
+            table = task.evaluated.predictions(baseline, task.bench.synthetic)
         write_csv(table, folder.adabn_predictions)
 
 

@@ -1,0 +1,54 @@
+"""Giving trained weights each site's statistics, a calibration and an operating point."""
+
+from medda.methods.base import Method
+from medda.models.inference import case_logits
+from medda.models.model import Model
+from medda.models.network import Network
+from medda.models.statistics import Statistics, use_statistics
+from medda.runs.card import ModelCard, Site
+from medda.training.operating_point import fit_calibration, fit_decision, summarise_source
+from medda.training.plan import Plan
+from medda.training.workbench import Workbench
+
+SiteStates = dict[Site, Statistics]
+"""What a closed-form method fitted for each site, besides what is measured here."""
+
+
+def finish(bench: Workbench, plan: Plan, network: Network, fitted: SiteStates) -> Model:
+    data, recipe = bench.data, plan.recipe
+    sites: tuple[Site, ...] = ("target", "source")  # The source's are left in place to calibrate.
+    statistics = {}
+    for site in sites:
+        use_statistics(network, fitted.get(site, {}))
+        statistics[site] = bench.measure(network, site, balanced=bool(recipe.train.match_classes))
+    source = data.require_source()
+    logits, labels = case_logits(network, source.validation.inputs), source.validation.labels
+    calibration = fit_calibration(logits, labels)
+    probabilities = calibration.apply(logits)
+    decision = fit_decision(
+        probabilities, labels, data.classes, data.positive_class, recipe.decision
+    )
+    card = ModelCard(
+        classes=data.classes,
+        method=recipe.method.name,
+        synthetic=bench.synthetic,
+        preprocessing=recipe.pipeline,
+        architecture=plan.architecture(bench.encoder.width),
+        sites=sites[::-1] if plan.strategy.needs.target else sites,
+        calibration=calibration,
+        decision=decision,
+        source=summarise_source(
+            probabilities, labels, data.classes, decision, source.validation_units
+        ),
+    )
+    return Model(card, network, statistics)
+
+
+def inherit(bench: Workbench, plan: Plan, network: Network, origin: Model) -> Model:
+    """With no source images, calibration and threshold stay those of the source model."""
+    statistics: SiteStates = {}
+    if "source" in origin.statistics and not issubclass(plan.strategy, Method):
+        statistics["source"] = origin.statistics["source"]  # The weights have not moved.
+    statistics["target"] = bench.measure(network, "target")
+    changes = {"method": plan.recipe.method.name, "sites": tuple(statistics)}
+    return Model(origin.card.model_copy(update=changes), network, statistics)

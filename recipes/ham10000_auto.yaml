@@ -1,0 +1,23 @@
+# Seven skin lesion classes (HAM10000), Vienna → Queensland; medda decides whether and how to adapt.
+#
+#   medda train --recipe ham10000_auto.yaml --data ham10000
+
+data:
+  dataset: ham10000
+  domains:
+    vidir_modern:
+      where: {site: vidir_modern}
+    rosendahl:
+      where: {site: rosendahl}
+  source: vidir_modern
+  target: rosendahl
+
+preprocessing:
+  modality: dermoscopy
+
+model:
+  backbone: resnet18.tv_in1k
+  image_size: 128
+
+method:
+  name: auto
