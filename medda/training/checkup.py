@@ -15,6 +15,7 @@ from medda.models.network import Network, Outputs
 from medda.models.statistics import measure_statistics, spread_sample
 from medda.training.data import SourceData, TrainingData
 from medda.training.guard import Vitals
+from medda.training.operating_point import fit_calibration
 
 SCORED_SAMPLES = 512
 STATISTICS_SAMPLES = 128
@@ -63,6 +64,12 @@ def assess(validation: Outputs | None, target: Outputs, labels: np.ndarray) -> C
         return Checkup({}, vitals)
     source_features, source_logits, features, logits = (
         values.cpu().numpy() for values in (*validation, *target)
+    )
+    # Score the model as it would be used: calibrated, and deciding as if classes were even.
+    calibration = fit_calibration(source_logits, labels)
+    offset = calibration.bias - np.log(np.bincount(labels) / len(labels))
+    source_logits, logits = (
+        raw / calibration.temperature + offset for raw in (source_logits, logits)
     )
     scores = label_free_scores(source_features, source_logits, labels, features, logits, seed=0)
     margins = validation.logits.double().log_softmax(dim=1).cpu().numpy()

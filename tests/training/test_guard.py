@@ -5,6 +5,8 @@ import torch
 from medda.errors import TrainingError
 from medda.methods import METHODS
 from medda.methods.base import Method
+from medda.models.network import Outputs
+from medda.training.checkup import assess
 from medda.training.guard import Vitals, collapse
 from tests.training.arrays import (
     assert_same_weights,
@@ -109,6 +111,13 @@ def test_a_source_free_collapse_returns_to_the_original(tmp_path):
 def test_a_non_finite_loss_stops_the_run_and_is_named(tmp_path):
     with pytest.raises(TrainingError, match="its odd loss was nan at step 7"):
         fit_both(tmp_path, "diverger")
+
+
+def test_a_bias_that_calibration_removes_does_not_lower_the_scores():
+    labels = np.arange(40) % 2
+    logits = torch.eye(2)[labels] + torch.tensor([5.0, 0.0])
+    outputs = Outputs(torch.rand(40, 4), logits)
+    assert assess(outputs, outputs, labels).scores["source_validation"] == 1
 
 
 def test_a_named_policy_keeps_the_checkup_that_it_scores_highest(tmp_path):

@@ -9,6 +9,7 @@ import medda
 from medda.data.phantom import write_phantom
 from medda.errors import InputError
 from tests import toy
+from tests.imaging.writers import picture, write_in_every_encoding
 
 
 def by_path(table):
@@ -34,6 +35,14 @@ def test_an_earlier_predictions_table_serves_as_a_manifest(tiny_run):
     table = medda.predict(tiny_run.root, tiny_run.root / "baseline" / "predictions.csv")
     assert table.columns.is_unique
     assert not np.allclose(table["prob_NORMAL"], table["given_prob_NORMAL"].astype(float))
+
+
+def test_one_picture_in_six_encodings_gets_one_prediction(tiny_run, tmp_path):
+    write_in_every_encoding(tmp_path, picture())
+    table = medda.predict(tiny_run.root, tmp_path)
+    logits = np.log(table["prob_PNEUMONIA"] / table["prob_NORMAL"])
+    assert len(table) == 6
+    assert np.ptp(logits) < 0.05
 
 
 def test_an_existing_file_is_not_overwritten(tiny_run, tmp_path):
