@@ -1,7 +1,7 @@
 """From a YAML file and `--set` overrides to a checked recipe, and back."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from medda.errors import InputError, unknown_name
 from medda.recipe.catalogue import FOLDER, find_recipe
+from medda.recipe.data import ROLES
 from medda.recipe.schema import Recipe
 
 MOST_BYTES = 1_000_000
@@ -56,6 +57,7 @@ def with_overrides(recipe: Recipe, overrides: Overrides) -> Recipe:
     content = recipe.model_dump(mode="json")
     if str(values.get("method.name", recipe.method.name)).lower() != recipe.method.name:
         content["method"] = {"published": recipe.method.published}  # Options are one method's.
+    _name_domains_again(content["data"], values)
     for key, value in values.items():
         _assign(content, key, value)
     return _validate(content, "--set", Path.cwd())
@@ -87,6 +89,14 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin}{line}: {error.problem}. {remedy}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _name_domains_again(data: dict[str, Any], keys: Collection[str]) -> None:
+    """Loading wrote named domains out in full, where a change to `data.domains` would miss them."""
+    for role in ROLES:
+        if not any(key.startswith(f"data.{role}.") for key in keys):
+            names = (name for name, pool in data["domains"].items() if pool == data[role])
+            data[role] = next(names, data[role])
 
 
 def _assign(content: Any, key: str, value: Any) -> None:

@@ -72,7 +72,7 @@ def assess(validation: Outputs | None, target: Outputs, labels: np.ndarray) -> C
         raw / calibration.temperature + offset for raw in (source_logits, logits)
     )
     scores = label_free_scores(source_features, source_logits, labels, features, logits, seed=0)
-    margins = validation.logits.double().log_softmax(dim=1).cpu().numpy()
+    margins = validation.logits.cpu().double().log_softmax(dim=1).numpy()
     auc = roc_auc_score(np.eye(margins.shape[1])[labels], margins)
     return Checkup(scores, vitals._replace(source_auc=float(auc), source_samples=len(labels)))
 

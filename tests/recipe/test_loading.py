@@ -80,6 +80,13 @@ def test_paths_are_relative_to_the_file_and_overrides_to_the_working_folder(tmp_
     assert recipe.data.target[0].path == Path.cwd() / "c"
 
 
+def test_changing_a_named_domain_changes_the_role_that_names_it():
+    data = load_recipe("ham10000_dsan", ["data.domains.rosendahl.scanner=blur:5"]).data
+    assert (data.source[0].scanner, data.target[0].scanner[0].severity) == (None, 5)
+    data = load_recipe("ham10000_dsan", ["data.target.where.sex=female"]).data
+    assert data.target[0].where == {"site": ("rosendahl",), "sex": ("female",)}
+
+
 def test_a_scanner_profile_is_found_beside_the_recipe(tmp_path):
     (tmp_path / "ward.yaml").write_text("steps: [{name: blur, severity: 2}]")
     recipe = load_recipe(written(tmp_path, "data: {target: {scanner: ward.yaml}}"))

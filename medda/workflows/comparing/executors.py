@@ -39,7 +39,7 @@ def on_slurm(
 ) -> Iterator[Pending[T]]:
     """`parameters` are submitit's; `cluster: local` tries the same path without a cluster."""
     if not find_spec("submitit"):
-        raise InputError('--slurm needs submitit: in medda\'s folder, pip install ".[slurm]"')
+        raise InputError('--slurm needs submitit: pip install "medda[slurm]"')
     import submitit
 
     settings = dict(parameters)

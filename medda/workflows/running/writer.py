@@ -26,9 +26,11 @@ def write_results(
     folder: RunFolder, task: Task, result: Fitted, baseline: Fitted | None, timings: Timings
 ) -> None:
     with timings.of("scoring"):
-        _write_model(folder, task, result)
         if baseline:
             _write_model(folder.baseline, task, baseline)
+            if "source" not in (card := result.model.card).sites:  # It is scored at no source.
+                result.model.card = card.model_copy(update={"source": baseline.model.card.source})
+        _write_model(folder, task, result)
         unadapted = baseline or (result if result.model.site == "source" else None)
         if unadapted and result.model.card.method != "adabn":
             _write_adabn(folder, task, unadapted.model)
