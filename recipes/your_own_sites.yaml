@@ -47,4 +47,4 @@ model:
 
 method:
   # `medda list methods` shows the others, and `medda compare` tries several.
-  name: dsan
+  name: auto

@@ -42,7 +42,7 @@ class ModelSettings(Settings):
 class MethodSettings(Settings):
     """The adaptation method. An option left out takes the method's default."""
 
-    name: Annotated[str, AfterValidator(METHODS.check)] = "dsan"
+    name: Annotated[str, AfterValidator(METHODS.check)] = "auto"
     """See `medda list methods`."""
     published: bool = False
     """Default to the optimiser, head and options of the method's reference code."""
