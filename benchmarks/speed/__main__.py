@@ -32,6 +32,10 @@ BY_METHOD: dict[str, dict[str, Contender]] = {
         "medda, float32": partial(ours.medda, precision="float32"),
     },
 }
+ON_A_GPU: dict[str, Contender] = {
+    "medda, CUDA graphs": partial(ours.medda, cuda_graphs=True),
+    "bare step, CUDA graphs": partial(ours.bare, cuda_graphs=True),
+}
 
 
 def measure(contender: Contender, work: Workload) -> tuple[float, float]:
@@ -59,8 +63,8 @@ def main() -> None:
             if "skada" in contenders and not find_spec("skada"):
                 print(f"| {backbone} | {method} | skipped: pip install skada skorch | | | |")
                 continue
-            first = None
-            for name, contender in contenders.items():
+            first, extra = None, ON_A_GPU if (work.device, method) == ("cuda", "dsan") else {}
+            for name, contender in (contenders | extra).items():
                 with ProcessPoolExecutor(1, get_context("spawn")) as process:
                     job = process.submit(measure, contender, replace(work, method=method))
                 seconds, peak = job.result()

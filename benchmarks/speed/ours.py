@@ -37,20 +37,20 @@ class BothPasses(Method):
         return {"target": F.cross_entropy(target.logits, batch.labels)}
 
 
-def medda(work: Workload, precision: str = "auto") -> float:
-    trainer, steps = _trainer(work, precision), count()
+def medda(work: Workload, **train: object) -> float:
+    trainer, steps = _trainer(work, train), count()
     return median_step_seconds(lambda: trainer.take_step(next(steps)), work)
 
 
-def bare(work: Workload, precision: str = "auto") -> float:
+def bare(work: Workload, **train: object) -> float:
     """The same tuned model and optimiser on one resident batch: no data, augmentation or kernel."""
-    trainer = _trainer(work, precision, BothPasses)
+    trainer = _trainer(work, train, BothPasses)
     batch = trainer.batches[0]
     trainer.method.train()
     return median_step_seconds(lambda: trainer.stepper(0, batch), work)
 
 
-def _trainer(work: Workload, precision: str, kind: type[Method] | None = None) -> Trainer:
+def _trainer(work: Workload, train: dict[str, object], kind: type[Method] | None = None) -> Trainer:
     reuse_freed_memory()
     settings = {
         "model.backbone": work.backbone,
@@ -58,7 +58,7 @@ def _trainer(work: Workload, precision: str, kind: type[Method] | None = None) -
         "method.name": work.method,
         "train.batch_size": BATCH,
         "train.device": work.device,
-        "train.precision": precision,
+        **{f"train.{key}": value for key, value in train.items()},
     }
     recipe = load_recipe("pneumonia_dsan", settings)
     hardware, cases = Hardware(recipe.train), read_cases(work.images)

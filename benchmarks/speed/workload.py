@@ -23,7 +23,7 @@ class Workload:
     """Per timed round."""
     image_size: int = 224
     frozen: bool = False
-    rounds: int = 5
+    rounds: int = 3
 
 
 def median_step_seconds(take_step: Callable[[], object], work: Workload) -> float:

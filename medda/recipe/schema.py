@@ -111,6 +111,8 @@ class TrainSettings(Settings):
     """By default a GPU, if there is one."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """Of the backbone while training. By default bf16 where the hardware has it."""
+    cuda_graphs: bool = False
+    """On one GPU, replay each step as a CUDA graph where the method allows. Experimental."""
 
 
 class DecisionSettings(Settings):

@@ -59,6 +59,9 @@ def _verdict(results: Results) -> Verdict:
         "harmed": f"Adaptation harmed: {name} fell",
         "inconclusive": f"The result is inconclusive: {name} went",
     }[outcome]
+    if outcome == "helped" and no_better_than(0.5, results.metrics("model")["auc"]):
+        outcome = "inconclusive"
+        opening = f"The result is inconclusive: the model is at chance, though {name} rose"
     before, after = (wording.point(results.metrics(role)[metric]) for role in ("baseline", "model"))
     return Verdict(
         outcome, f"{opening} from {before} to {after} ({_evidence(difference, results)})."

@@ -43,7 +43,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         plan = self.plan
-        self.stepper = make_stepper(self.method, plan.optimisation, self.hardware)
+        self.stepper = make_stepper(
+            self.method, plan.optimisation, self.hardware, graphs=plan.recipe.train.cuda_graphs
+        )
         self.batches = Batches(
             plan.recipe, self.data, self.method.needs, plan.batch_size, self.hardware
         )

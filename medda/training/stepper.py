@@ -74,9 +74,11 @@ class GraphStepper(Stepper):
             self.losses = self.descend(self.batch)
 
 
-def make_stepper(method: Method, optimisation: Optimisation, hardware: Hardware) -> Stepper:
+def make_stepper(
+    method: Method, optimisation: Optimisation, hardware: Hardware, *, graphs: bool
+) -> Stepper:
     on_one_gpu = hardware.device.type == "cuda" and hardware.fabric.world_size == 1
-    kind = GraphStepper if on_one_gpu and method.repeatable_step else Stepper
+    kind = GraphStepper if graphs and on_one_gpu and method.repeatable_step else Stepper
     return kind(method, optimisation, hardware)
 
 

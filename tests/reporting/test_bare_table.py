@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import medda
 from medda.recipe.report import ReportSettings
 from medda.reporting.inputs.bare_table import read_bare_table
 from medda.reporting.inputs.predictions import Columns
@@ -163,3 +165,17 @@ def test_bad_input_is_one_message_and_writes_nothing(
     assert finished.status == 2
     assert message in finished.err
     assert not (tmp_path / "out").exists()
+
+
+def test_rising_to_chance_is_not_called_help(tmp_path):
+    labels = np.arange(400) % 2
+    guesses = np.repeat(np.linspace(0.3, 0.7, 200), 2)
+    for name, scores in (("new", guesses), ("old", guesses - 0.2 * labels)):
+        pd.DataFrame({"label": labels, "score": scores}).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    tables = {"predictions": tmp_path / "new.csv", "baseline": tmp_path / "old.csv"}
+    results = medda.report(**tables, out=tmp_path / "out", formats="json", resamples=200).results
+    assert results["differences"]["metrics"]["auc"]["low"] > 0
+    assert results["verdict"]["outcome"] == "inconclusive"
+    assert "at chance" in results["verdict"]["sentence"]

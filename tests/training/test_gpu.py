@@ -6,7 +6,6 @@ from medda.methods import METHODS
 from medda.methods.base import Method
 from medda.models.model import load_model
 from medda.training import loop
-from medda.training.stepper import Stepper
 from tests.training.arrays import fit, image_bench, squares, tiny_recipe
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -32,9 +31,9 @@ def test_a_model_trained_in_bf16_on_the_gpu_predicts_the_same_on_the_cpu(method,
 @pytest.mark.parametrize("method", RECORDED)
 def test_a_replayed_graph_trains_as_plain_steps_do(method, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    recipe = on_gpu(method)
+    recipe = on_gpu(method, train__cuda_graphs=True)
     replayed = fit(image_bench(recipe), recipe, tmp_path / "graph").model
-    monkeypatch.setattr(loop, "make_stepper", Stepper)
+    recipe = on_gpu(method)
     plain = fit(image_bench(recipe), recipe, tmp_path / "plain").model
     torch.testing.assert_close(
         replayed.network.state_dict(), plain.network.state_dict(), rtol=1e-2, atol=2e-3
@@ -59,9 +58,10 @@ def test_no_step_waits_for_the_device(method, tmp_path, monkeypatch):
     assert checked == list(range(recipe.train.steps))
 
 
-def test_a_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+@pytest.mark.parametrize("graphs", [False, True])
+def test_a_run_goes_on_from_its_checkpoint(graphs, tmp_path, monkeypatch):
     monkeypatch.setattr("medda.training.checkpoint.SECONDS_BETWEEN_SAVES", 0)
-    recipe = on_gpu("dsan", train__steps=40)
+    recipe = on_gpu("dsan", train__steps=40, train__cuda_graphs=graphs)
 
     def interrupt(step, _network):
         raise KeyboardInterrupt
