@@ -31,11 +31,12 @@ def recipe_for(method, **overrides):
 def test_it_fits_saves_and_reloads(method, tmp_path):
     recipe = recipe_for(method, train__steps=2, train__checkups=1)
     bench = image_bench(recipe)
-    model = fit(bench, recipe, tmp_path).model
+    result = fit(bench, recipe, tmp_path)
+    model, declined = result.model, result.choice and result.choice.chosen == "source_only"
     model.save(tmp_path / "model")
     reloaded, (pixels, _) = load_model(tmp_path), squares(8, seed=9)
     assert reloaded.card == model.card
-    assert reloaded.card.method == method
+    assert reloaded.card.method == ("source_only" if declined else method)
     for site in model.card.sites:
         with model.at_site(site), reloaded.at_site(site):
             np.testing.assert_allclose(
@@ -87,8 +88,9 @@ def shifted_clusters(seed):
     return site(300, 0, 0), site(90, 0, 0), site(300, 0.6, 0.8)
 
 
+# SSRT needs images, and `auto` may decline; each beats source-only in its own test file.
 @pytest.mark.parametrize(
-    "method", [name for name in METHODS if name not in ("source_only", "ssrt")]
+    "method", [name for name in METHODS if name not in ("source_only", "ssrt", "auto")]
 )
 def test_it_beats_source_only_on_a_toy_shift(method, tmp_path):
     sets = shifted_clusters(seed=0)
@@ -111,7 +113,9 @@ def test_its_own_loss_changes_what_is_learnt(method, tmp_path):
     """Target statistics alone beat source-only, so that test cannot show this."""
     weights = []
     for folder, overrides in (("on", {}), ("off", {"method__weight": 0})):
-        confident = {"method__confidence": 0.4} if method in ("dcan", "ssrt") else {}
+        confident = (
+            {"method__confidence": 0.4} if hasattr(METHODS.load(method), "confidence") else {}
+        )
         recipe = recipe_for(method, train__steps=4, train__checkups=1, **confident | overrides)
         model = fit(image_bench(recipe), recipe, tmp_path / folder).model
         weights.append(model.network.head.bottleneck[0].weight)
