@@ -1,5 +1,5 @@
-# Pneumonia on chest X-rays (Kermany), where the test set passes through a darker, noisier
-# simulated scanner. The result is a stress test of adaptation, not external testing.
+# Pneumonia on chest X-rays (Kermany), with the test set under a darker, noisier scanner.
+# The scanner is simulated, so the result is a stress test of adaptation, not external testing.
 #
 #   medda train --recipe pneumonia_scanner_shift.yaml --data chest_xray
 #
