@@ -1,22 +1,17 @@
 """Time one training step side by side: `python -m benchmarks.speed KERMANY_FULLRES`."""
 
 import argparse
-import resource
-import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from multiprocessing import get_context, set_start_method
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 
 from benchmarks.speed import others, ours
-from benchmarks.speed.workload import Workload
-
-Contender = Callable[[Workload], float]
+from benchmarks.speed.workload import Contender, Workload, measure
 
 BY_METHOD: dict[str, dict[str, Contender]] = {
     "dsan": {
@@ -36,16 +31,6 @@ ON_A_GPU: dict[str, Contender] = {
     "medda, CUDA graphs": partial(ours.medda, cuda_graphs=True),
     "bare step, CUDA graphs": partial(ours.bare, cuda_graphs=True),
 }
-
-
-def measure(contender: Contender, work: Workload) -> tuple[float, float]:
-    """Seconds per step and peak gigabytes, in a process of its own."""
-    set_start_method("fork", force=True)  # For loader workers, as in a plain script.
-    warnings.simplefilter("ignore")
-    seconds = contender(work)
-    if work.device == "cuda":
-        return seconds, torch.cuda.max_memory_allocated() / 1e9
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def main() -> None:

@@ -1,9 +1,12 @@
 """The work that every contender does, and how it is timed."""
 
+import resource
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing import set_start_method
 from pathlib import Path
 
 import torch
@@ -40,3 +43,16 @@ def median_step_seconds(take_step: Callable[[], object], work: Workload) -> floa
         wait()
         rounds.append((time.perf_counter() - started) / work.steps)
     return statistics.median(rounds)
+
+
+Contender = Callable[[Workload], float]
+
+
+def measure(contender: Contender, work: Workload) -> tuple[float, float]:
+    """Seconds per step and peak gigabytes, in a process of its own."""
+    set_start_method("fork", force=True)  # For loader workers, as in a plain script.
+    warnings.simplefilter("ignore")
+    seconds = contender(work)
+    if work.device == "cuda":
+        return seconds, torch.cuda.max_memory_allocated() / 1e9
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
