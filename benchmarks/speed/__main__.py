@@ -56,6 +56,13 @@ def main() -> None:
                 first = first or seconds
                 figures = f"{1000 * seconds:,.1f} | {first / seconds:.2f}× | {peak:.1f}"
                 print(f"| {backbone} | {method} | {name} | {figures} |", flush=True)
+    for backbone in arguments.backbones:
+        share = ours.share_of_bare(
+            Workload(arguments.images, backbone, "dsan", arguments.device, steps)
+        )
+        print(
+            f"{backbone}: medda reaches {share:.0%} of the bare step's rate, taking turns with it."
+        )
 
 
 if __name__ == "__main__":

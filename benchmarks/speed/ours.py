@@ -1,6 +1,8 @@
 """medda's own step, and the bare step that is its limit."""
 
+import statistics
 import tempfile
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from medda.training.plan import make_plan
 from medda.training.selection import Selector
 
 CLASSES = ("NORMAL", "PNEUMONIA")
+TURNS = 11
 
 
 class BothPasses(Method):
@@ -48,6 +51,19 @@ def bare(work: Workload, **train: object) -> float:
     batch = trainer.batches[0]
     trainer.method.train()
     return median_step_seconds(lambda: trainer.stepper(0, batch), work)
+
+
+def share_of_bare(work: Workload) -> float:
+    """medda's rate over the bare step's. They take turns, so that a busy machine slows both."""
+    full, limit, steps = _trainer(work, {}), _trainer(work, {}, BothPasses), count()
+    batch, turn = limit.batches[0], replace(work, rounds=1)
+    limit.method.train()
+    ratios = [
+        median_step_seconds(lambda: limit.stepper(0, batch), turn, warm_up=number == 0)
+        / median_step_seconds(lambda: full.take_step(next(steps)), turn, warm_up=number == 0)
+        for number in range(TURNS)
+    ]
+    return statistics.median(ratios)
 
 
 def _trainer(work: Workload, train: dict[str, object], kind: type[Method] | None = None) -> Trainer:

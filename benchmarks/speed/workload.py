@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 BATCH = 16
-WARM_UP_STEPS = 5
+WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class Workload:
     rounds: int = 3
 
 
-def median_step_seconds(take_step: Callable[[], object], work: Workload) -> float:
+def median_step_seconds(
+    take_step: Callable[[], object], work: Workload, warm_up: bool = True
+) -> float:
     """The median over rounds, each timed until the device has finished it."""
     wait = torch.cuda.synchronize if work.device == "cuda" else lambda: None
-    for _ in range(WARM_UP_STEPS if work.device == "cuda" else 2):
+    for _ in range(WARM_UP_STEPS[work.device] if warm_up else 0):
         take_step()
     rounds = []
     for _ in range(work.rounds):
