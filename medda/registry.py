@@ -19,8 +19,10 @@ class Entry(NamedTuple):
 class Registry(Generic[T]):
     """One table that feeds construction, listings and contract tests."""
 
-    def __init__(self, kind: str, entries: Mapping[str, Entry]) -> None:
+    def __init__(self, kind: str, entries: Mapping[str, Entry], package: str = "") -> None:
+        """With a `package`, the entries' locations are relative to it."""
         self.kind = kind
+        self._prefix = package and f"{package}."
         self._entries = dict(entries)
         self._added: dict[str, T] = {}
 
@@ -42,7 +44,8 @@ class Registry(Generic[T]):
     def load(self, name: str) -> T:
         """Import the implementation."""
         name = self.check(name)
-        implementation: T = self._added.get(name) or resolve_name(self._entries[name].location)
+        location = self._prefix + self._entries[name].location
+        implementation: T = self._added.get(name) or resolve_name(location)
         return implementation
 
     def add(self, name: str, implementation: T, summary: str = "") -> None:

@@ -67,9 +67,6 @@ class Model:
         """The index of each case's class at the stored operating point."""
         return self.card.decide(probabilities)
 
-    def confidence(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities.max(axis=1)
-
     def save(self, folder: Path) -> None:
         self.use_site(self.card.sites[-1])
         tensors = dict(self.network.state_dict())

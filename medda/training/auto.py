@@ -110,8 +110,9 @@ class Search:
         is_stated = self.plan.recipe.decision.prevalence is not None
         if estimate_prevalence and not is_stated and is_invertible(np.array(card.source.confusion)):
             mean = np.array(card.source.mean_probabilities)
-            shares = reweight(mean, em(mean, model.probabilities(self.bench.data.target)))
-            model.card = card.at_prevalence(reweight(shares.clip(LEAST_SHARE), np.ones(1)))
+            ratios = em(mean, model.probabilities(self.bench.data.target))
+            shares = reweight(mean, ratios).clip(LEAST_SHARE)
+            model.card = card.at_prevalence(shares / shares.sum())
             reason += " Its probabilities are moved to the prevalence estimated at the target."
         return self._conclude(BASELINE, model, reason)
 

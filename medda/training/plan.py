@@ -70,7 +70,7 @@ def make_plan(recipe: Recipe, source_samples: int, target_samples: int) -> Plan:
     if issubclass(strategy, SourceFreeMethod):
         optimisation = (published or Strategy).optimisation  # The source model's.
     optimisation = replace(optimisation, rate=recipe.train.learning_rate or optimisation.rate)
-    size = recipe.train.batch_size or (64 if frozen else 16)
+    size = _batch_size(recipe)
     steps = recipe.train.steps or (600 if frozen else _two_passes(source_samples, size))
     recipe = (
         recipe.changed("method", **options)
@@ -120,13 +120,17 @@ def _problem(recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
         return f"cannot keep more than the backbone's {encoder.width} method.dimensions."
     if encoder.frozen and recipe.train.corruptions:
         return "cannot use train.corruptions on cached features. Set model.freeze to none or early."
-    size = recipe.train.batch_size or (64 if encoder.frozen else 16)
+    size = _batch_size(recipe)
     if issubclass(strategy, Method | Auto) and (size % processes or size < 2 * processes):
         return (
             f"shares each batch among {processes} processes. "
             f"Set train.batch_size to a multiple of {processes}, at least {2 * processes}."
         )
     return None
+
+
+def _batch_size(recipe: Recipe) -> int:
+    return recipe.train.batch_size or (64 if recipe.model.freeze == "all" else 16)
 
 
 def _two_passes(samples: int, batch_size: int) -> int:

@@ -18,21 +18,20 @@ class Adapter(NamedTuple):
     read: Callable[[Path, "FindingSettings"], "Cases"]
 
 
-def _entry(module: str, summary: str) -> Entry:
-    return Entry(f"{__name__}.{module}:ADAPTER", summary)
-
-
 ADAPTERS: Registry[Adapter] = Registry(
     "dataset",
     {
-        "kermany": _entry("kermany", "Paediatric chest X-rays: pneumonia or normal"),
-        "ham10000": _entry("ham10000", "Dermoscopy from four sites: seven diagnoses"),
-        "brain_tumor": _entry("brain_tumor", "Brain MRI slices: three tumours or none"),
-        "nih": _entry("nih", "NIH ChestX-ray14: one of 14 findings at a time"),
-        "rsna": _entry("rsna", "RSNA pneumonia challenge: chest DICOM"),
-        "chexpert": _entry("chexpert", "CheXpert: one finding at a time, with uncertain labels"),
-        "tuberculosis": _entry("tuberculosis", "Montgomery and Shenzhen chest X-rays"),
-        "medmnist": _entry("medmnist", "A MedMNIST .npz archive"),
-        "office": _entry("office", "Office-31 and its kin: domain/images/class"),
+        "kermany": Entry("kermany:ADAPTER", "Paediatric chest X-rays: pneumonia or normal"),
+        "ham10000": Entry("ham10000:ADAPTER", "Dermoscopy from four sites: seven diagnoses"),
+        "brain_tumor": Entry("brain_tumor:ADAPTER", "Brain MRI slices: three tumours or none"),
+        "nih": Entry("nih:ADAPTER", "NIH ChestX-ray14: one of 14 findings at a time"),
+        "rsna": Entry("rsna:ADAPTER", "RSNA pneumonia challenge: chest DICOM"),
+        "chexpert": Entry(
+            "chexpert:ADAPTER", "CheXpert: one finding at a time, with uncertain labels"
+        ),
+        "tuberculosis": Entry("tuberculosis:ADAPTER", "Montgomery and Shenzhen chest X-rays"),
+        "medmnist": Entry("medmnist:ADAPTER", "A MedMNIST .npz archive"),
+        "office": Entry("office:ADAPTER", "Office-31 and its kin: domain/images/class"),
     },
+    package=__name__,
 )
