@@ -121,5 +121,5 @@ def _testing(results: Results) -> Iterator[str]:
     yield (
         f"The primary endpoint was {wording.metric_name(primary)}{when}. A significant fall "
         "(p < 0.05) in it, in AUC or in balanced accuracy counted as harm; otherwise a "
-        "significant rise in it counted as help."
+        "significant rise in it counted as help, if the AUC was better than chance."
     )
