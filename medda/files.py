@@ -1,5 +1,6 @@
 """Writing to disk without losing what is there."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -8,7 +9,21 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from medda.errors import InputError
+from medda.errors import InputError, MeddaError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a full disk plainly and by name. torch and pydicom bury it in their own errors."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause:
+            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(cause.errno, cause.strerror, str(path)) from error
+            cause = cause.__context__
+        raise
 
 
 @contextmanager
@@ -17,7 +32,8 @@ def atomically(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
     try:
-        yield scratch
+        with writing(path):
+            yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -44,3 +60,10 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("MEDDA_CACHE") or user_cache_path("medda")) / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def cache_is_unusable(folder: Path, error: Exception) -> MeddaError:
+    return MeddaError(
+        f"Cannot write the cache in {folder}: {getattr(error, 'strerror', None) or error}. Make "
+        "room with `medda cache --clear`, or set MEDDA_CACHE to a folder on another disk."
+    )

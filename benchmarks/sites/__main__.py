@@ -9,7 +9,7 @@ import yaml
 import medda
 from benchmarks.sites.summary import print_summary
 from benchmarks.sites.tasks import NETWORKS, tasks
-from medda.cli.allocator import reuse_freed_memory
+from medda.allocator import reuse_freed_memory
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.speed.workload import BATCH, Workload, median_step_seconds
-from medda.cli.allocator import reuse_freed_memory
+from medda.allocator import reuse_freed_memory
 from medda.data.cache import require_pixels
 from medda.data.classes import label_indices
 from medda.data.sources import read_cases

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import typer
 
-from medda.cli.allocator import reuse_freed_memory
+from medda.allocator import reuse_freed_memory
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 

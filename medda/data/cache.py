@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from medda.data.cache_shards import CLEARED_IN_USE, look_up, write_shards
 from medda.data.pixels import InMemory, Pixels, StoredCase
 from medda.errors import InputError, MeddaError, some_of
-from medda.files import cache_folder
+from medda.files import cache_folder, cache_is_unusable
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
 from medda.imaging.settings import Preprocessing
@@ -134,10 +134,7 @@ def _writing_to(folder: Path) -> Iterator[None]:
     except FileNotFoundError as error:
         raise MeddaError(CLEARED_IN_USE) from error
     except OSError as error:
-        raise MeddaError(
-            f"Cannot write the image cache in {folder.parent}: {error.strerror or error}. Make "
-            "room with `medda cache --clear`, or set MEDDA_CACHE to a folder on another disk."
-        ) from error
+        raise cache_is_unusable(folder.parent, error) from error
     finally:
         lock.release()
 

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from medda.data.duplicates_similarity import edges, texture
+from medda.data.duplicates_similarity import EDGE_VALUES, edges, texture
 
 MIN_SIMILARITY = 0.98
 """Correlation of `edges`. Re-encoded copies lie above it, neighbouring MRI slices just below."""
@@ -19,20 +19,24 @@ MIN_TEXTURE = 0.8
 LARGEST_FULLY_LISTED = 32
 TREES = 24
 LEAF_SIZE = 64
+BATCH = 1024
 
 Pair = tuple[int, int, float]
+Thumbnails = Callable[[np.ndarray], np.ndarray]
+"""Reads those at some positions (uint8, n×64×64), so that they are never all in memory."""
 
 
-def find_duplicates(thumbnails: np.ndarray) -> pd.DataFrame:
-    """Pairs `a < b` of positions in `thumbnails` (uint8, n×64×64), and their `similarity`.
+def find_duplicates(thumbnails: Thumbnails, count: int) -> pd.DataFrame:
+    """Pairs `a < b` of positions among `count` images, and their `similarity`.
 
     Identical thumbnails have similarity 1. Of a group with more than 32 members, only enough pairs
     to connect it are listed: `duplicate_groups` says which images belong together. The result does
     not depend on the order of the input, beyond exchanging identical thumbnails.
     """
-    copies = _identical_sets(thumbnails)
+    copies = _identical_sets(thumbnails, count)
     sizes = np.array([len(positions) for positions in copies], int)
-    links = _link_similar(thumbnails[[positions[0] for positions in copies]], sizes)
+    distinct = np.array([positions[0] for positions in copies], int)
+    links = _link_similar(lambda some: thumbnails(distinct[some]), sizes)
     pairs = _list_pairs(copies, links, _in_large_group(links, sizes)[1])
     ordered = sorted((min(a, b), max(a, b), similarity) for a, b, similarity in pairs)
     return _as_frame(np.array(ordered, float).reshape(-1, 3))
@@ -48,17 +52,23 @@ def _as_frame(rows: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["a", "b", "similarity"]).astype({"a": int, "b": int})
 
 
-def _identical_sets(thumbnails: np.ndarray) -> list[list[int]]:
+def _batches(count: int) -> list[np.ndarray]:
+    return np.split(np.arange(count), range(BATCH, count, BATCH)) if count else []
+
+
+def _identical_sets(thumbnails: Thumbnails, count: int) -> list[list[int]]:
     """Positions of each distinct thumbnail, ordered by content so that input order is forgotten."""
     by_digest = defaultdict(list)
-    for position, thumbnail in enumerate(thumbnails):
+    for position, thumbnail in enumerate(chain.from_iterable(map(thumbnails, _batches(count)))):
         by_digest[blake2b(thumbnail.tobytes(), digest_size=16).digest()].append(position)
     return [by_digest[digest] for digest in sorted(by_digest)]
 
 
-def _link_similar(thumbnails: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
+def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     """Compare distinct thumbnails, which stand for `sizes` images each, within small leaves."""
-    vectors = edges(thumbnails)
+    vectors = np.empty((len(sizes), EDGE_VALUES), np.float32)
+    for batch in _batches(len(sizes)):
+        vectors[batch] = edges(thumbnails(batch))
     links = _as_frame(np.empty((0, 3)))
     groups, large = _in_large_group(links, sizes)
     for leaves in _random_trees(vectors):
@@ -70,7 +80,7 @@ def _link_similar(thumbnails: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
             alike &= ~(large[leaf, None] & (groups[leaf, None] == groups[leaf]))
             if alike.any():
                 involved = alike.any(axis=0) | alike.any(axis=1)
-                detail = texture(thumbnails[leaf[involved]])
+                detail = texture(thumbnails(leaf[involved]))
                 alike[np.ix_(involved, involved)] &= detail @ detail.T >= MIN_TEXTURE
                 first, second = np.nonzero(alike)
                 found.append(np.column_stack([leaf[first], leaf[second], similarity[alike]]))

@@ -6,7 +6,6 @@ SIDE = 64
 TILE = 8
 QUIET_TILE = 0.3
 """Detail, in grey levels, below which a tile is mostly rounding and counts for less."""
-BATCH = 1024
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -21,6 +20,7 @@ def _cosine_basis(frequencies: int, length: int) -> np.ndarray:
 
 IMAGE_BASIS = _cosine_basis(24, SIDE)
 FREQUENCY = np.hypot(*np.indices((24, 24))).astype(np.float32)
+EDGE_VALUES = FREQUENCY.size
 TILE_BASIS = _cosine_basis(4, TILE)
 BEYOND_LEVEL_AND_SLOPE = np.indices((4, 4)).sum(axis=0) >= 2
 
@@ -31,11 +31,8 @@ def edges(thumbnails: np.ndarray) -> np.ndarray:
     Plain pixels would not do: any two chest X-rays correlate through their shading. The highest
     frequencies, which resizing and compression alter, are left out.
     """
-    vectors = np.empty((len(thumbnails), FREQUENCY.size), np.float32)
-    for start in range(0, len(thumbnails), BATCH):
-        spectra = IMAGE_BASIS @ _centred(thumbnails[start : start + BATCH]) @ IMAGE_BASIS.T
-        vectors[start : start + BATCH] = _unit((spectra * FREQUENCY).reshape(len(spectra), -1))
-    return vectors
+    spectra = IMAGE_BASIS @ _centred(thumbnails) @ IMAGE_BASIS.T
+    return _unit((spectra * FREQUENCY).reshape(-1, EDGE_VALUES))
 
 
 def texture(thumbnails: np.ndarray) -> np.ndarray:

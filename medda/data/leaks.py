@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from medda.data.duplicates import find_duplicates
+from medda.data.duplicates import Thumbnails, find_duplicates
 from medda.data.identities import connect, link_equal
 from medda.data.names import fold
 from medda.data.roster import Roster
@@ -12,13 +11,13 @@ from medda.data.roster import Roster
 TARGET_SIDE = ("target", "test", "labelled_target")
 
 
-def group_cases(roster: Roster, thumbnails: NDArray[np.uint8]) -> None:
+def group_cases(roster: Roster, thumbnails: Thumbnails) -> None:
     """Number each `picture` with its copies, and each `group` of people who share pictures.
 
     `thumbnails` are those of the kept rows, in their order.
     """
     kept = roster.kept()
-    similar = find_duplicates(thumbnails)[["a", "b"]].to_numpy(dtype=np.int64)
+    similar = find_duplicates(thumbnails, len(kept))[["a", "b"]].to_numpy(dtype=np.int64)
     copies = [kept.index.to_numpy()[similar], link_equal(kept[["digest"]])]
     count = len(roster.rows)
     roster.rows["picture"] = pd.Series(connect(count, copies))

@@ -15,7 +15,7 @@ from pydicom import Dataset
 from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
 
 from medda.data.phantom_chest import Anatomy, draw_chest
-from medda.files import cache_folder, require_unused
+from medda.files import cache_folder, cache_is_unusable, require_unused, writing
 from medda.progress import track
 from medda.scanner.virtual import SIMULATION_VERSION, VirtualScanner
 from medda.tables import write_csv
@@ -112,7 +112,12 @@ def cached_phantom() -> Phantom:
             log.info("Drawing the SYNTHETIC chest phantom in %s", root)
             for leftover in (unfinished, root):
                 shutil.rmtree(leftover, ignore_errors=True)
-            write_phantom(unfinished)
+            try:
+                with writing(unfinished):
+                    write_phantom(unfinished)
+            except OSError as error:
+                shutil.rmtree(unfinished, ignore_errors=True)
+                raise cache_is_unusable(root.parent, error) from error
             unfinished.rename(root)
     return _phantom_in(root)
 

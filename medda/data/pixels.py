@@ -96,10 +96,9 @@ class Pixels:
         """Cases × 2: rows and columns as decoded."""
         return np.array([case.original_shape for case in self._cases], np.int64).reshape(-1, 2)
 
-    @cached_property
-    def thumbnails(self) -> np.ndarray:
+    def thumbnails(self, case_indices: ArrayLike) -> np.ndarray:
         """Cases × 64 × 64 in grey, before any scanner or pipeline; of a volume, its middle."""
-        cases = np.arange(self.case_count)
+        cases = _positions(case_indices, self.case_count)
         gathered = self._gather(cases, np.zeros_like(cases), _THUMBNAIL_BYTES)
         return gathered.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from medda.devices import upload
 from medda.imaging.settings import Modality
 
 
@@ -42,14 +43,17 @@ VARIATIONS: dict[Modality, Variation] = {
 }  # fmt: skip
 
 
-def augment(batch: torch.Tensor, modality: Modality, rng: np.random.Generator) -> torch.Tensor:
-    """Vary n × channels × side × side floats in 0 to 1. The result depends on `rng` alone."""
+def augment(
+    batch: torch.Tensor, modality: Modality, rng: np.random.Generator, part: int = 0, parts: int = 1
+) -> torch.Tensor:
+    """Vary n × channels × side × side floats in 0 to 1. The result depends on `rng` alone.
+
+    One of several equal `parts` of a batch is varied as it would be within the whole.
+    """
     variation = VARIATIONS[modality]
     count, channels, side, _ = batch.shape
-    drawn = torch.from_numpy(_draw(variation, count, channels, rng))
-    if batch.is_cuda:
-        drawn = drawn.pin_memory()  # A copy from pageable memory would wait for the device.
-    drawn = drawn.to(batch.device, non_blocking=batch.is_cuda)
+    for_whole = _draw(variation, parts * count, channels, rng)
+    drawn = upload(np.split(for_whole, parts)[part], batch.device)
     warps, gammas, gains = drawn.split([6, 1, channels], dim=1)
     grid = _sampling_grid(warps, side)
     varied = F.grid_sample(batch.float(), grid, padding_mode=variation.padding, align_corners=False)

@@ -1,6 +1,6 @@
 import torch.nn.functional as F
 
-from medda.methods.base import Batch, Losses, Method, Needs
+from medda.methods.base import Batch, Losses, Method, Needs, gather
 
 
 class SourceOnly(Method):
@@ -10,4 +10,5 @@ class SourceOnly(Method):
     repeatable_step = True
 
     def forward(self, batch: Batch) -> Losses:
-        return {"classification": F.cross_entropy(self.network(batch.source), batch.labels)}
+        logits, labels = gather(self.network(batch.source)), gather(batch.labels)
+        return {"classification": F.cross_entropy(logits, labels)}

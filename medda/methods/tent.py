@@ -18,4 +18,4 @@ class Tent(SourceFreeMethod):
             layer.requires_grad_(True)
 
     def forward(self, batch: Batch) -> Losses:
-        return {"entropy": Entropy()(self.network(batch.target))}
+        return {"entropy": Entropy()(self.embed(batch.target).logits)}

@@ -2,19 +2,24 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from tempfile import TemporaryFile
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from medda.errors import InputError
-from medda.files import cache_folder
+from medda.files import cache_folder, cache_is_unusable
 from medda.models.encoder import Encoder
-from medda.models.inference import IMAGES_PER_BATCH, scoring
+from medda.models.inference import batches, scoring
 from medda.models.inputs import Inputs, PixelStore
 from medda.progress import track
 
 SECONDS_TO_WAIT_FOR_OTHER_RUNS = 600
+LOTS = 16
+"""The images are divided by content into so many lots, each computed by one process."""
 
 
 class FeatureCache:
@@ -25,48 +30,66 @@ class FeatureCache:
         self.path = cache_folder("features") / f"{_digest(encoder)}.sqlite"
 
     def features(self, pixels: PixelStore) -> np.ndarray:
-        """(samples, width), computing only what no earlier run has."""
+        """(samples, width), mapped from disk. Only what no other run has is computed."""
         keys = _sample_keys(pixels)
-        features = np.empty((len(keys), self.encoder.width), np.float32)
-        missing = []
         with self._open() as store:
-            for sample, key in enumerate(keys):
-                if row := store.execute("SELECT row FROM features WHERE key=?", [key]).fetchone():
-                    features[sample] = np.frombuffer(row[0], np.float32)
-                else:
-                    missing.append(sample)
-            for samples, rows in self._encode(pixels, missing):
-                features[samples] = rows
+            missing = _missing(store, keys, range(len(keys)))
+            computed = self._compute(store, pixels, keys, missing)
+            for _ in track(computed, "Computing features", total=len(missing)):
+                pass
+            with TemporaryFile(dir=self.path.parent) as in_order:
+                in_order.writelines(_row(store, key) for key in keys)
+                in_order.flush()
+                return np.memmap(in_order, np.float32, "r", shape=(len(keys), self.encoder.width))
+
+    def _compute(
+        self, store: sqlite3.Connection, pixels: PixelStore, keys: list[str], samples: list[int]
+    ) -> Iterator[int]:
+        """Yield each sample once it is stored, whether by this process or by another."""
+        inputs = Inputs(pixels, self.encoder.mean.device)
+        for lot in self._claim_lots(keys, samples):
+            left = _missing(store, keys, lot)
+            yield from set(lot).difference(left)
+            for part in batches(inputs, np.array(left)) if left else ():
+                with scoring():
+                    rows = self.encoder(inputs.take(part)).cpu().numpy()
                 with store:
                     store.executemany(
                         "INSERT OR IGNORE INTO features VALUES (?, ?)",
-                        [(keys[sample], features[sample].tobytes()) for sample in samples],
+                        [(keys[at], row.tobytes()) for at, row in zip(part, rows, strict=True)],
                     )
-        return features
+                yield from part
 
-    def _encode(
-        self, pixels: PixelStore, samples: list[int]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        inputs = Inputs(pixels, self.encoder.mean.device)
-        starts = range(0, len(samples), IMAGES_PER_BATCH)
-        for start in track(starts, "Computing features", total=len(starts)):
-            part = np.array(samples[start : start + IMAGES_PER_BATCH])
-            with scoring():
-                rows = self.encoder(inputs.take(part))
-            yield part, rows.cpu().numpy()
+    def _claim_lots(self, keys: list[str], samples: list[int]) -> Iterator[list[int]]:
+        """Hold each lot in turn: first the free ones, then those that other runs were holding."""
+        lots = defaultdict(list)
+        for sample in samples:
+            lots[zlib.crc32(keys[sample].encode()) % LOTS].append(sample)
+        for patience in (0, -1):
+            for number in sorted(lots):
+                lock = FileLock(self.path.with_suffix(f".{number}.lock"), patience, mode=0o600)
+                with suppress(Timeout), lock:
+                    yield lots.pop(number)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        self.path.touch(mode=0o600)
         try:
+            self.path.touch(mode=0o600)
             with closing(sqlite3.connect(self.path, SECONDS_TO_WAIT_FOR_OTHER_RUNS)) as store:
                 store.execute("CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, row)")
                 yield store
-        except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"The feature cache {self.path} cannot be used: {error}. Free some space, run "
-                "`medda cache --clear`, or point MEDDA_CACHE at another folder."
-            ) from error
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise cache_is_unusable(self.path.parent, error) from error
+
+
+def _row(store: sqlite3.Connection, key: str) -> bytes:
+    """Empty if it is not stored."""
+    found = store.execute("SELECT row FROM features WHERE key=?", [key]).fetchone()
+    return found[0] if found else b""
+
+
+def _missing(store: sqlite3.Connection, keys: list[str], samples: Sequence[int]) -> list[int]:
+    return [sample for sample in samples if not _row(store, keys[sample])]
 
 
 def _sample_keys(pixels: PixelStore) -> list[str]:

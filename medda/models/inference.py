@@ -16,10 +16,6 @@ IMAGES_PER_BATCH = 32
 FEATURE_ROWS_PER_BATCH = 4096
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-
-
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Keep cuDNN from rounding to TF32, so that a GPU and a CPU give the same predictions."""
@@ -47,10 +43,13 @@ def sample_outputs(network: Network, inputs: Inputs, samples: np.ndarray) -> Out
     return Outputs(torch.cat(features), torch.cat(logits))
 
 
+def sample_logits(network: Network, inputs: Inputs, samples: np.ndarray) -> Tensor:
+    return torch.cat([batch.logits for batch in _forward(network, inputs, samples)])
+
+
 def case_logits(network: Network, inputs: Inputs) -> np.ndarray:
     """(cases, classes); a volume's logits are the mean over its slices."""
-    outputs = _forward(network, inputs, np.arange(len(inputs)))
-    return inputs.pool(torch.cat([batch.logits for batch in outputs]))
+    return inputs.pool(sample_logits(network, inputs, np.arange(len(inputs))))
 
 
 def case_features(network: Network, inputs: Inputs) -> np.ndarray:

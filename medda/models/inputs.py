@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medda.devices import upload
+
 
 class PixelStore(Protocol):
     """Preprocessed samples. A case is one sample, or the slices of a volume."""
@@ -55,11 +57,3 @@ class EncodedInputs(Inputs):
 
     def take(self, samples: np.ndarray) -> Tensor:
         return upload(self.features[samples], self.device)
-
-
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """Copy to the device; on CUDA, without making the host wait for queued work."""
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)

@@ -10,10 +10,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
+from medda.devices import best_device
 from medda.errors import InputError, unknown_name
 from medda.files import atomically
 from medda.models.encoder import Encoder
-from medda.models.inference import best_device, case_features, case_logits
+from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
 from medda.models.network import Head, Network
 from medda.models.statistics import Statistics, use_statistics

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medda.devices import upload
 from medda.imaging.augmentation import augment
 from medda.methods.base import Batch, Needs
-from medda.models.inputs import EncodedInputs, Inputs, upload
+from medda.models.inputs import EncodedInputs, Inputs
 from medda.recipe.schema import Recipe
 from medda.scanner.augmentation import corrupt_batch
 from medda.training.data import TrainingData
@@ -17,14 +18,13 @@ SOURCE, TARGET = 0, 1
 
 
 class Batches:
-    """With several processes, each gets its own rows of the batch that one process would get."""
+    """Each of several processes reads only its rows of the batch that one process would get."""
 
     def __init__(
         self, recipe: Recipe, data: TrainingData, needs: Needs, size: int, hardware: Hardware
     ) -> None:
         self.recipe, self.data, self.size, self.device = recipe, data, size, hardware.device
-        share, rank = size // hardware.fabric.world_size, hardware.fabric.global_rank
-        self.rows = slice(rank * share, (rank + 1) * share)
+        self.part, self.parts = hardware.fabric.global_rank, hardware.fabric.world_size
         self.samplers: dict[int, Sampler] = {}
         if needs.source:
             balance = recipe.train.balance_classes
@@ -48,8 +48,8 @@ class Batches:
 
     def _draw(self, site: int, inputs: Inputs, step: int) -> tuple[Tensor, np.ndarray]:
         rng = np.random.default_rng([self.recipe.seed, step, site])
-        samples = self.samplers[site].draw(self.size, rng)
-        return self._augmented(inputs, samples, rng)[self.rows], samples[self.rows]
+        samples = np.split(self.samplers[site].draw(self.size, rng), self.parts)[self.part]
+        return self._augmented(inputs, samples, rng), samples
 
     def _augmented(self, inputs: Inputs, samples: np.ndarray, rng: np.random.Generator) -> Tensor:
         settings = self.recipe.train
@@ -57,8 +57,8 @@ class Batches:
             return inputs.take(samples)
         pixels = inputs.pixels.take(samples)
         if settings.corruptions:
-            pixels = corrupt_batch(pixels, settings.corruptions, rng)
+            pixels = corrupt_batch(pixels, settings.corruptions, rng, self.part, self.parts)
         images = upload(pixels, self.device) / 255
         if not settings.augment:
             return images
-        return augment(images, self.recipe.preprocessing.modality, rng)
+        return augment(images, self.recipe.preprocessing.modality, rng, self.part, self.parts)

@@ -8,7 +8,7 @@ import torch
 from medda.drift.explained import share_explained_by_prevalence
 from medda.drift.label_shift import reweight
 from medda.drift.scores import information_maximisation
-from medda.models.inference import batches, sample_outputs, scoring
+from medda.models.inference import batches, sample_logits, scoring
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.model import Model
 from medda.models.statistics import spread_sample
@@ -63,7 +63,7 @@ def gather_evidence(bench: Workbench, baseline: Model, source_auc: float) -> Evi
 
     def information(site: Site, inputs: Inputs, samples: np.ndarray) -> float:
         with baseline.at_site(site):
-            logits = sample_outputs(baseline.network, inputs, samples).logits.cpu().numpy()
+            logits = sample_logits(baseline.network, inputs, samples).cpu().numpy()
         card = baseline.card
         even = reweight(card.calibration.apply(logits), 1 / np.array(card.prevalence))
         return information_maximisation(even)

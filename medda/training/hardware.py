@@ -4,18 +4,22 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 import numpy as np
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning_fabric.strategies import DDPStrategy
 
+from medda.devices import best_device, is_cuda
 from medda.errors import InputError
-from medda.models.inference import best_device
 from medda.recipe.schema import TrainSettings
 
 T = TypeVar("T")
+
+LONGEST_WAIT = timedelta(hours=6)  # One machine may have its cache still to fill.
 
 
 class Hardware:
@@ -50,12 +54,12 @@ class Hardware:
     @contextmanager
     def own_randomness(self, *keys: int) -> Iterator[None]:
         """Seed torch inside the block, and leave the caller's generators as they were."""
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        with torch.random.fork_rng([self.device] if is_cuda(self.device) else []):
             self.seed(*keys)
             yield
 
     def describe(self) -> str:
-        if self.device.type == "cuda":
+        if is_cuda(self.device):
             name = torch.cuda.get_device_name(self.device)
         else:
             name = f"{platform.machine()} {self.device.type}, {torch.get_num_threads()} threads"
@@ -71,7 +75,7 @@ def _launch(accelerator: str) -> Fabric:
     local = int(os.environ["LOCAL_WORLD_SIZE"])
     fabric = Fabric(
         accelerator=accelerator,
-        strategy="ddp",
+        strategy=DDPStrategy(timeout=LONGEST_WAIT),
         devices=local,
         num_nodes=processes // local,
         plugins=[TorchElasticEnvironment()],
@@ -81,6 +85,6 @@ def _launch(accelerator: str) -> Fabric:
 
 
 def _has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
+    if is_cuda(device):
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from medda.devices import is_cuda
 from medda.methods.base import Batch, Losses, Method, Optimisation
 from medda.training.hardware import Hardware
 
@@ -15,7 +16,7 @@ class Stepper:
     def __init__(self, method: Method, optimisation: Optimisation, hardware: Hardware) -> None:
         self.optimisation, self.steps, self.hardware = optimisation, method.steps, hardware
         method.to(hardware.device)
-        optimiser = _optimiser(method, optimisation, fused=hardware.device.type == "cuda")
+        optimiser = _optimiser(method, optimisation, fused=is_cuda(hardware.device))
         self.module, self.optimiser = hardware.fabric.setup(method, optimiser)
 
     def __call__(self, step: int, batch: Batch) -> Losses:
@@ -77,7 +78,7 @@ class GraphStepper(Stepper):
 def make_stepper(
     method: Method, optimisation: Optimisation, hardware: Hardware, *, graphs: bool
 ) -> Stepper:
-    on_one_gpu = hardware.device.type == "cuda" and hardware.fabric.world_size == 1
+    on_one_gpu = is_cuda(hardware.device) and hardware.fabric.world_size == 1
     kind = GraphStepper if graphs and on_one_gpu and method.repeatable_step else Stepper
     return kind(method, optimisation, hardware)
 

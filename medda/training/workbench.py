@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medda.models.encoder import Encoder
-from medda.models.inference import sample_outputs
+from medda.models.inference import sample_logits
 from medda.models.model import Model
 from medda.models.network import Head, Network
 from medda.models.statistics import MOST_SAMPLES, Statistics, measure_statistics, spread_sample
@@ -82,7 +82,7 @@ class Workbench:
         return statistics
 
     def _guess(self, network: Network, samples: np.ndarray) -> np.ndarray:
-        return sample_outputs(network, self.data.target, samples).logits.argmax(dim=1).cpu().numpy()
+        return sample_logits(network, self.data.target, samples).argmax(dim=1).cpu().numpy()
 
 
 def _balanced(labels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from medda.files import cache_folder
 # MEDDA_CACHE may be a folder that holds other things, so entries are known by their names.
 OWN_ENTRIES = {
     "pixels": r"[0-9a-f]{32}",
-    "features": r"[0-9a-f]{16,}\.sqlite(-journal|-wal|-shm)?",
+    "features": r"[0-9a-f]{16,}\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
     "phantom": r"SYNTHETIC-[0-9.]+|unfinished|lock",
 }
 

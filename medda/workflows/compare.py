@@ -1,8 +1,9 @@
 """`medda compare`: methods × seeds × tasks, in one table."""
 
 import json
-import logging
+import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from medda.reporting.document import Report
     from medda.workflows.comparing.jobs import Job
 
-log = logging.getLogger(__name__)
+LOGS = "logs"
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,20 @@ def compare(
     """
     if min(seeds, jobs) < 1:
         raise InputError("--seeds and --jobs count from 1.")
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        raise InputError(
+            "torchrun shares out one training. For a comparison use --jobs or --slurm."
+        )
     base = recipe_with_data(recipe, overrides, data, source, target, test)
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
     identity = {"format_version": FORMAT_VERSION, "oracle": oracle, **base.model_dump(mode="json")}
     record = folder / "comparison.json"
-    if record.exists():
-        require_same(folder, json.loads(record.read_bytes()), identity)
-    else:
+    if is_new := not record.exists():
         require_unused(folder)
+    else:
+        require_same(folder, json.loads(record.read_bytes()), identity)
 
     from medda.reporting.comparison import write_comparison
     from medda.workflows.comparing.jobs import Job
@@ -78,7 +83,13 @@ def compare(
         for seed in range(base.seed, base.seed + seeds)
     ]
     write_json(record, identity)
-    failures = _run(work, folder, jobs, slurm)
+    try:
+        failures = _run(work, folder, jobs, slurm)
+    except InputError:
+        if is_new and not (folder / "runs").exists():  # The corrected command may use this folder.
+            record.unlink()
+            shutil.rmtree(folder / LOGS, ignore_errors=True)
+        raise
     trials = [trial for job in work for trial in job.recipes]
     return Comparison(folder, *write_comparison(trials, failures, folder))
 
@@ -123,7 +134,7 @@ def _run(
 
     pending: Iterable[Pending[dict[Trial, str]]] = work
     if slurm is not None:
-        pending = on_slurm(work, slurm, folder / "logs")
+        pending = on_slurm(work, slurm, folder / LOGS)
     elif processes > 1:
         pending = in_processes(work, processes)
     failures: dict[Trial, str] = {}
@@ -136,7 +147,5 @@ def _run(
             lost = [trial for trial in job.recipes if not trial.folder.is_finished]
             failures |= dict.fromkeys(lost, describe(error))
     if len(errors) == len(work) and isinstance(errors[0], InputError):
-        if not (folder / "runs").exists():
-            (folder / "comparison.json").unlink()  # The corrected command may use this folder.
         raise errors[0]
     return failures

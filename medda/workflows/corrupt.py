@@ -12,7 +12,7 @@ import pandas as pd
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
 from medda.errors import InputError, some_of
-from medda.files import require_unused
+from medda.files import require_unused, writing
 from medda.imaging.discovery import find_images
 from medda.imaging.formats import format_of
 from medda.imaging.reading import read_scan
@@ -62,7 +62,7 @@ def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: in
     base = place if place.is_dir() else place.parent
     root = Path(os.path.commonpath([base, *(ref.files[0].parent for ref in cases.refs)]))
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".unfinished", dir=folder) as scratch:
+    with TemporaryDirectory(prefix=".unfinished", dir=folder) as scratch, writing(folder):
         draft = Corrupted(Path(scratch), len(cases))
         digests = _copy_all(cases, root, draft.folder, virtual)
         names = _names_of_copies(cases, root, draft.folder)

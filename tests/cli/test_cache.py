@@ -15,6 +15,7 @@ def test_the_cache_is_shown_and_only_what_medda_made_is_cleared(cli, tmp_path, m
     theirs = {write_raster(tmp_path / name, picture(), format="PNG") for name in names}
     require_pixels([ref_for(tmp_path / "a.png")], Preprocessing(image_size=16))
     (tmp_path / "features" / f"{'0a' * 16}.sqlite").write_bytes(bytes(2000))
+    (tmp_path / "features" / f"{'0a' * 16}.12.lock").touch()
     write_raster(tmp_path / "phantom/SYNTHETIC-1.1/source/a.png", picture())
 
     shown = cli("cache")

@@ -75,6 +75,10 @@ def decoded(monkeypatch):
     return names
 
 
+def thumbnails(pixels):
+    return pixels.thumbnails(range(pixels.case_count))
+
+
 def everything(pixels):
     return pixels.take(np.arange(len(pixels)))
 
@@ -87,7 +91,7 @@ def test_the_cache_holds_what_the_public_pipeline_gives(refs):
     pixels = require_pixels(refs, CHEST)
     assert_array_equal(everything(pixels), expected(refs))
     assert pixels.original_shapes.tolist() == [[48, 64]] * 6
-    assert (pixels.thumbnails[:, :8, :8] == 255).all()
+    assert (thumbnails(pixels)[:, :8, :8] == 255).all()
 
 
 @pytest.mark.parametrize("modality", get_args(Modality))
@@ -125,7 +129,7 @@ def test_preprocessing_and_scanner_change_the_keys_but_not_the_digests(tmp_path)
     assert len({*plain.keys, *larger.keys, *scanned.keys}) == 3
     assert scanner.seen == [((1, 1, 600, 700), plain.digests[0])]
     assert np.corrcoef(everything(plain).ravel(), everything(scanned).ravel())[0, 1] < -0.999
-    assert_allclose(scanned.thumbnails, plain.thumbnails, atol=1)
+    assert_allclose(thumbnails(scanned), thumbnails(plain), atol=1)
 
 
 def test_a_volume_is_one_case_of_several_samples(tmp_path, refs):
@@ -136,12 +140,14 @@ def test_a_volume_is_one_case_of_several_samples(tmp_path, refs):
     )
     assert three.case_of.tolist() == [0, 1, 1, 1, 2]
     assert (len(five), five.digests) == (7, three.digests)
-    assert_array_equal(five.thumbnails, three.thumbnails)
+    assert_array_equal(thumbnails(five), thumbnails(three))
 
 
 def test_a_thumbnail_keeps_the_contrast_of_a_sliver_of_the_range(tmp_path):
     faint = write_raster(tmp_path / "a.png", picture(64, 64).astype(np.uint16) + 30_000)
-    assert_allclose(require_pixels([ref_for(faint)], CHEST).thumbnails[0], picture(64, 64), atol=1)
+    assert_allclose(
+        require_pixels([ref_for(faint)], CHEST).thumbnails([0])[0], picture(64, 64), atol=1
+    )
 
 
 def test_a_scanners_noise_does_not_drown_a_sliver_of_the_range(tmp_path):

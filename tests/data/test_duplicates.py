@@ -6,6 +6,10 @@ from medda.data.duplicates import duplicate_groups, find_duplicates
 from tests.data.pictures import picture, recompressed
 
 
+def search(stack):
+    return find_duplicates(stack.__getitem__, len(stack))
+
+
 def thumbnails(images):
     return np.stack([image.convert("L").resize((64, 64), Image.BILINEAR) for image in images])
 
@@ -24,7 +28,7 @@ def planted():
 
 
 def test_every_planted_copy_is_found_and_nothing_else(planted):
-    found = find_duplicates(planted)
+    found = search(planted)
     assert pairs_in(found) == {(original, 600 + original) for original in range(60)}
     assert list(found["similarity"] == 1) == [True] * 20 + [False] * 40
 
@@ -33,21 +37,21 @@ def test_the_order_of_the_input_does_not_matter(planted):
     noise = np.random.default_rng(0).integers(0, 3, (100, 64, 64), dtype=np.uint8)
     images = np.concatenate([planted, planted[99] // 2 + noise])
     order = np.random.default_rng(1).permutation(len(images))
-    shuffled = find_duplicates(images[order]).itertuples(index=False)
+    shuffled = search(images[order]).itertuples(index=False)
     restored = sorted((*sorted(order[[a, b]]), similarity) for a, b, similarity in shuffled)
-    assert restored == list(find_duplicates(images).itertuples(index=False, name=None))
+    assert restored == list(search(images).itertuples(index=False, name=None))
 
 
 def test_a_small_group_is_listed_in_full():
     images = [picture(0), picture(1), picture(0), recompressed(picture(0))]
-    assert pairs_in(find_duplicates(thumbnails(images))) == {(0, 2), (0, 3), (2, 3)}
+    assert pairs_in(search(thumbnails(images))) == {(0, 2), (0, 3), (2, 3)}
 
 
 @pytest.mark.parametrize("noise_levels", [1, 3])
 def test_thousands_of_copies_need_one_pair_each(planted, noise_levels):
     noise = np.random.default_rng(0).integers(0, noise_levels, (2000, 64, 64), dtype=np.uint8)
     images = np.concatenate([planted[0] // 2 + noise, planted[1:3]])
-    found = find_duplicates(images)
+    found = search(images)
     assert len(found) == 1999
     assert sorted(np.bincount(duplicate_groups(found, len(images)))) == [1, 1, 2000]
 
@@ -55,22 +59,22 @@ def test_thousands_of_copies_need_one_pair_each(planted, noise_levels):
 def test_a_shared_field_of_view_does_not_make_copies(planted):
     inside = np.hypot(*np.indices((64, 64)) - 31.5) < 30
     faint = (planted[[*range(100), 620]] // 25 + 180) * inside
-    assert pairs_in(find_duplicates(faint)) == {(20, 100)}
+    assert pairs_in(search(faint)) == {(20, 100)}
 
 
 def test_blank_images_match_only_their_equals():
     levels = np.array([0, 10, 200, 10], np.uint8)
-    assert pairs_in(find_duplicates(np.tile(levels[:, None, None], (64, 64)))) == {(1, 3)}
+    assert pairs_in(search(np.tile(levels[:, None, None], (64, 64)))) == {(1, 3)}
 
 
 @pytest.mark.parametrize("count", [0, 1])
 def test_too_few_images_give_an_empty_table(planted, count):
-    assert find_duplicates(planted[:count]).to_dict("list") == {"a": [], "b": [], "similarity": []}
+    assert search(planted[:count]).to_dict("list") == {"a": [], "b": [], "similarity": []}
 
 
 def copies_between_splits(folder, test_split):
     files = sorted(folder.rglob("*.jp*g"))
-    found = find_duplicates(thumbnails(map(Image.open, files)))
+    found = search(thumbnails(map(Image.open, files)))
     pairs = [(files[a], files[b]) for a, b in pairs_in(found)]
     in_test = {file: file.parts[-3] == test_split for file in files}
     return [(a, b) if in_test[a] else (b, a) for a, b in pairs if in_test[a] != in_test[b]]

@@ -35,7 +35,7 @@ def test_a_selection_carries_everything_known_about_its_cases(pixels):
     assert contents(chosen) == [30, 31, 10]
     assert chosen.case_of.tolist() == [0, 0, 1]
     assert chosen.digests == ["digest3", "digest1"]
-    assert chosen.thumbnails[:, 63, 63].tolist() == [3, 1]
+    assert chosen.thumbnails([0, 1])[:, 63, 63].tolist() == [3, 1]
     assert chosen.original_shapes.tolist() == [[3, 7], [1, 7]]
     assert contents(pixels.select([True, False, True])) == [10, 30, 31]
 
@@ -49,4 +49,4 @@ def test_the_fingerprint_follows_content_and_order(pixels):
 def test_no_cases_keep_their_shapes(pixels):
     nothing = pixels.select([])
     assert nothing.take([]).shape == (0, 1, 2, 2)
-    assert (nothing.thumbnails.shape, nothing.original_shapes.shape) == ((0, 64, 64), (0, 2))
+    assert (nothing.thumbnails([]).shape, nothing.original_shapes.shape) == ((0, 64, 64), (0, 2))

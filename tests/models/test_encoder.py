@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import timm
 import torch
@@ -6,9 +5,7 @@ from safetensors.torch import save_file
 
 from medda.errors import InputError
 from medda.models.encoder import Encoder
-from medda.models.features import FeatureCache
 from medda.models.inference import scoring
-from tests.training.arrays import ArrayPixels, squares
 
 
 def test_early_freezing_of_a_resnet_ends_after_layer2():
@@ -53,19 +50,6 @@ def test_weights_of_another_network_or_a_pickle_are_refused(tmp_path):
 def test_an_unregistered_backbone_is_refused(name):
     with pytest.raises(InputError, match="Unknown backbone"):
         Encoder(name, 32, "none", "random")
-
-
-def test_features_are_computed_once_for_each_slice_and_backbone():
-    first, other = (Encoder("test_resnet", 32, "all", "random") for _ in range(2))
-    images = squares(6, seed=0)[0].array
-    whole = FeatureCache(first).features(ArrayPixels(images, [0, 0, 0, 1, 2, 2]))
-    np.testing.assert_allclose(whole, first(torch.from_numpy(images) / 255), atol=1e-5)
-    part = ArrayPixels(images[3:], [0, 1, 1])
-    assert not np.allclose(FeatureCache(other).features(part), whole[3:])
-    part.take = None  # Reading a pixel would now fail.
-    cache = FeatureCache(first)
-    np.testing.assert_array_equal(cache.features(part), whole[3:])
-    assert cache.path.stat().st_mode & 0o077 == 0
 
 
 def test_scoring_gives_a_transformers_ordinary_features():

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from medda.methods import METHODS
+from medda.methods.base import Method
 from medda.models.encoder import Encoder
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.recipe.loading import load_recipe
@@ -16,6 +17,9 @@ from medda.training.making import make_model
 from medda.training.plan import make_plan
 from medda.training.workbench import Workbench
 from tests.toy import TINY
+
+TRAINED = [name for name in METHODS if issubclass(METHODS.load(name), Method)]
+DRAW_AT_RANDOM = ("consistency", "ssrt")  # So they differ between devices, and between processes.
 
 
 class ArrayPixels:

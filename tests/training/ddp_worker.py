@@ -3,33 +3,58 @@
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 
 from medda.training import loop
-from tests.training.arrays import fit, image_bench, tiny_recipe
+from tests.training.arrays import TRAINED, fit, image_bench, tiny_recipe
+from tests.training.torchrun import torchrun
 
-METHODS = ("dsan", "coral", "dann", "bnm")
+
+def in_two_processes(folder, device):
+    torchrun(__name__, folder, device)
+    return [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
 
 
-def record(method):
-    recipe = tiny_recipe(method, model__backbone="test_vit", train__steps=3, train__checkups=1)
-    bench, gradients, take_step = image_bench(recipe), [], loop.Trainer.take_step
+def record(method, device, **overrides):
+    settings = {"train__steps": 3, "train__checkups": 1, "train__device": device} | overrides
+    if method != "tent":  # It adapts batch norm, which sees only its own process's rows.
+        settings["model__backbone"] = "test_vit"
+    recipe = tiny_recipe(method, train__corruptions=["gaussian_noise"], **settings)
+    gradients, take_step = [], loop.Trainer.take_step
 
     def note_gradients(trainer, step):
         losses = take_step(trainer, step)
-        gradients.append({name: p.grad.clone() for name, p in trainer.method.named_parameters()})
+        weights = [weight for weight in trainer.method.parameters() if weight.requires_grad]
+        gradients.append([weight.grad.to("cpu", copy=True) for weight in weights])
         return losses
 
-    loop.Trainer.take_step = note_gradients
-    try:
-        with TemporaryDirectory() as scratch:
-            model = fit(bench, recipe, Path(scratch)).model
-    finally:
-        loop.Trainer.take_step = take_step
-    return {"gradients": gradients, "weights": model.network.state_dict()}
+    with patch.object(loop.Trainer, "take_step", note_gradients), TemporaryDirectory() as scratch:
+        fitted = fit(image_bench(recipe), recipe, Path(scratch))
+    return {
+        "gradients": gradients,
+        "weights": [weight.detach().cpu() for weight in fitted.model.network.parameters()],
+        "loss": [row.get("loss_classification", 0.0) for row in fitted.history],
+        "returned": any("returned to step 2" in note for note in fitted.notes),
+    }
+
+
+def record_with_a_collapse_seen_by(rank, device):
+    examine, checkups = loop.examine, []
+
+    def see_dead_features_at_the_end(*arguments, **options):
+        checkups.append(checkup := examine(*arguments, **options))
+        if len(checkups) == 2 and torch.distributed.get_rank() == rank:
+            return checkup._replace(vitals=checkup.vitals._replace(feature_spread=0.0))
+        return checkup
+
+    with patch.object(loop, "examine", see_dead_features_at_the_end):
+        return record("dsan", device, train__checkups=2)
 
 
 if __name__ == "__main__":
-    results = {method: record(method) for method in METHODS}
-    torch.save(results, Path(sys.argv[1]) / f"rank{torch.distributed.get_rank()}.pt")
+    folder, device = sys.argv[1:]
+    results = {method: record(method, device) for method in TRAINED}
+    results |= {f"collapse {rank}": record_with_a_collapse_seen_by(rank, device) for rank in (0, 1)}
+    torch.save(results, Path(folder) / f"rank{torch.distributed.get_rank()}.pt")

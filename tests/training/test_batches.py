@@ -53,3 +53,17 @@ def test_a_batch_depends_on_its_step_alone_and_the_baseline_sees_the_same_source
     assert not torch.equal(earlier.source, later.source)
     assert torch.equal(alone[5].source, later.source)
     assert len(alone[5].target) == 0
+
+
+def test_a_process_reads_only_its_own_rows_of_the_batch(monkeypatch):
+    recipe = tiny_recipe(train__corruptions=["gaussian_noise"])
+    bench = image_bench(recipe)
+    batches, pixels = (
+        Batches(recipe, bench.data, Needs(), 8, bench.hardware),
+        bench.data.target.pixels,
+    )
+    whole, asked = batches[3], []
+    monkeypatch.setattr(pixels, "take", lambda rows: asked.extend(rows) or pixels.array[rows])
+    batches.part, batches.parts = 2, 4
+    torch.testing.assert_close(batches[3][:4], tuple(rows[4:6] for rows in whole[:4]))
+    assert asked == whole.target_samples[4:6].tolist()

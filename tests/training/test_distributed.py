@@ -1,40 +1,24 @@
 import json
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
+import pytest
 import torch
 
+from medda.errors import InputError
+from medda.workflows.compare import compare
 from tests import toy
 from tests.training import ddp_worker
+from tests.training.arrays import DRAW_AT_RANDOM, TRAINED
+from tests.training.torchrun import torchrun
 
 
-def torchrun(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launcher = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    finished = subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", *launcher, "-m", *map(str, arguments)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | loopback,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
-
-
-def test_two_processes_get_the_gradients_of_one_on_the_joined_batch(tmp_path):
-    torchrun("tests.training.ddp_worker", tmp_path)
-    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
-    for method in ddp_worker.METHODS:
-        alone = ddp_worker.record(method)["gradients"]
-        torch.testing.assert_close(first[method]["gradients"], alone, rtol=1e-3, atol=2e-5)
-        torch.testing.assert_close(first[method], second[method], rtol=0, atol=0)
+def test_two_processes_train_as_one_on_the_joined_batch_and_the_first_decides(tmp_path):
+    first, second = ddp_worker.in_two_processes(tmp_path, "cpu")
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    for method in set(TRAINED) - {"tent", *DRAW_AT_RANDOM}:
+        alone = ddp_worker.record(method, "cpu")
+        torch.testing.assert_close({method: first[method]}, {method: alone}, rtol=1e-3, atol=2e-5)
+    assert first["collapse 0"]["returned"]
+    assert not first["collapse 1"]["returned"]
 
 
 def test_the_command_resumes_under_torchrun_and_speaks_once(sites, tmp_path, interrupt_at):
@@ -48,3 +32,22 @@ def test_the_command_resumes_under_torchrun_and_speaks_once(sites, tmp_path, int
     assert printed.count("Run folder") == printed.count("The report is") == 1
     assert json.loads((run / "run.json").read_text())["hardware"].startswith("2 ×")
     assert not (run / "checkpoints").exists()
+
+
+def test_two_machines_need_no_shared_disk_and_only_the_first_writes(sites, tmp_path):
+    machines = [tmp_path / "first", tmp_path / "second"]
+    for home in machines:
+        home.mkdir()
+    settings = toy.as_options(toy.TINY | {"model.freeze": "all", "method.name": "auto"})
+    paths = ["--source", sites.source, "--target", sites.target]
+    torchrun("medda", "train", "--recipe=pneumonia_dsan", *paths, *settings, machines=machines)
+    record = json.loads((machines[0] / "runs/pneumonia_dsan/run.json").read_text())
+    assert record["hardware"].startswith("2 ×")
+    assert [path.name for path in machines[1].iterdir()] == ["cache"]
+
+
+def test_a_comparison_is_not_started_once_for_each_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    with pytest.raises(InputError, match=r"torchrun.*--jobs"):
+        compare("pneumonia_dsan", methods="dsan", out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

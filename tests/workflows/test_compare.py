@@ -109,3 +109,13 @@ def test_other_processes_give_the_same_results_and_restart_alike(
     assert cards[0]["decision"]["threshold"] == pytest.approx(
         cards[1]["decision"]["threshold"], abs=1e-3
     )
+
+
+def test_slurms_refusal_is_explained_and_leaves_the_folder_usable(sites, tmp_path, monkeypatch):
+    for program in ("sbatch", "srun"):
+        (tmp_path / program).write_text("#!/bin/sh\necho 'Invalid generic resource' >&2\nexit 1\n")
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"Invalid generic resource.*gpus_per_node=1.*--slurm"):
+        compare(sites, tmp_path / "out", slurm={"slurm_partition": "cpu"})
+    assert not any((tmp_path / "out").iterdir())

@@ -52,7 +52,7 @@ def survey(data: DataSettings, volume_index: int | None) -> Survey:
     decoded = pd.DataFrame(pixels.original_shapes, index=readable, columns=["height", "width"])
     rows = rows.join(decoded.assign(digest=pixels.digests))
 
-    pairs = find_duplicates(pixels.thumbnails)
+    pairs = find_duplicates(pixels.thumbnails, pixels.case_count)
     pairs = pairs.assign(a=readable[pairs["a"]], b=readable[pairs["b"]])
     rows["picture"] = duplicate_groups(pairs, len(rows))
     return Survey(cases, rows, pairs)

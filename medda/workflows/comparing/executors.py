@@ -1,15 +1,20 @@
-"""Where a comparison's jobs run: in this process, in several, or on a Slurm cluster."""
+"""Where a comparison's jobs run: in several processes here, or on a Slurm cluster."""
 
+import logging
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from importlib.util import find_spec
+from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import torch
 
 from medda.errors import InputError
+from medda.workflows.comparing.detached import Detached
 
 T = TypeVar("T")
 
@@ -18,14 +23,24 @@ Pending = Callable[[], T]
 
 SLURM_DEFAULTS = {"timeout_min": 24 * 60, "gpus_per_node": 1, "cpus_per_task": 8, "mem_gb": 32}
 
+log = logging.getLogger(__name__)
+
 
 def in_processes(jobs: Sequence[Callable[[], T]], count: int) -> Iterator[Pending[T]]:
-    threads = max(1, torch.get_num_threads() // count)
+    """`count` at once, which divide the cores and the GPUs among them."""
+    threads = max(1, torch.get_num_threads() // min(count, len(jobs)))
+    free: SimpleQueue[str | None] = SimpleQueue()
+    for gpu in islice(cycle(_visible_gpus() or [None]), count):
+        free.put(gpu)
 
     def in_own_process(job: Callable[[], T]) -> T:
-        # A process each, so that one that is killed for memory takes no other job with it.
-        with ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (threads,)) as own:
-            return own.submit(job).result()
+        gpu = free.get()
+        try:
+            # A process each, so that one that is killed for memory takes no other job with it.
+            with ProcessPoolExecutor(1, get_context("spawn")) as own:
+                return own.submit(Detached(job, log.getEffectiveLevel(), threads, gpu)).result()
+        finally:
+            free.put(gpu)
 
     waiters = ThreadPoolExecutor(count)
     try:
@@ -41,19 +56,34 @@ def on_slurm(
     if not find_spec("submitit"):
         raise InputError('--slurm needs submitit: pip install "medda[slurm]"')
     import submitit
+    from submitit.core.utils import FailedJobError
 
     settings = dict(parameters)
     cluster = settings.pop("cluster", "slurm")
+    defaults = SLURM_DEFAULTS if cluster == "slurm" else {"timeout_min": 24 * 60}
+    settings = defaults | settings
     try:
         executor = submitit.AutoExecutor(logs, cluster)
-        defaults = SLURM_DEFAULTS if cluster == "slurm" else {"timeout_min": 24 * 60}
-        executor.update_parameters(name="medda", **defaults | settings)
+        executor.update_parameters(**{"name": "medda"} | settings)
+        threads = settings.get("cpus_per_task")
+        submitted = executor.submit_array([Detached(job, logging.INFO, threads) for job in jobs])
+    except FailedJobError as error:
+        asked = ", ".join(f"{key}={value}" for key, value in settings.items())
+        raise InputError(
+            f"Slurm refused the jobs ({str(error).strip()}). They asked for {asked}. "
+            "Change any of these with --slurm KEY=VALUE."
+        ) from error
     except (RuntimeError, NameError, ValueError, AssertionError) as error:
         raise InputError(f"--slurm: {error}") from error
-    submitted = executor.submit_array(jobs)
+    log.info("Jobs submitted: %d. Their logs are in %s. Ctrl-C cancels them.", len(jobs), logs)
     try:
         yield from (job.result for job in submitted)
     finally:
         for job in submitted:
             if not job.done():
                 job.cancel(check=False)
+
+
+def _visible_gpus() -> list[str]:
+    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(index) for index in range(count)]

@@ -34,6 +34,10 @@ class Job:
     oracle: bool
     draws_embedding: bool
 
+    def __str__(self) -> str:
+        trial = next(iter(self.recipes))
+        return f"{trial.task}, seed {trial.seed}"
+
     def __call__(self) -> dict[Trial, str]:
         """Run what is unfinished, and return why any run failed."""
         task = prepare_task(next(iter(self.recipes.values())))

@@ -1,0 +1,25 @@
+"""Which device computes, and how arrays get there."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CUDA, MPS = "cuda", "mps"
+
+
+def best_device() -> torch.device:
+    """A CUDA or Apple GPU if there is one. Fabric drives no other kind."""
+    found = torch.accelerator.current_accelerator(check_available=True)
+    return found if found and found.type in (CUDA, MPS) else torch.device("cpu")
+
+
+def is_cuda(device: torch.device) -> bool:
+    return device.type == CUDA
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device; on CUDA, without making the host wait for queued work."""
+    tensor = torch.from_numpy(array)
+    if is_cuda(device):
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -1,0 +1,75 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from medda.errors import MeddaError
+from medda.models.encoder import Encoder
+from medda.models.features import FeatureCache
+from tests.training.arrays import ArrayPixels, squares
+
+
+class CountingPixels(ArrayPixels):
+    taken = 0
+
+    def take(self, samples):
+        self.taken += len(samples)
+        return super().take(samples)
+
+
+@pytest.fixture
+def encoder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEDDA_CACHE", str(tmp_path))
+    return Encoder("test_resnet", 32, "all", "random")
+
+
+def assert_are_features_of(features, images, encoder):
+    np.testing.assert_allclose(features, encoder(torch.from_numpy(images) / 255), atol=1e-5)
+
+
+def test_features_are_computed_once_for_each_backbone(encoder):
+    images, cache = squares(6, seed=0)[0].array, FeatureCache(encoder)
+    whole = cache.features(ArrayPixels(images, [0, 0, 0, 1, 2, 2]))
+    assert_are_features_of(whole, images, encoder)
+    part = CountingPixels(images[3:], [0, 1, 1])
+    np.testing.assert_array_equal(FeatureCache(encoder).features(part), whole[3:])
+    assert part.taken == 0
+    other = Encoder("test_resnet", 32, "all", "random")
+    assert not np.allclose(FeatureCache(other).features(part), whole[3:])
+    assert {path.stat().st_mode & 0o077 for path in cache.path.parent.iterdir()} == {0}
+
+
+def test_runs_that_start_together_divide_the_work(encoder):
+    images = squares(200, seed=0)[0].array
+    runs = [CountingPixels(images[:150]), CountingPixels(images[:49:-1].copy())]
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(FeatureCache(encoder).features, runs))
+    assert sum(run.taken for run in runs) == len(images)
+    for run, features in zip(runs, results, strict=True):
+        assert_are_features_of(features, run.array, encoder)
+
+
+def test_features_stay_on_disk_and_outlive_the_cache(encoder):
+    pixels, cache = squares(6, seed=0)[0], FeatureCache(encoder)
+    features = cache.features(pixels)
+    cache.path.unlink()
+    assert isinstance(features, np.memmap)
+    assert_are_features_of(features, pixels.array, encoder)
+
+
+def test_a_full_disk_is_explained_and_what_was_stored_is_kept(encoder, monkeypatch):
+    def connect_to_small_disk(*arguments, connect=sqlite3.connect):
+        store = connect(*arguments)
+        store.execute("PRAGMA max_page_count = 12")
+        return store
+
+    images = squares(200, seed=0)[0].array
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", connect_to_small_disk)
+        with pytest.raises(MeddaError, match=r"disk is full.*medda cache --clear.*MEDDA_CACHE"):
+            FeatureCache(encoder).features(ArrayPixels(images))
+    pixels = CountingPixels(images)
+    assert_are_features_of(FeatureCache(encoder).features(pixels), images, encoder)
+    assert 0 < pixels.taken < len(images)
