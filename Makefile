@@ -15,11 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy medda
 	$(BIN)/lint-imports
 
-# XRAYS is a folder with class folders of full-resolution chest X-rays.
+# DATA holds kermany_fullres, kermany/chest_xray and office31: see docs/performance.md.
 gpu-checks: .venv/installed-dev
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'No CUDA device'"
-	$(BIN)/pytest tests/training/test_gpu.py
-	$(BIN)/python -m benchmarks.speed $(XRAYS) --device cuda
+	@test -d "$(DATA)" || { echo "Name the data: make gpu-checks DATA=FOLDER"; exit 2; }
+	@$(BIN)/python -c "from medda.devices import best_device; best_device().type == 'cpu' and exit('No GPU')"
+	$(BIN)/pytest tests/devices/test_gpu.py
+	$(BIN)/python -m benchmarks.speed "$(DATA)/kermany_fullres"
+	$(BIN)/python benchmarks/survey.py "$(DATA)" --out runs/survey
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

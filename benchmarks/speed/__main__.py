@@ -1,68 +1,77 @@
 """Time one training step side by side: `python -m benchmarks.speed KERMANY_FULLRES`."""
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
+import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
-import torch
+import numpy as np
+from scipy.stats import quantile_test
 
 from benchmarks.speed import others, ours
-from benchmarks.speed.workload import Contender, Workload, measure
+from benchmarks.speed.turns import take_turns
+from benchmarks.speed.workload import Loop, Workload
+from medda.devices import best_device
 
-BY_METHOD: dict[str, dict[str, Contender]] = {
-    "dsan": {
-        "research loop": others.research_loop,
-        "medda": ours.medda,
-        "bare step": ours.bare,
-        "medda, float32": partial(ours.medda, precision="float32"),
-        "bare step, float32": partial(ours.bare, precision="float32"),
-    },
-    "coral": {
-        "skada": others.skada,
-        "medda": ours.medda,
-        "medda, float32": partial(ours.medda, precision="float32"),
-    },
+LEAST_SPEED = {
+    "cpu": {"research loop": 1.2, "bare step": 0.95, "skada": 1.0},
+    "gpu": {"research loop": 5.0, "bare step": 0.9, "skada": 1.0},
 }
-ON_A_GPU: dict[str, Contender] = {
-    "medda, CUDA graphs": partial(ours.medda, cuda_graphs=True),
-    "bare step, CUDA graphs": partial(ours.bare, cuda_graphs=True),
-}
+"""What medda aims for, as a multiple of each loop's rate."""
+
+
+class Race(NamedTuple):
+    work: Workload
+    rivals: dict[str, Loop]
+    turns: int
+
+
+def races(work: Workload) -> Iterator[Race]:
+    """Each is against medda's default step. A close one needs many short turns."""
+    float32 = {"medda in float32": partial(ours.medda, precision="float32")}
+    yield Race(work, float32 | {"research loop": others.research_loop}, turns=9)
+    limits: dict[str, Loop] = {"bare step": ours.bare}
+    if work.device == "cuda":
+        limits["medda with CUDA graphs"] = partial(ours.medda, cuda_graphs=True)
+        limits["bare step with CUDA graphs"] = partial(ours.bare, cuda_graphs=True)
+    yield Race(replace(work, steps=work.steps // 2), limits, turns=81)
+    if find_spec("skada"):
+        yield Race(replace(work, method="coral"), float32 | {"skada": others.skada}, turns=9)
+    else:
+        print("To compare with skada too: pip install skada skorch", file=sys.stderr)
+
+
+def run(race: Race) -> None:
+    work = race.work
+    aims = LEAST_SPEED["cpu" if work.device == "cpu" else "gpu"]
+    timings = take_turns({"medda": ours.medda} | race.rivals, work, race.turns)
+    for name, (seconds, gigabytes) in timings.items():
+        ratios = seconds / timings["medda"].seconds
+        speed, (low, high) = np.median(ratios), quantile_test(ratios).confidence_interval()
+        cells = [work.backbone, work.method, name, f"{1000 * np.median(seconds):,.1f}"]
+        cells.append(f"{gigabytes:.1f}")
+        cells.append(f"{speed:.2f} ({low:.2f} to {high:.2f})" if name in race.rivals else "")
+        aim = aims.get(name)
+        cells.append(f"{aim:g}: {'met' if speed >= aim else 'MISSED'}" if aim else "")
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="class folders of full-resolution X-rays")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", default=best_device().type)
     parser.add_argument("--backbones", nargs="+", default=["resnet18", "resnet50"])
     arguments = parser.parse_args()
-    steps = 30 if arguments.device == "cuda" else 2
-    print("| Backbone | Method | Loop | ms a step | Speed against the first | Peak GB |")
-    print("|---|---|---|---|---|---|")
+    steps = 2 if arguments.device == "cpu" else 30
+    print("| Backbone | Method | Loop | ms a step | Peak GB | medda's speed (95% CI) | Aim |")
+    print("|---|---|---|---|---|---|---|")
     for backbone in arguments.backbones:
-        work = Workload(arguments.images, backbone, "dsan", arguments.device, steps)
-        for method, contenders in BY_METHOD.items():
-            if "skada" in contenders and not find_spec("skada"):
-                print(f"| {backbone} | {method} | skipped: pip install skada skorch | | | |")
-                continue
-            first, extra = None, ON_A_GPU if (work.device, method) == ("cuda", "dsan") else {}
-            for name, contender in (contenders | extra).items():
-                with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                    job = process.submit(measure, contender, replace(work, method=method))
-                seconds, peak = job.result()
-                first = first or seconds
-                figures = f"{1000 * seconds:,.1f} | {first / seconds:.2f}× | {peak:.1f}"
-                print(f"| {backbone} | {method} | {name} | {figures} |", flush=True)
-    for backbone in arguments.backbones:
-        share = ours.share_of_bare(
-            Workload(arguments.images, backbone, "dsan", arguments.device, steps)
-        )
-        print(
-            f"{backbone}: medda reaches {share:.0%} of the bare step's rate, taking turns with it."
-        )
+        for race in races(Workload(arguments.images, backbone, "dsan", arguments.device, steps)):
+            run(race)
 
 
 if __name__ == "__main__":

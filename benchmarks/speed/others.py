@@ -1,7 +1,6 @@
 """The usual research loop, written plainly, and skada's deep module."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import timm
 import torch
@@ -11,7 +10,7 @@ from torch.utils.data import ConcatDataset, DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from benchmarks.speed.workload import BATCH, Workload, median_step_seconds
+from benchmarks.speed.workload import BATCH, Turn, Workload, repeat
 from medda.losses import CORAL, LMMD
 
 WORKERS = 3
@@ -31,7 +30,7 @@ class Classifier(nn.Module):
         return self.head(self.bottleneck(self.backbone(images)))
 
 
-def research_loop(work: Workload) -> float:
+def research_loop(work: Workload) -> Turn:
     """Decodes and resizes on every step, with three workers per site, in float32."""
     model = Classifier(work).to(work.device)
     optimiser = torch.optim.SGD(model.parameters(), 0.001, momentum=0.9, weight_decay=5e-4)
@@ -51,10 +50,10 @@ def research_loop(work: Workload) -> float:
         optimiser.step()
         return loss.item()
 
-    return median_step_seconds(take_step, work)
+    return repeat(take_step, work)
 
 
-def skada(work: Workload) -> float:
+def skada(work: Workload) -> Turn:
     """Deep CORAL at its best: on float32 arrays that are already decoded and in memory."""
     from skada.deep import DeepCoral
 
@@ -74,11 +73,12 @@ def skada(work: Workload) -> float:
         verbose=0,
     )
     epoch = [array.repeat(work.steps, axis=0) for array in (images, labels, domains)]
-    one_epoch_a_round = replace(work, steps=1)
-    seconds = median_step_seconds(
-        lambda: model.fit(*epoch[:2], sample_domain=epoch[2]), one_epoch_a_round
-    )
-    return seconds / len(model.history[-1]["batches"])
+
+    def fit_one_epoch() -> None:
+        model.fit(*epoch[:2], sample_domain=epoch[2])
+        assert len(model.history[-1]["batches"]) == work.steps
+
+    return fit_one_epoch
 
 
 def _batches(work: Workload, workers: int = WORKERS) -> Iterator[list[Tensor]]:

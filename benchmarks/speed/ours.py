@@ -1,8 +1,6 @@
 """medda's own step, and the bare step that is its limit."""
 
-import statistics
 import tempfile
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.speed.workload import BATCH, Workload, median_step_seconds
+from benchmarks.speed.workload import BATCH, Turn, Workload, repeat
 from medda.allocator import reuse_freed_memory
 from medda.data.cache import require_pixels
 from medda.data.classes import label_indices
@@ -28,7 +26,6 @@ from medda.training.plan import make_plan
 from medda.training.selection import Selector
 
 CLASSES = ("NORMAL", "PNEUMONIA")
-TURNS = 11
 
 
 class BothPasses(Method):
@@ -40,30 +37,17 @@ class BothPasses(Method):
         return {"target": F.cross_entropy(target.logits, batch.labels)}
 
 
-def medda(work: Workload, **train: object) -> float:
+def medda(work: Workload, **train: object) -> Turn:
     trainer, steps = _trainer(work, train), count()
-    return median_step_seconds(lambda: trainer.take_step(next(steps)), work)
+    return repeat(lambda: trainer.take_step(next(steps)), work)
 
 
-def bare(work: Workload, **train: object) -> float:
+def bare(work: Workload, **train: object) -> Turn:
     """The same tuned model and optimiser on one resident batch: no data, augmentation or kernel."""
     trainer = _trainer(work, train, BothPasses)
     batch = trainer.batches[0]
     trainer.method.train()
-    return median_step_seconds(lambda: trainer.stepper(0, batch), work)
-
-
-def share_of_bare(work: Workload) -> float:
-    """medda's rate over the bare step's. They take turns, so that a busy machine slows both."""
-    full, limit, steps = _trainer(work, {}), _trainer(work, {}, BothPasses), count()
-    batch, turn = limit.batches[0], replace(work, rounds=1)
-    limit.method.train()
-    ratios = [
-        median_step_seconds(lambda: limit.stepper(0, batch), turn, warm_up=number == 0)
-        / median_step_seconds(lambda: full.take_step(next(steps)), turn, warm_up=number == 0)
-        for number in range(TURNS)
-    ]
-    return statistics.median(ratios)
+    return repeat(lambda: trainer.stepper(0, batch), work)
 
 
 def _trainer(work: Workload, train: dict[str, object], kind: type[Method] | None = None) -> Trainer:

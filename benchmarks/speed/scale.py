@@ -14,6 +14,8 @@ import numpy as np
 from PIL import Image
 
 SIDE = 128
+# Random labels teach nothing, which the guard would rightly object to.
+SHORT_RUN = ("train.steps=20", "train.checkups=1", "train.guard=false")
 
 
 def write_images(folder: Path, count: int, seed: int) -> None:
@@ -40,27 +42,41 @@ def watch(arguments: list[str], cache: Path) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e6
 
 
+def measure(count: int, root: Path) -> dict[str, float]:
+    source, target, cache = root / "source", root / "target", root / "cache"
+    write_images(source, count, seed=1)
+    write_images(target, count // 10, seed=2)
+
+    def train(freeze: str) -> tuple[dict[str, float], float]:
+        command = ["train", "--recipe=pneumonia_dsan.yaml", f"--out={root / freeze}"]
+        command += [f"--source={source}", f"--target={target}", f"--set=model.freeze={freeze}"]
+        _, peak = watch([*command, *(f"--set={setting}" for setting in SHORT_RUN)], cache)
+        return json.loads((root / freeze / "run.json").read_bytes())["timings"], peak
+
+    (cold, tuning), (warm, frozen) = train("none"), train("all")
+    predict = ["predict", str(root / "none"), str(source), f"--out={root / 'predicted.csv'}"]
+    seconds, predicting = watch(predict, cache)
+    return {
+        "Caching pixels, s": cold["images"],
+        "Caching features, s": warm["features"],
+        "Predicting, s": seconds,
+        "Fine-tuning, GB": tuning,
+        "Training on frozen features, GB": frozen,
+        "Predicting, GB": predicting,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=2000, help="the smaller source's size")
-    smaller = parser.parse_args().images
-    print("| Source images | Caching, s | Training, private GB | Predicting, s | private GB |")
-    print("|---|---|---|---|---|")
-    for count in (smaller, 10 * smaller):
+    counts, results = [parser.parse_args().images * times for times in (1, 10)], []
+    for count in counts:
         with tempfile.TemporaryDirectory() as name:
-            root = Path(name)
-            source, target, run, cache = (root / part for part in ("a", "b", "run", "cache"))
-            write_images(source, count, seed=1)
-            write_images(target, count // 10, seed=2)
-            train = ["train", "--recipe=pneumonia_dsan.yaml", f"--out={run}"]
-            train += [f"--source={source}", f"--target={target}", "--set=train.steps=20"]
-            # Random labels teach nothing, which the guard would rightly object to.
-            _, training = watch(
-                [*train, "--set=train.checkups=1", "--set=train.guard=false"], cache
-            )
-            caching = json.loads((run / "run.json").read_bytes())["timings"]["images"]
-            seconds, peak = watch(["predict", str(run), str(source), f"--out={root}/p.csv"], cache)
-        print(f"| {count:,} | {caching:.0f} | {training:.2f} | {seconds:.0f} | {peak:.2f} |")
+            results.append(measure(count, Path(name)))
+    print(f"| Source images | {counts[0]:,} | {counts[1]:,} | Ratio |\n|---|---|---|---|")
+    for name in results[0]:
+        few, many = (result[name] for result in results)
+        print(f"| {name} | {few:.3g} | {many:.3g} | {many / few:.2f} |")
 
 
 if __name__ == "__main__":

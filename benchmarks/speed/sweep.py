@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.speed.others import research_loop
+from benchmarks.speed.turns import take_turns
 from benchmarks.speed.workload import BATCH, Workload
 
 BACKBONE, IMAGE_SIZE = "vit_small_patch14_dinov2.lvd142m", 168
@@ -43,7 +45,8 @@ def main() -> None:
             for run in ("cold", "warm")
         )
     work = Workload(data / "kermany_fullres", BACKBONE, "dsan", "cpu", 1, IMAGE_SIZE, frozen=True)
-    step = research_loop(work)
+    [timing] = take_turns({"research loop": research_loop}, work, turns=9).values()
+    step = statistics.median(timing.seconds)
     # Source-only passes no target batch, so its steps count half.
     extrapolated = step * STEPS * SEEDS * (len(METHODS) - 0.5)
     print(f"medda: {cold:.0f} s from cold, {warm:.0f} s with features cached.")
