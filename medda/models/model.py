@@ -21,7 +21,7 @@ from medda.models.statistics import Statistics, use_statistics
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Site
 
 
-@dataclass
+@dataclass(eq=False)
 class Model:
     """Scores images with the statistics of one site; at first, the last of the card's."""
 
@@ -57,9 +57,12 @@ class Model:
         finally:
             self.card = before
 
+    def logits(self, images: PixelStore | Inputs) -> np.ndarray:
+        return case_logits(self.network, self._inputs(images))
+
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""
-        return self.card.calibration.apply(case_logits(self.network, self._inputs(images)))
+        return self.card.calibration.apply(self.logits(images))
 
     def features(self, images: PixelStore | Inputs) -> np.ndarray:
         return case_features(self.network, self._inputs(images))

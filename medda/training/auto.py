@@ -38,15 +38,15 @@ class Search:
     history: History = field(default_factory=list)
 
     def run(self) -> Fitted:
-        self.unadapted = self.bench.vitals(self.baseline)
+        self.unadapted, adabn = self.bench.reference(self.baseline)
         self._note(BASELINE, self._examine(self.baseline.network, adapted=False))
-        adabn_is_sound = self._is_sound("adabn", self.baseline.network)
+        adabn_is_sound = self._is_sound("adabn", adabn)
         evidence = gather_evidence(self.bench, self.baseline, self.unadapted.source_auc or 0)
         if objection := evidence.objection():
             return self._decline(objection, estimate_prevalence=evidence.is_label_shift)
         if evidence.can_guide_training and (trained := self._train_candidates()):
             average = _average(list(trained.values()), into=self.bench.copy(self.baseline.network))
-            if self._is_sound("average", average):
+            if self._is_sound("average", self._examine(average, adapted=True)):
                 reason = f"Adapted, by averaging the weights of {', '.join(trained)}."
                 return self._conclude("average", finish(self.bench, self.plan, average, {}), reason)
         if not (adabn_is_sound and self.baseline.statistics["target"]):
@@ -95,8 +95,7 @@ class Search:
             checkup = examine(self.bench.copy(network), self.bench.data, adapted=adapted)
         return self.bench.hardware.agree(checkup)
 
-    def _is_sound(self, name: str, network: Network) -> bool:
-        checkup = self._examine(network, adapted=True)
+    def _is_sound(self, name: str, checkup: Checkup) -> bool:
         cause = collapse(checkup.vitals, [], self.unadapted)
         self._note(name, checkup, cause)
         return cause is None

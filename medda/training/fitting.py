@@ -45,7 +45,7 @@ def fit(
 ) -> Fitted:
     """A collapse falls back on `baseline`, and a source-free method starts from it."""
     origin = None if plan.strategy.needs.source else baseline
-    selector = Selector(plan.recipe.train, bench.vitals(baseline) if baseline else None)
+    selector = Selector(plan.recipe.train, bench.reference(baseline).vitals if baseline else None)
     if baseline and plan.recipe.train.match_classes:
         bench = with_guesses(bench, baseline)
     states: SiteStates = {}

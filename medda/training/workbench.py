@@ -1,7 +1,9 @@
 """What every model of one task is made from: the backbone, the data and the hardware."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from medda.models.model import Model
 from medda.models.network import Head, Network
 from medda.models.statistics import MOST_SAMPLES, Statistics, measure_statistics, spread_sample
 from medda.runs.card import Site
-from medda.training.checkup import examine, minority_share, view_target
+from medda.training.checkup import Checkup, examine, minority_share, view_target
 from medda.training.data import TrainingData
 from medda.training.guard import Vitals
 from medda.training.hardware import Hardware
@@ -22,6 +24,13 @@ GUESSING_ROUNDS = 2
 BALANCED_SAMPLES = MOST_SAMPLES // 2
 
 
+class Reference(NamedTuple):
+    vitals: Vitals
+    """What the guard holds an adapted model against."""
+    adabn: Checkup
+    """Of the baseline with the target's statistics."""
+
+
 @dataclass(frozen=True)
 class Workbench:
     encoder: Encoder
@@ -29,6 +38,9 @@ class Workbench:
     data: TrainingData
     hardware: Hardware
     synthetic: bool
+    _references: WeakKeyDictionary[Model, Reference] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
 
     def new_network(self, plan: Plan) -> Network:
         architecture = plan.architecture(self.encoder.width)
@@ -64,13 +76,16 @@ class Workbench:
         with self.hardware.autocast():
             return self.hardware.agree(self._guess(network, np.arange(len(self.data.target))))
 
-    def vitals(self, baseline: Model) -> Vitals:
-        """What the guard holds an adapted model against."""
-        network = self.copy(baseline.network)
-        with self.hardware.autocast():
-            unadapted = view_target(network, self.data.target, own_statistics=False)
-            vitals = examine(network, self.data, adapted=True).vitals
-        return self.hardware.agree(vitals._replace(minority_share=minority_share(unadapted.logits)))
+    def reference(self, baseline: Model) -> Reference:
+        """Examined once, however many methods start from it."""
+        if baseline not in self._references:
+            network = self.copy(baseline.network)
+            with self.hardware.autocast():
+                unadapted = view_target(network, self.data.target, own_statistics=False)
+                adabn = examine(network, self.data, adapted=True)
+            vitals = adabn.vitals._replace(minority_share=minority_share(unadapted.logits))
+            self._references[baseline] = self.hardware.agree(Reference(vitals, adabn))
+        return self._references[baseline]
 
     def _measure_target(self, network: Network, rounds: int) -> Statistics:
         target = self.data.target

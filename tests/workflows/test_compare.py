@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import yaml
 import medda
 from medda.errors import InputError, TrainingError
 from medda.methods.dann import DANN
+from medda.models.model import Model
 from medda.training import loop
 from tests import toy
 
@@ -72,6 +74,19 @@ def test_the_oracle_figure_changes_no_model(sites, tmp_path):
     best = max((pd.read_csv(table)["prediction"] == labels).mean() for table in tables)
     assert runs.loc["dsan", "oracle_accuracy"] == best
     assert "Oracle" in (tmp_path / "out" / "report.md").read_text()
+
+
+def test_the_shared_baseline_is_scored_once(sites, tmp_path, monkeypatch):
+    scored, logits = [], Model.logits
+
+    def noting(model, images):
+        scored.append(model.card.method)
+        return logits(model, images)
+
+    monkeypatch.setattr(Model, "logits", noting)
+    compare(sites, tmp_path / "out", "dsan,coral")
+    # At the source and the target; the baseline also with the target's statistics.
+    assert Counter(scored) == {"source_only": 3, "dsan": 2, "coral": 2}
 
 
 def test_all_pairs_of_a_recipes_domains(sites, tmp_path):

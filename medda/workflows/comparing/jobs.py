@@ -43,7 +43,7 @@ class Job:
         task = prepare_task(next(iter(self.recipes.values())))
         failures = {}
         for trial, recipe in self.recipes.items():
-            log.info("%s, %s, seed %d", trial.task, trial.method, trial.seed)
+            log.info("Run folder: %s.", trial.root)
             try:
                 self._run(task, trial, recipe)
             except Exception as error:  # One run's failure must not cost the others.

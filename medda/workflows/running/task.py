@@ -1,6 +1,7 @@
 """One source, target and seed, read and made ready for any number of methods."""
 
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from medda.models.features import FeatureCache
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.model import Model
 from medda.recipe.schema import Recipe
+from medda.runs.card import Site
 from medda.runs.record import Unit
 from medda.training.data import Labelled, SourceData, TrainingData
 from medda.training.fitting import Fitted
@@ -44,9 +46,16 @@ class Scorable:
 
     cases: CaseSet
     inputs: Inputs
+    _logits: WeakKeyDictionary[Model, dict[Site, np.ndarray]] = field(
+        default_factory=WeakKeyDictionary
+    )
+    """Every method of a comparison reports the same baseline, which is scored once."""
 
     def predictions(self, model: Model, synthetic: bool) -> pd.DataFrame:
-        probabilities = model.probabilities(self.inputs)
+        known = self._logits.setdefault(model, {})
+        if model.site not in known:
+            known[model.site] = model.logits(self.inputs)
+        probabilities = model.card.calibration.apply(known[model.site])
         return prediction_table(self.cases.cases, model.card, probabilities, synthetic)
 
 
