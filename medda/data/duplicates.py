@@ -12,6 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from medda.data.duplicates_similarity import EDGE_VALUES, edges, texture
+from medda.files import cache_folder
+from medda.spilling import spill
 
 MIN_SIMILARITY = 0.98
 """Correlation of `edges`. Re-encoded copies lie above it, neighbouring MRI slices just below."""
@@ -66,9 +68,8 @@ def _identical_sets(thumbnails: Thumbnails, count: int) -> list[list[int]]:
 
 def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     """Compare distinct thumbnails, which stand for `sizes` images each, within small leaves."""
-    vectors = np.empty((len(sizes), EDGE_VALUES), np.float32)
-    for batch in _batches(len(sizes)):
-        vectors[batch] = edges(thumbnails(batch))
+    described = (edges(thumbnails(batch)).tobytes() for batch in _batches(len(sizes)))
+    vectors = spill(described, EDGE_VALUES, cache_folder("pixels"))
     links = _as_frame(np.empty((0, 3)))
     groups, large = _in_large_group(links, sizes)
     for leaves in _random_trees(vectors):

@@ -6,7 +6,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from tempfile import TemporaryFile
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -16,6 +15,7 @@ from medda.models.encoder import Encoder
 from medda.models.inference import batches, scoring
 from medda.models.inputs import Inputs, PixelStore
 from medda.progress import track
+from medda.spilling import spill
 
 SECONDS_TO_WAIT_FOR_OTHER_RUNS = 600
 LOTS = 16
@@ -37,10 +37,7 @@ class FeatureCache:
             computed = self._compute(store, pixels, keys, missing)
             for _ in track(computed, "Computing features", total=len(missing)):
                 pass
-            with TemporaryFile(dir=self.path.parent) as in_order:
-                in_order.writelines(_row(store, key) for key in keys)
-                in_order.flush()
-                return np.memmap(in_order, np.float32, "r", shape=(len(keys), self.encoder.width))
+            return spill((_row(store, key) for key in keys), self.encoder.width, self.path.parent)
 
     def _compute(
         self, store: sqlite3.Connection, pixels: PixelStore, keys: list[str], samples: list[int]

@@ -51,11 +51,10 @@ def test_runs_that_start_together_divide_the_work(encoder):
         assert_are_features_of(features, run.array, encoder)
 
 
-def test_features_stay_on_disk_and_outlive_the_cache(encoder):
+def test_features_outlive_a_cleared_cache(encoder):
     pixels, cache = squares(6, seed=0)[0], FeatureCache(encoder)
     features = cache.features(pixels)
     cache.path.unlink()
-    assert isinstance(features, np.memmap)
     assert_are_features_of(features, pixels.array, encoder)
 
 
