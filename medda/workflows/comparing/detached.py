@@ -22,14 +22,11 @@ class Detached(Generic[T]):
     job: Callable[[], T]
     log_level: int
     threads: int | None = None
-    gpu: str | None = None
 
     def __call__(self) -> T:
         reuse_freed_memory()
         if self.threads:
             torch.set_num_threads(self.threads)
-        if self.gpu is not None:
-            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
         self._log_under_own_name()
         return self.job()
 

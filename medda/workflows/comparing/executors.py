@@ -37,8 +37,8 @@ def in_processes(jobs: Sequence[Callable[[], T]], count: int) -> Iterator[Pendin
         gpu = free.get()
         try:
             # A process each, so that one that is killed for memory takes no other job with it.
-            with ProcessPoolExecutor(1, get_context("spawn")) as own:
-                return own.submit(Detached(job, log.getEffectiveLevel(), threads, gpu)).result()
+            with ProcessPoolExecutor(1, get_context("spawn"), _see_only, (gpu,)) as own:
+                return own.submit(Detached(job, log.getEffectiveLevel(), threads)).result()
         finally:
             free.put(gpu)
 
@@ -87,3 +87,9 @@ def on_slurm(
 def _visible_gpus() -> list[str]:
     count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return named.split(",")[:count] if named else [str(index) for index in range(count)]
+
+
+def _see_only(gpu: str | None) -> None:
+    """Before the job's imports, since CUDA reads this once."""
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
