@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 import numpy as np
@@ -34,14 +34,15 @@ class FeatureCache:
         keys = _sample_keys(pixels)
         with self._open() as store:
             missing = _missing(store, keys, range(len(keys)))
-            computed = self._compute(store, pixels, keys, missing)
-            for _ in track(computed, "Computing features", total=len(missing)):
-                pass
+            # Closing frees the lot, which an interrupted notebook's traceback would go on holding.
+            with closing(self._compute(store, pixels, keys, missing)) as computed:
+                for _ in track(computed, "Computing features", total=len(missing)):
+                    pass
             return spill((_row(store, key) for key in keys), self.encoder.width, self.path.parent)
 
     def _compute(
         self, store: sqlite3.Connection, pixels: PixelStore, keys: list[str], samples: list[int]
-    ) -> Iterator[int]:
+    ) -> Generator[int, None, None]:
         """Yield each sample once it is stored, whether by this process or by another."""
         inputs = Inputs(pixels, self.encoder.mean.device)
         for lot in self._claim_lots(keys, samples):

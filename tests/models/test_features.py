@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 
 from medda.errors import MeddaError
 from medda.models.encoder import Encoder
-from medda.models.features import FeatureCache
+from medda.models.features import LOTS, FeatureCache
 from tests.training.arrays import ArrayPixels, squares
 
 
@@ -49,6 +50,21 @@ def test_runs_that_start_together_divide_the_work(encoder):
     assert sum(run.taken for run in runs) == len(images)
     for run, features in zip(runs, results, strict=True):
         assert_are_features_of(features, run.array, encoder)
+
+
+def test_an_interruption_leaves_no_lot_locked(encoder, monkeypatch):
+    def interrupt(items, *_, **__):
+        next(items)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("medda.models.features.track", interrupt)
+    cache = FeatureCache(encoder)
+    with pytest.raises(KeyboardInterrupt) as kept_like_a_notebooks:
+        cache.features(squares(6, seed=0)[0])
+    locks = [FileLock(cache.path.with_suffix(f".{lot}.lock"), timeout=0) for lot in range(LOTS)]
+    for lock in locks:
+        with lock:
+            assert lock.is_locked, kept_like_a_notebooks
 
 
 def test_features_outlive_a_cleared_cache(encoder):
