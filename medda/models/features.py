@@ -49,8 +49,10 @@ class FeatureCache:
             left = _missing(store, keys, lot)
             yield from set(lot).difference(left)
             for part in batches(inputs, np.array(left)) if left else ():
+                # A lone image takes other kernels, whose last bits differ.
+                padded = np.resize(part, max(2, len(part)))
                 with scoring():
-                    rows = self.encoder(inputs.take(part)).cpu().numpy()
+                    rows = self.encoder(inputs.take(padded))[: len(part)].cpu().numpy()
                 with store:
                     store.executemany(
                         "INSERT OR IGNORE INTO features VALUES (?, ?)",

@@ -16,7 +16,7 @@ class CountingPixels(ArrayPixels):
     taken = 0
 
     def take(self, samples):
-        self.taken += len(samples)
+        self.taken += len(set(samples))
         return super().take(samples)
 
 
@@ -50,6 +50,14 @@ def test_runs_that_start_together_divide_the_work(encoder):
     assert sum(run.taken for run in runs) == len(images)
     for run, features in zip(runs, results, strict=True):
         assert_are_features_of(features, run.array, encoder)
+
+
+def test_a_lone_image_is_computed_as_it_would_be_in_a_batch(encoder):
+    pixels, sizes = squares(1, seed=0)[0], []
+    with encoder.register_forward_pre_hook(lambda _, images: sizes.append(len(images[0]))):
+        features = FeatureCache(encoder).features(pixels)
+    assert sizes == [2]
+    assert_are_features_of(features, pixels.array, encoder)
 
 
 def test_an_interruption_leaves_no_lot_locked(encoder, monkeypatch):
