@@ -10,6 +10,7 @@ import torch
 
 from medda.data.cache import require_pixels
 from medda.data.pixels import Pixels
+from medda.devices import upload
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.models.gradcam import heat_map, log_odds
@@ -121,4 +122,4 @@ def _view(title: str, model: Model, pixels: Pixels, image: np.ndarray) -> View:
 
 
 def _as_input(pixels: np.ndarray, model: Model) -> torch.Tensor:
-    return torch.from_numpy(pixels).to(next(model.network.parameters()).device) / 255
+    return upload(pixels, next(model.network.parameters()).device) / 255

@@ -47,7 +47,7 @@ class Scorable:
     cases: CaseSet
     inputs: Inputs
     _logits: WeakKeyDictionary[Model, dict[Site, np.ndarray]] = field(
-        default_factory=WeakKeyDictionary
+        default_factory=WeakKeyDictionary, init=False
     )
     """Every method of a comparison reports the same baseline, which is scored once."""
 
