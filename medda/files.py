@@ -3,13 +3,17 @@
 import errno
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from medda.errors import InputError, MeddaError
+
+UNFINISHED = ".unfinished"
 
 
 @contextmanager
@@ -50,9 +54,68 @@ def write_json(path: Path, content: object) -> None:
 
 def require_unused(path: Path) -> Path:
     """Refuse an output path that already holds something. Call it before the work starts."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (
+        not path.is_dir() or any(entry.name != UNFINISHED for entry in path.iterdir())
+    ):
         raise InputError(f"{path} already exists and is never overwritten. Choose another --out.")
     return path
+
+
+@contextmanager
+def sole_writer(path: Path, lock: Path) -> Iterator[None]:
+    """Refuse a second command that writes `path`. The system frees the lock if this one dies."""
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another command is writing {path} right now. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a draft that becomes the folder `path` whole, or not at all. Do the work inside."""
+    # An empty folder that exists may be a mount point, or the only place that can be written.
+    exists = require_unused(path).is_dir()
+    with _draft(path, path / UNFINISHED if exists else _beside(path)) as draft:
+        draft.mkdir()
+        yield draft
+        require_unused(path)
+        if exists:
+            for entry in list(draft.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            draft.rename(path)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """The same for one file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+    with _draft(require_unused(path), _beside(path)) as draft:
+        yield draft
+        draft.rename(require_unused(path))
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}{UNFINISHED}")
+
+
+@contextmanager
+def _draft(path: Path, scratch: Path) -> Iterator[Path]:
+    """A free name under `scratch`, which is cleared of whatever a killed command left."""
+    lock, drafts = scratch / "lock", scratch / "draft"
+    with sole_writer(path, lock), writing(path):
+        try:
+            require_unused(path)
+            shutil.rmtree(drafts, ignore_errors=True)
+            drafts.mkdir()
+            yield drafts / path.resolve().name
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def cache_folder(name: str) -> Path:
