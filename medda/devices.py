@@ -4,13 +4,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medda.errors import InputError, unknown_name
+
 CUDA, MPS = "cuda", "mps"
+DEVICES = ("auto", "cpu", CUDA, MPS)
 
 
 def best_device() -> torch.device:
     """A CUDA or Apple GPU if there is one. Fabric drives no other kind."""
     found = torch.accelerator.current_accelerator(check_available=True)
     return found if found and found.type in (CUDA, MPS) else torch.device("cpu")
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The device that the user named, or with `auto` the best."""
+    kind, best = name.strip().lower(), best_device()
+    if kind not in DEVICES:
+        raise InputError(unknown_name("device", name, DEVICES))
+    if kind not in ("auto", "cpu", best.type):
+        raise InputError(f"torch finds no {kind} device here. Use the device auto or cpu.")
+    return torch.device("cpu") if kind == "cpu" else best
 
 
 def is_cuda(device: torch.device) -> bool:

@@ -25,3 +25,4 @@ Site = Annotated[
     str | None,
     Option(help="Whose normalisation statistics to use: source or target. By default the model's."),
 ]
+Device = Annotated[str, Option(help="auto, cpu, cuda or mps. By default a GPU, if there is one.")]
