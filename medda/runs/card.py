@@ -77,6 +77,14 @@ class SourceSummary(Settings):
     """AUC, sensitivity, specificity, accuracy and balanced accuracy on the source's test split."""
 
 
+class Labelling(Settings):
+    """How the training tables' cells became classes, so that later tables are read alike."""
+
+    findings: dict[str, str] = {}
+    """The recipe's `finding`, `uncertain`, `blank` and `other_findings`, where it gave them."""
+    rename: dict[str, str] = {}
+
+
 class ModelCard(Versioned):
     classes: tuple[str, ...]
     method: str
@@ -89,6 +97,9 @@ class ModelCard(Versioned):
     calibration: Calibration
     decision: Decision
     source: SourceSummary
+    labelling: Labelling = Labelling()
+    weights_sha256: str | None = None
+    """Of the weights file beside this card. Format 1 has none."""
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return self.decision.apply(probabilities, self.classes, self.prevalence)

@@ -8,7 +8,8 @@ from medda.errors import InputError
 from medda.files import write_json
 from medda.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 added keys to format 1, each with a default that says it is unknown."""
 
 
 class Versioned(Settings):
@@ -22,7 +23,7 @@ class Versioned(Settings):
             content = json.loads(path.read_bytes())
             version = content["format_version"]
             if version <= FORMAT_VERSION:
-                return cls.model_validate(content)
+                return cls.model_validate(content | {"format_version": FORMAT_VERSION})
         except (OSError, ValueError, KeyError, TypeError) as error:
             message = f"{path} is damaged or was not written by medda. Restore it from a copy."
             raise InputError(f"{message} ({error})") from error

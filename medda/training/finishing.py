@@ -5,7 +5,8 @@ from medda.models.inference import case_logits
 from medda.models.model import Model
 from medda.models.network import Network
 from medda.models.statistics import Statistics, use_statistics
-from medda.runs.card import ModelCard, Site
+from medda.recipe.data import DataSettings
+from medda.runs.card import Labelling, ModelCard, Site
 from medda.training.operating_point import fit_calibration, fit_decision, summarise_source
 from medda.training.plan import Plan
 from medda.training.workbench import Workbench
@@ -37,6 +38,7 @@ def finish(bench: Workbench, plan: Plan, network: Network, fitted: SiteStates) -
         sites=sites[::-1] if plan.strategy.needs.target else sites,
         calibration=calibration,
         decision=decision,
+        labelling=_labelling(recipe.data),
         source=summarise_source(
             probabilities, labels, data.classes, decision, source.validation_units
         ),
@@ -52,3 +54,14 @@ def inherit(bench: Workbench, plan: Plan, network: Network, origin: Model) -> Mo
     statistics["target"] = bench.measure(network, "target")
     changes = {"method": plan.recipe.method.name, "sites": tuple(statistics)}
     return Model(origin.card.model_copy(update=changes), network, statistics)
+
+
+def _labelling(data: DataSettings) -> Labelling:
+    """That of the site which the model is for, and failing that the source's."""
+    keys = {"finding", "uncertain", "blank", "other_findings"}
+    domains = (*data.test, *data.target, *data.source)
+    stated = (domain.model_dump(include=keys, exclude_defaults=True) for domain in domains)
+    rename = dict(data.rename)
+    for domain in reversed(domains):
+        rename |= {old: data.rename.get(new, new) for old, new in domain.rename.items()}
+    return Labelling(findings=next(filter(None, stated), {}), rename=rename)

@@ -9,13 +9,10 @@ import pytest
 
 import medda
 from medda.recipe.loading import load_recipe
-from medda.runs.versioned import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 
-pytestmark = pytest.mark.parametrize(
-    "saved", [HERE / f"format_{version}" for version in range(1, FORMAT_VERSION + 1)], ids=str
-)
+pytestmark = pytest.mark.parametrize("saved", sorted(HERE.glob("format_*")), ids=lambda p: p.name)
 
 
 @pytest.mark.parametrize("model", [".", "baseline"])
