@@ -1,6 +1,5 @@
 """The case table: one row for each image or volume, whatever it was read from."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, get_args
@@ -9,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from medda.data.names import fold, split_named
+from medda.data.names import split_named
 from medda.imaging.refs import ImageRef
 from medda.runs.record import Unit
+from medda.tables.names import one_spelling
 
 COLUMNS = ("path", "patient", "site", "label", "split")
 
@@ -88,12 +88,3 @@ class Cases:
 
     def with_notes(self, *notes: str) -> Self:
         return replace(self, notes=self.notes + notes)
-
-
-def one_spelling(cells: pd.Series) -> pd.Series:
-    """Give cells that differ only in letter case their commonest spelling."""
-    counts = Counter(cells.tolist())
-    commonest: dict[str, str] = {}
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-        commonest.setdefault(fold(cell), cell.strip())
-    return cells.map({cell: commonest[fold(cell)] for cell in counts})

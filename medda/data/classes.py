@@ -7,15 +7,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from medda.data.cases import Cases, one_spelling
-from medda.data.names import fold
-from medda.errors import InputError, some_of, unknown_name
+from medda.data.cases import Cases
+from medda.errors import InputError, some_of
+from medda.tables import classes as class_names
+from medda.tables.classes import positive_class_by_name
+from medda.tables.names import fold, one_spelling
 
-NEGATIVE_NAME = re.compile(
-    r"(no|non|not|without)\b.*|notumou?r|normals?|neg(ative)?s?|healthy|controls?|benign"
-    r"|absent|clear|false|none|-?0|-1"
-)
-POSITIVE_NAME = re.compile(r"abnormal|pos(itive)?s?|malignant|present|true|yes|1")
+__all__ = ["positive_class_by_name"]
 
 
 def rename_classes(cases: Cases, new_names: Mapping[str, str]) -> Cases:
@@ -81,28 +79,10 @@ def _in_natural_order(name: str) -> list[str | int]:
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
 
 
-def stated_positive_class(classes: Sequence[str], stated: str) -> str:
-    if len(classes) != 2:
-        raise InputError(
-            f"data.positive_class needs two classes, and there are {len(classes)}: "
-            f"{some_of(classes)}. Remove it, or merge classes with data.rename."
-        )
-    for name in classes:
-        if fold(name) == fold(stated):
-            return name
-    raise InputError(unknown_name("data.positive_class", stated, classes))
+def choose_positive_class(classes: Sequence[str], stated: str | None) -> str | None:
+    """`data.positive_class`, or the class that the names point to. An unclear one is refused."""
+    return class_names.choose_positive_class(classes, stated, "data.positive_class")
 
 
-def positive_class_by_name(classes: Sequence[str]) -> str | None:
-    """Of two classes, the one that is the finding, where their names tell."""
-    first, second = (re.sub(r"(?<=\w)[_-]", " ", fold(name)) for name in classes)
-
-    def evidence(name: str, other: str) -> int:
-        negates_other = name in (f"no{other}", f"non{other}", f"not{other}")
-        is_negative = negates_other or NEGATIVE_NAME.fullmatch(name) is not None
-        # 1 is the finding beside 0, but beside 2 it is only a code.
-        is_positive = POSITIVE_NAME.fullmatch(name) is not None and not other.isdigit()
-        return is_positive - is_negative
-
-    lead = evidence(first, second) - evidence(second, first)
-    return None if lead == 0 else classes[0 if lead > 0 else 1]
+def stated_positive_class(classes: Sequence[str], stated: str) -> str | None:
+    return choose_positive_class(classes, stated)

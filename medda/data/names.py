@@ -1,24 +1,16 @@
-"""When two spellings are the same name."""
+"""The names of splits, as they appear in cells, files and folders."""
 
 import re
-import unicodedata
+
+from medda.tables.names import fold, plain_number
+
+__all__ = ["fold", "plain_number", "split_named", "without_split"]
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune"), "validation"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
-
-
-def fold(name: str) -> str:
-    """The form in which names are compared. macOS decomposes the accents of folder names."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def plain_number(cell: str) -> str:
-    """Write `1.0` as `1`, as it was before a spreadsheet or pandas saved it. `007` stays."""
-    match = re.fullmatch(r"([-−]?\d+)(?:[.,]0{1,2})?", cell)
-    return match[1].replace("−", "-") if match else cell
 
 
 def split_named(name: str) -> str | None:

@@ -1,6 +1,5 @@
 import pytest
 
-from medda.data.classes import positive_class_by_name
 from medda.data.sets import load_case_set
 from medda.errors import InputError
 from tests.data.toy_sets import TINY, exclusions, study_of, write_class_folders, write_images
@@ -11,36 +10,9 @@ def source(tmp_path):
     return write_class_folders(tmp_path / "source", 0, a=4, b=4, c=4)
 
 
-@pytest.mark.parametrize(
-    ("negative", "positive"),
-    [
-        ("NORMAL", "PNEUMONIA"),
-        ("normal", "abnormal"),
-        ("No Finding", "Effusion"),
-        ("no_tumor", "glioma"),
-        ("noncovid", "covid"),
-        ("None", "nodule"),
-        ("0", "1"),
-        ("-1", "1"),
-        ("other", "malignant"),
-    ],
-)
-def test_names_tell_the_positive_class_in_either_order(negative, positive):
-    assert positive_class_by_name([negative, positive]) == positive
-    assert positive_class_by_name([positive, negative]) == positive
-
-
-@pytest.mark.parametrize("names", [("glioma", "nodule"), ("1", "2"), ("normal", "benign")])
-def test_some_names_do_not_tell(names):
-    assert positive_class_by_name(names) is None
-
-
-def test_the_positive_class_is_stated_or_its_choice_is_noted(tmp_path):
+def test_the_positive_class_can_be_stated(tmp_path):
     source = write_class_folders(tmp_path / "source", 0, cyst=4, mass=6)
     paths = {"source": source, "target": write_class_folders(tmp_path / "target", 50, cyst=1)}
-    guessed = study_of(**paths)
-    assert guessed.positive_class == "cyst"
-    assert any("'cyst', the rarer" in note for note in guessed.notes)
     assert study_of(**paths, positive_class="MASS").positive_class == "mass"
     with pytest.raises(InputError, match="Did you mean 'mass'"):
         study_of(**paths, positive_class="mas")
@@ -84,7 +56,7 @@ def class_sizes(study):
     [
         ({"a": 3}, {}, "only one class, 'a'"),
         ({"": 3}, {}, "has no labels"),
-        ({"a": 3, "b": 1}, {}, "class 'b' is left with 1 image,"),
+        ({"a": 3, "b": 1}, {"positive_class": "a"}, "class 'b' is left with 1 image,"),
         ({"a": 3, "b": 3}, {"classes": ["a", "z"]}, "no image of the class 'z'"),
         ({"a": 3, "b": 3, "c": 3}, {"positive_class": "a"}, "needs two classes"),
     ],

@@ -1,0 +1,100 @@
+"""What the names of classes tell: which of two is the finding."""
+
+import re
+from collections.abc import Sequence
+
+from medda.errors import InputError, some_of, unknown_name
+from medda.tables.names import fold
+
+# Spreadsheets translate TRUE and FALSE when they save a table.
+YES = frozenset(
+    {"1", "+", "yes", "y", "true", "present", "positive", "pos", "wahr", "vrai", "verdadero"}
+)
+NO = frozenset(
+    {"0", "-", "no", "n", "false", "absent", "negative", "neg", "falsch", "faux", "falso"}
+)
+ILL = YES | {"positives", "abnormal", "malignant", "diseased", "sick", "unhealthy"}
+WELL = NO | {
+    "-1",
+    "negatives",
+    "none",
+    "normal",
+    "normals",
+    "benign",
+    "healthy",
+    "clear",
+    "control",
+    "controls",
+}
+DENIALS = NO | {"non", "not", "without", "w/o", "free", "absence", "none"}
+WORD = re.compile(r"^-1$|w/o|[^\W_]+|[+-]$")
+NAMES_AN_ABSENCE = re.compile(
+    r"(no|not|without|w/o|absence of|free of|negative for) .+|.+ (absent|free)"
+    # Other names with "non", such as non-Hodgkin lymphoma, may be a disease.
+    r"|no[nt]? ?(tumou?r|cancer|malignan|neoplas|disease|patholog|lesion|finding)\w*"
+)
+
+
+def choose_positive_class(classes: Sequence[str], stated: str | None, setting: str) -> str | None:
+    """The class that sensitivity refers to; `None` among more than two. It is never guessed.
+
+    `setting` is how the user states it, such as `--positive`.
+    """
+    if len(classes) != 2:
+        if stated is None:
+            return None
+        raise InputError(
+            f"{setting} needs two classes, and there are {len(classes)}: {some_of(classes)}. "
+            "Leave it out, or merge classes."
+        )
+    if stated is not None:
+        for name in classes:
+            if fold(name) == fold(stated):
+                return name
+        raise InputError(f"{setting}: {unknown_name('class', stated, classes)}")
+    if (positive := positive_class_by_name(classes)) is None:
+        raise InputError(
+            f"The names '{classes[0]}' and '{classes[1]}' do not tell which class is the finding, "
+            f"and sensitivity and specificity depend on it. Name the positive class with {setting}."
+        )
+    return positive
+
+
+def positive_class_by_name(classes: Sequence[str]) -> str | None:
+    """Of two classes, the one that is the finding, where their names tell."""
+    first, second = (_words(name) for name in classes)
+    lead = _leaning(first, second) - _leaning(second, first)
+    return None if lead == 0 else classes[0 if lead > 0 else 1]
+
+
+def _words(name: str) -> list[str]:
+    """Without the number that only orders folders, as in `0_covid` and `1_normal`."""
+    return WORD.findall(re.sub(r"^\d+[\W_]+(?=[^\W\d])", "", fold(name)))
+
+
+def _leaning(name: list[str], other: list[str]) -> int:
+    """1 if the name speaks of a finding, -1 if of its absence, and otherwise 0."""
+    own = {word for word in name if word not in other}
+    if _denies(name, other):
+        return 1 if WELL.issuperset(other) else -1  # "Not normal" is the finding.
+    if not own or _denies(other, name):
+        return 0
+    if own <= WELL:
+        return -1
+    if NAMES_AN_ABSENCE.fullmatch(" ".join(name)):
+        return 0 if WELL.intersection(name[1:]) - DENIALS else -1
+    # 1 is the finding beside 0, but beside 2 it is only a code.
+    is_code = own == {"1"} and any(word.isdigit() for word in other if word not in name)
+    return int(own <= ILL and not is_code)
+
+
+def _denies(name: list[str], other: list[str]) -> bool:
+    """As `no edema` and `edema absent` deny `edema`, and `NonCovid` denies `COVID-19`."""
+    if not other:
+        return False
+    if "".join(name) in [prefix + "".join(other) for prefix in ("no", "non", "not")]:
+        return True
+    denied = "".join(word for word in name if word in other or word not in DENIALS)
+    if denied == "".join(name):
+        denied = denied[3:] if denied.startswith("non") else ""
+    return denied == "".join(other) or (len(denied) > 3 and denied in "".join(other))

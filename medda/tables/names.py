@@ -1,0 +1,48 @@
+"""When two spellings are the same name, and when a cell names nothing."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import pandas as pd
+
+MISSING = frozenset(
+    {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}
+    | {"nan", "nat", "null", "\\n", "missing"}
+)
+"""How people, R, SAS, pandas, databases and spreadsheets write an empty cell, once folded."""
+# Three zeros may be thousands: 1.000 is not 1.
+WHOLE_NUMBER = re.compile(r"([-−]?\d+)[.,](?:0{1,2}|0{4,})(?:[eE]\+00)?")
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: `Normal` is `NORMAL`, and `1.0` is `1`."""
+    return plain_number(" ".join(unicodedata.normalize("NFKC", name).casefold().split()))
+
+
+def plain_number(cell: str) -> str:
+    """Write `1.0` as `1`, as it was before a spreadsheet or pandas saved it. `007` stays."""
+    match = WHOLE_NUMBER.fullmatch(cell)
+    number = match[1] if match else cell
+    return number.replace("−", "-") if number.lstrip("−").isdigit() else number
+
+
+def column_key(name: str) -> str:
+    """Column names are also compared without punctuation: `Patient ID` is `patient_id`."""
+    return re.sub(r"[\W_]", "", fold(name)) or fold(name)
+
+
+def without_missing(cells: pd.Series) -> pd.Series:
+    """Empty the cells that say `NA` or the like. Beside `+`, the sign `-` is a result."""
+    folded = {cell: fold(cell) for cell in cells.unique()}
+    missing = MISSING - {"-"} if "+" in folded.values() else MISSING
+    return cells.mask(cells.isin([cell for cell, key in folded.items() if key in missing]), "")
+
+
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Give the cells that fold alike their commonest spelling."""
+    counts = Counter(cells.tolist())
+    commonest: dict[str, str] = {}
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
+        commonest.setdefault(fold(cell), cell.strip())
+    return cells.map({cell: commonest[fold(cell)] for cell in counts})
