@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from medda.devices import best_device
 from medda.errors import InputError, unknown_name
@@ -16,9 +17,10 @@ from medda.files import atomically
 from medda.models.encoder import Encoder
 from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
+from medda.models.integrity import check_weights, damaged, read_card, require_finite, sha256_of
 from medda.models.network import Head, Network
-from medda.models.statistics import Statistics, use_statistics
-from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard, Site
+from medda.models.statistics import Statistics, read_statistics, use_statistics
+from medda.runs.card import CARD_FILE, WEIGHTS_FILE, Architecture, ModelCard, Site
 
 
 @dataclass(eq=False)
@@ -58,31 +60,31 @@ class Model:
             self.card = before
 
     def logits(self, images: PixelStore | Inputs) -> np.ndarray:
-        return case_logits(self.network, self._inputs(images))
+        return require_finite(case_logits(self.network, self._inputs(images)))
 
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""
         return self.card.calibration.apply(self.logits(images))
 
     def features(self, images: PixelStore | Inputs) -> np.ndarray:
-        return case_features(self.network, self._inputs(images))
+        return require_finite(case_features(self.network, self._inputs(images)))
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The index of each case's class at the stored operating point."""
         return self.card.decide(probabilities)
 
     def save(self, folder: Path) -> None:
-        self.use_site(self.card.sites[-1])
-        tensors = dict(self.network.state_dict())
-        for site in self.card.sites:
-            tensors |= {f"{site}/{name}": value for name, value in self.statistics[site].items()}
+        sites = self.card.sites
+        self.use_site(sites[-1])
+        tensors = _saved_tensors(self.network, {site: self.statistics[site] for site in sites})
         content = save(
             {name: value.cpu().contiguous() for name, value in tensors.items()},
             metadata={"provenance": "SYNTHETIC"} if self.card.synthetic else None,
         )
         with atomically(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(content)
-        self.card.write(folder / CARD_FILE)
+        checksum = sha256_of(folder / WEIGHTS_FILE)
+        self.card.model_copy(update={"weights_sha256": checksum}).write(folder / CARD_FILE)
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:
         if isinstance(images, Inputs):
@@ -105,24 +107,34 @@ def load_model(
 ) -> Model:
     """Open a saved model. Nothing is downloaded and nothing is unpickled."""
     folder = model_folder(path)
-    card = ModelCard.read(folder / CARD_FILE)
-    architecture, size = card.architecture, card.preprocessing.image_size
-    with torch.random.fork_rng(devices=[]):
-        encoder = Encoder(architecture.backbone, size, architecture.freeze, weights="random")
-        network = Network(encoder, Head(encoder.width, architecture, len(card.classes)))
+    card, weights = read_card(folder / CARD_FILE), folder / WEIGHTS_FILE
+    network = untrained_network(card.architecture, card.preprocessing.image_size, len(card.classes))
     try:
-        tensors = load_file(folder / WEIGHTS_FILE)
-        network.load_state_dict({name: value for name, value in tensors.items() if "/" not in name})
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise InputError(
-            f"{folder / WEIGHTS_FILE} is missing, damaged or from another model. "
-            "Copy the whole model folder again."
-        ) from error
+        tensors = load_file(weights)
+    except (OSError, SafetensorError) as error:
+        raise damaged(weights, "it cannot be read") from error
+    untrained = _saved_tensors(network, dict.fromkeys(card.sites, read_statistics(network)))
+    check_weights(weights, card, tensors, untrained)
+    network.load_state_dict({name: tensors[name] for name in network.state_dict()})
     statistics = {name: _under(f"{name}/", tensors) for name in card.sites}
     model = Model(card, network.to(device or best_device()), statistics)
     if site is not None:
         model.use_site(site)
     return model
+
+
+def untrained_network(architecture: Architecture, image_size: int, class_count: int) -> Network:
+    """What a saved model's weights are loaded into."""
+    with torch.random.fork_rng(devices=[]):
+        encoder = Encoder(architecture.backbone, image_size, architecture.freeze, weights="random")
+        return Network(encoder, Head(encoder.width, architecture, class_count))
+
+
+def _saved_tensors(network: Network, statistics: dict[Site, Statistics]) -> dict[str, Tensor]:
+    tensors = dict(network.state_dict())
+    for site, values in statistics.items():
+        tensors |= {f"{site}/{name}": value for name, value in values.items()}
+    return tensors
 
 
 def _under(prefix: str, tensors: Statistics) -> Statistics:

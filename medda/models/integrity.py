@@ -1,0 +1,95 @@
+"""Telling a sound saved model from a damaged one, which would answer with confidence."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from medda.errors import InputError, MeddaError
+from medda.runs.card import ModelCard
+
+_SHORTEST_HOLE = 128  # Weights in one sector of a disk.
+_NEVER_ERASED = (".weight", ".running_var", ".projection")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def damaged(path: Path, sign: str) -> InputError:
+    return InputError(
+        f"{path} is missing, damaged or from another model: {sign}. "
+        "Copy the whole model folder again."
+    )
+
+
+def read_card(path: Path) -> ModelCard:
+    """A card whose parts fit together, so that its decisions mean something."""
+    card = ModelCard.read(path)
+    count, calibration = len(card.classes), card.calibration
+    shares = (card.source.prevalence, card.prevalence)
+    sound = {
+        "classes": len(set(card.classes)) == count >= 2,
+        "sites": bool(card.sites),
+        "calibration": calibration.temperature > 0 and len(calibration.bias) == count,
+        "prevalence": all(len(each) == count and abs(sum(each) - 1) < 0.02 for each in shares),
+        "decision": _can_decide(card),
+    }
+    for key, is_sound in sound.items():
+        if not is_sound:
+            raise damaged(path, f"what it says under '{key}' is impossible")
+    return card
+
+
+def check_weights(
+    path: Path, card: ModelCard, saved: Mapping[str, Tensor], untrained: Mapping[str, Tensor]
+) -> None:
+    """Refuse the tensors read from `path` unless they are the card's and fit its network."""
+    if card.weights_sha256 and sha256_of(path) != card.weights_sha256:
+        raise damaged(path, "its checksum is not the one that was saved with it")
+    if saved.keys() != untrained.keys():
+        raise damaged(path, "its layers are not those that the model's card describes")
+    for name, blank in untrained.items():
+        if saved[name].shape != blank.shape:
+            raise damaged(path, f"{name} has another shape")
+        if not saved[name].isfinite().all():
+            raise damaged(path, f"{name} is not finite")
+        # Format 1 has no checksum.
+        if not card.weights_sha256 and _is_erased(name, saved[name], blank):
+            raise damaged(path, f"{name} is overwritten with zeros")
+
+
+def require_finite(outputs: np.ndarray) -> np.ndarray:
+    """NaN is below every threshold, so it would pass for a negative case."""
+    if broken := np.count_nonzero(~np.isfinite(outputs).all(axis=1)):
+        raise MeddaError(
+            f"The model's output is not a number for {broken:,} of {len(outputs):,} cases, so it "
+            "decides nothing. Its weights are damaged or its training diverged: copy the model "
+            "again, or train it again."
+        )
+    return outputs
+
+
+def _can_decide(card: ModelCard) -> bool:
+    decision = card.decision
+    if decision.threshold is None:
+        return decision.rule == "balanced_argmax"
+    is_binary = len(card.classes) == 2 and decision.positive_class in card.classes
+    return is_binary and 0 <= decision.threshold <= 1
+
+
+def _is_erased(name: str, saved: Tensor, untrained: Tensor) -> bool:
+    """Zeros that training does not leave. It leaves whole dead units, and scattered zeros."""
+    if not (name.endswith(_NEVER_ERASED) and untrained.any()):
+        return False
+    if not saved.any():
+        return True
+    zeros = torch.nonzero(saved.flatten() == 0).flatten()
+    if len(zeros) < _SHORTEST_HOLE:
+        return False
+    start, end, unit = int(zeros[0]), int(zeros[-1]) + 1, saved[0].numel()
+    return end - start == len(zeros) and bool(start % unit or end % unit)
