@@ -1,19 +1,22 @@
-"""Writing to disk without losing what is there."""
+"""Reading text, and writing to disk without losing what is there."""
 
 import errno
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from charset_normalizer import from_bytes
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from medda.errors import InputError, MeddaError
 
 UNFINISHED = ".unfinished"
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 @contextmanager
@@ -41,6 +44,15 @@ def atomically(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """A file as an editor or a spreadsheet saved it."""
+    readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
+    if not readings:
+        raise InputError(f"{path} is not text. Save it as UTF-8.")
+    # Not the likeliest: on a few lines, that can be Windows-1252 for what is valid UTF-8.
+    return str(min(readings, key=lambda text: text.encoding == "cp1252"))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,13 +1,17 @@
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from medda.errors import InputError
 from medda.recipe.catalogue import shipped_recipes
 from medda.recipe.loading import load_recipe, recipe_text
 from medda.recipe.reference import reference
+from medda.recipe.schema import Recipe
 
 
 def written(tmp_path, text):
@@ -104,13 +108,133 @@ def test_a_file_from_windows_with_an_empty_section_is_read(encoding, tmp_path):
         ("seed: 1\nseed: 2\n", "line 2: 'seed' is repeated"),
         ("train:\n\tsteps: 2\n", "line 2.*Indent with spaces"),
         ("", "holds no recipe"),
-        (b"seed: \xe9", "UTF-8"),
+        (b"seed: \x81\x8d\x00", "UTF-8"),
+        ("seed: 1\ndata: \x07", "line 2 holds a control character"),
+        ("```yaml\nseed: 1\n```", "Markdown"),
+        ("method:\n  name:\n", "method.name: The value is missing"),
+        ("train: {steps: 2,000}", "A comma ends a value"),
+        ("decision: {rule: sensitivity, wanted: 95%}", "percent sign"),
+        ("method:\n  minutes: 1,500", "thousands or decimals"),
+        ("train: {steps: !!float 2.000}", "thousands or decimals"),
+        ("seed: !!int many", "integer"),
+        ("data: {source: ~nobody_of_this_name/images}", "a path cannot be used"),
         ("seed: !!python/object/apply:os.getcwd []", "line 1"),
     ],
 )
 def test_a_broken_file_is_explained(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load_recipe(written(tmp_path, text))
+
+
+WHOLE_NUMBER_KEYS = ["seed"] + [
+    f"{section}.{key}"
+    for section, field in Recipe.model_fields.items()
+    for key, inner in getattr(field.annotation, "model_fields", {}).items()
+    if inner.annotation in (int, int | None)
+]
+
+
+@pytest.mark.parametrize("key", WHOLE_NUMBER_KEYS)
+@pytest.mark.parametrize("number", ["2.000", "2,000", "2 000", "2'000"])
+def test_a_whole_number_with_a_separator_is_refused(key, number, tmp_path):
+    remedy = f"{key}: .*Write 2000 without it"
+    with pytest.raises(InputError, match=remedy):
+        load_recipe(written(tmp_path, key.replace(".", ":\n  ") + f": {number}"))
+    with pytest.raises(InputError, match=remedy):
+        load_recipe("pneumonia_dsan", [f"{key}={number}"])
+
+
+def test_so_is_a_scanners():
+    with pytest.raises(InputError, match="thousands or decimals"):
+        load_recipe("pneumonia_dsan", ["data.target.scanner={name: jpeg, quality: 1.000}"])
+
+
+def test_numbers_with_one_reading_are_taken():
+    typed = ["train.steps=20.0", "train.learning_rate=0,001", "method.weight=1.500"]
+    recipe = load_recipe("pneumonia_dsan", typed)
+    assert (recipe.train.steps, recipe.train.learning_rate, recipe.method.weight) == (20, 1e-3, 1.5)
+
+
+def chained(first, link, count):
+    """Each anchor's value refers to the one before."""
+    links = (f"&a{n + 1} " + link.replace("*", f"*a{n}") for n in range(count))
+    return f"[&a0 {first}, {', '.join(links)}]"
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("[" * 100_000, "nested more than 20 deep"),
+        ("&itself [*itself]", "nested more than 20 deep"),
+        (chained("[x]", "[*]", 900), "nested more than 20 deep"),
+        (chained("[x]", "[*, *, *, *, *, *, *, *, *, *]", 12), "aliases written out"),
+        (chained("{a: b}", "{<<: [*, *, *, *, *, *, *, *, *, *]}", 8), "aliases written out"),
+        (chained("x" * 100_000, "[*, *, *, *]", 2), "aliases written out"),
+        (chained("[x]", "[*, *, *, *, *, *, *, *, *, *]", 4), "valid integer"),
+    ],
+    ids=range(7),
+)
+def test_yaml_that_grows_without_bound_gets_a_short_refusal(value, message, tmp_path):
+    for recipe, overrides in (
+        (written(tmp_path, f"seed: {value}"), []),
+        ("pneumonia_dsan", [f"seed={value}"]),
+    ):
+        with pytest.raises(InputError, match=message) as refusal:
+            load_recipe(recipe, overrides)
+        assert len(str(refusal.value)) < 2000
+
+
+def test_aliases_and_merges_within_the_limits_work(tmp_path):
+    text = "data:\n  source: &a {path: a, finding: edema}\n  target: {<<: *a, path: b}"
+    [target] = load_recipe(written(tmp_path, text)).data.target
+    assert (target.path.name, target.finding) == ("b", "edema")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("recipes")
+
+
+@given(
+    name=st.sampled_from(["œdème", "Lungenödem", "neumonía", "no", "007", "1,5", "a: b", "µ"]),
+    steps=st.integers(1, 10**6),
+    rate=st.integers(1, 999),
+    mark=st.sampled_from(".,"),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    indent=st.sampled_from(["  ", "    ", "\xa0\xa0"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r", "  \n\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_a_recipe_means_the_same_however_it_was_typed_and_saved(
+    folder, name, steps, rate, mark, case, indent, newline, encoding
+):
+    text = (
+        f"# Mine\ndata:\n\tpositive_class: '{name}'\nmodel:\n\tfreeze: {case('early')}\n"
+        f"train:\n\tsteps: {steps}\n\tlearning_rate: 0{mark}{rate:03}\n\tguard: {case('no')}\n"
+    )
+    saved = text.replace("\t", indent).replace("\n", newline).encode(encoding)
+    clean = Recipe(
+        data={"positive_class": name},
+        model={"freeze": "early"},
+        train={"steps": steps, "learning_rate": rate / 1000, "guard": False},
+    )
+    assert load_recipe(written(folder, saved)) == clean
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"]), min_size=1))
+def test_any_class_name_survives_writing(folder, name):
+    recipe = Recipe(data={"positive_class": name})
+    assert load_recipe(written(folder, recipe_text(recipe))) == recipe
+
+
+PIECES = ["seed", "data", "source", "train", "steps", "<<", "&a", "*a", "!!set", "!!binary", "2"]
+PIECES += [": ", "\n", "\n  ", "- ", "? ", "[", "]", "{", "}", ", ", "'", '"', "\\U", "~", "\0"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_gives_a_recipe_or_a_message(folder, text):
+    with suppress(InputError):
+        assert isinstance(load_recipe(written(folder, text)), Recipe)
 
 
 def test_a_recipe_is_refused_before_any_heavy_import():
