@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from medda.drift.label_shift import em, is_invertible, reweight
 from medda.errors import TrainingError
 from medda.methods import BASELINE
 from medda.methods.auto import Auto
@@ -24,8 +22,6 @@ from medda.training.loop import History
 from medda.training.plan import Plan
 from medda.training.selection import Selector
 from medda.training.workbench import Workbench
-
-LEAST_SHARE = 0.001  # An estimated prevalence of zero would rule a class out for good.
 
 
 @dataclass
@@ -43,7 +39,7 @@ class Search:
         adabn_is_sound = self._is_sound("adabn", adabn)
         evidence = gather_evidence(self.bench, self.baseline, self.unadapted.source_auc or 0)
         if objection := evidence.objection():
-            return self._decline(objection, estimate_prevalence=evidence.is_label_shift)
+            return self._decline(objection)
         if evidence.can_guide_training and (trained := self._train_candidates()):
             average = _average(list(trained.values()), into=self.bench.copy(self.baseline.network))
             if self._is_sound("average", self._examine(average, adapted=True)):
@@ -103,17 +99,9 @@ class Search:
     def _note(self, name: str, checkup: Checkup, dropped: str | None = None) -> None:
         self.candidates.append(Candidate(name=name, scores=checkup.scores, dropped=dropped))
 
-    def _decline(self, objection: str, *, estimate_prevalence: bool = False) -> Fitted:
-        model, reason = self.bench.copy_model(self.baseline), f"Not adapted, because {objection}."
-        card = model.card
-        is_stated = self.plan.recipe.decision.prevalence is not None
-        if estimate_prevalence and not is_stated and is_invertible(np.array(card.source.confusion)):
-            mean = np.array(card.source.mean_probabilities)
-            ratios = em(mean, model.probabilities(self.bench.data.target))
-            shares = reweight(mean, ratios).clip(LEAST_SHARE)
-            model.card = card.at_prevalence(shares / shares.sum())
-            reason += " Its probabilities are moved to the prevalence estimated at the target."
-        return self._conclude(BASELINE, model, reason)
+    def _decline(self, objection: str) -> Fitted:
+        model = self.bench.copy_model(self.baseline)
+        return self._conclude(BASELINE, model, f"Not adapted, because {objection}.")
 
     def _conclude(self, chosen: str, model: Model, reason: str) -> Fitted:
         choice = Choice(candidates=tuple(self.candidates), chosen=chosen, reason=reason)

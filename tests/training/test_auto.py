@@ -56,12 +56,12 @@ def test_a_scanner_shift_is_adapted_to_by_the_average_of_the_candidates(tmp_path
     assert score(result.model) > max(0.9, score(baseline) + 0.1)
 
 
-def test_a_rare_disease_is_left_alone_and_its_prevalence_estimated(tmp_path):
+def test_a_rare_disease_is_left_alone_probabilities_and_all(tmp_path):
     result, baseline, score = search(tmp_path, site(600, 0.05, 3))
     assert result.choice.reason.startswith("Not adapted")
     assert_same_weights(result.model, baseline)
     assert score(result.model) == score(baseline)
-    assert result.model.card.prevalence[1] == pytest.approx(0.05, abs=0.02)
+    assert result.model.card == baseline.card
 
 
 @pytest.mark.parametrize(
