@@ -18,6 +18,14 @@ Test = Annotated[
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="A table's own name for a column, such as label=diagnosis. Repeatable.",
+    ),
+]
 RunOut = Annotated[Path | None, Option(help="The run folder. By default a new one under runs/.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with an interrupted run.")]
 Model = Annotated[Path, Argument(help="A run folder, or its model/ folder.")]

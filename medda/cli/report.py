@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from medda.cli.options import Column
 from medda.cli.summary import print_report
 
 
@@ -45,10 +46,13 @@ def command(
     primary_endpoint: Annotated[
         str | None, _table_option("The metric that decides the verdict; auc unless given.")
     ] = None,
-    label_column: Annotated[str | None, _table_option("In place of 'label'.")] = None,
-    score_column: Annotated[str | None, _table_option("In place of 'score'.")] = None,
-    prediction_column: Annotated[str | None, _table_option("In place of 'prediction'.")] = None,
-    patient_column: Annotated[str | None, _table_option("In place of 'patient'.")] = None,
+    column: Column = None,
+    label_column: Annotated[str | None, _table_option("Short for --column label=NAME.")] = None,
+    score_column: Annotated[str | None, _table_option("Short for --column score=NAME.")] = None,
+    prediction_column: Annotated[
+        str | None, _table_option("Short for --column prediction=NAME.")
+    ] = None,
+    patient_column: Annotated[str | None, _table_option("Short for --column patient=NAME.")] = None,
 ) -> None:
     """Write the clinical report of a run, or of any model's predictions."""
     from medda.workflows.report import DEFAULT_FORMATS, report
@@ -61,6 +65,7 @@ def command(
         positive=positive,
         threshold=threshold,
         primary_endpoint=primary_endpoint,
+        columns=column,
         label_column=label_column,
         score_column=score_column,
         prediction_column=prediction_column,

@@ -65,12 +65,24 @@ def source_classes(source: Cases, wanted: Sequence[str] | None, where: str) -> t
                 f"{where} has no image of the class '{name}', only of {some_of(found, 30)}. Add "
                 f"images, or remove {'it from data.classes' if wanted else 'the empty folder'}."
             )
+    _require_exclusive(wanted or found, where)
     if len(found) < 2:
         raise InputError(
             f"{where} has only one class, '{found[0]}'. A classifier needs two or more: give the "
             "folder that holds the class folders, or a manifest with all the labels."
         )
     return tuple(wanted or found)
+
+
+def _require_exclusive(classes: Sequence[str], where: str) -> None:
+    for label, findings in class_names.listed_findings(classes).items():
+        if len(findings) > 1:
+            raise InputError(
+                f"{where} has labels that list several findings, such as '{label}', and classes "
+                "must exclude each other. Choose one finding for each domain, as in --set "
+                f"'data.source.finding={findings[0]}' --set 'data.target.finding={findings[0]}'. "
+                "If it is a class of its own, give it a single name with data.rename."
+            )
 
 
 def _in_natural_order(name: str) -> list[str | int]:

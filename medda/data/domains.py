@@ -9,17 +9,21 @@ import numpy as np
 import pandas as pd
 from pydicom.datadict import keyword_dict
 
-from medda.data.cases import Cases
+from medda.data.cases import COLUMNS, Cases
 from medda.data.classes import rename_classes
 from medda.data.headers import read_headers
-from medda.data.names import fold, plain_number, split_named
+from medda.data.names import split_named
 from medda.data.notes import Notes
+from medda.data.paths import locate
 from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.refs import ImageRef
 from medda.recipe.data import DataSettings
 from medda.recipe.domains import DomainSettings
 from medda.recipe.findings import FindingSettings
+from medda.tables.columns import OTHER_NAMES, parse_columns
+from medda.tables.names import column_key, fold
+from medda.tables.units import identifier_key
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,21 @@ class Domain:
 
 def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
     """Every domain's cases, selected and renamed. A set that serves twice is listed once."""
-    read_once = cache(read_cases)
+
+    @cache
+    def read_once(
+        path: Path, dataset: str | None, findings: FindingSettings, *columns: str
+    ) -> Cases:
+        return read_cases(path, dataset, findings, columns=columns)
+
     domains, labels_seen = [], set()
     for role, pool in data.pools.items():
         for settings in pool:
             path = _locate(settings, data)
             dataset = settings.dataset or (None if settings.path else data.dataset)
             dataset = dataset or find_adapter(path)
-            options = settings.model_dump(include=set(FindingSettings.model_fields))
-            cases = read_once(path, dataset, FindingSettings(**options))
+            columns = parse_columns(data.columns) | parse_columns(settings.columns)
+            cases = read_once(path, dataset, settings.findings, *map("=".join, columns.items()))
             notes.keep(role, cases.notes)
             cases = _filter(_take_share(cases, settings.share, path), settings, path, notes)
             if role != "source" and "label" in map(fold, settings.where):
@@ -63,19 +73,19 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
 
 
 def _locate(settings: DomainSettings, data: DataSettings) -> Path:
-    place = settings.path or Path(data.root or "", settings.folder or "")
-    return place.expanduser().resolve()
+    return locate(settings.path or Path(data.root or "", settings.folder or ""))
 
 
 def _take_share(cases: Cases, share: tuple[float, float] | None, path: Path) -> Cases:
     """Patients are ranked over the whole set, so shares stay disjoint under any filter."""
     if share is None:
         return cases
+    patients = cases.table["patient"]
+    people = patients.map(identifier_key)
+    first = patients.sort_values().groupby(people).transform("first").sort_index()
     identities = [
         hashlib.sha256(fold(patient).encode()).hexdigest() if known else _digest_of_file(ref)
-        for patient, known, ref in zip(
-            cases.table["patient"], cases.has_patient, cases.refs, strict=True
-        )
+        for patient, known, ref in zip(first, cases.has_patient, cases.refs, strict=True)
     ]
     distinct, rank = np.unique(identities, return_inverse=True)
     start, stop = (round(bound * len(distinct)) for bound in share)
@@ -115,17 +125,20 @@ def _filter(cases: Cases, settings: DomainSettings, path: Path, notes: Notes) ->
 
 
 def _comparable(cell: str, key: str) -> str:
-    return (fold(key) == "split" and split_named(cell)) or fold(plain_number(cell))
+    return (fold(key) == "split" and split_named(cell)) or fold(cell)
 
 
 def _column_or_tag(cases: Cases, key: str, path: Path) -> pd.Series:
     columns = list(cases.table.columns)
     for column in columns:
-        if fold(column) == fold(key):
+        if column_key(column) == column_key(key):
             return cases.table[column]
     for keyword in keyword_dict:
         if keyword and fold(keyword) == fold(key):
             return read_headers(cases.refs, [keyword])[keyword]
+    for role in COLUMNS:
+        if column_key(key) in OTHER_NAMES[role]:
+            return cases.table[role]
     raise InputError(
         f"The recipe's `where` cannot filter {path}. {unknown_name('column', key, columns)} "
         "A DICOM keyword, such as Manufacturer, works too."

@@ -1,12 +1,15 @@
-"""Labels from findings that are coded as 1, 0, -1 or blank."""
+"""Labels from one finding, which a table codes as 1, 0, -1 or blank, or lists among others."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from medda.data.names import fold, plain_number
-from medda.errors import InputError, unknown_name
+from medda.data.cases import Cases
+from medda.errors import InputError, some_of, unknown_name
 from medda.recipe.findings import FindingSettings
+from medda.tables.classes import NO, YES, listed_findings, names_no_finding
+from medda.tables.names import column_key, fold, without_missing
 
 DEFAULT_FINDING = "pneumonia"
 OTHER_FINDING = "other"
@@ -15,21 +18,18 @@ OTHER_FINDING = "other"
 
 def choose_finding(settings: FindingSettings, findings: list[str]) -> str:
     """The dataset's own spelling of the finding that the settings ask for."""
-
-    def key(name: str) -> str:
-        return fold(name).replace("_", " ")
-
     wanted = settings.finding or DEFAULT_FINDING
     for finding in findings:
-        if key(finding) == key(wanted):
+        if column_key(finding) == column_key(wanted):
             return finding
     raise InputError(unknown_name("finding", wanted, findings))
 
 
 def read_codes(cells: pd.Series, table: Path) -> pd.Series:
     """The cells as `1`, `0`, `-1` or an empty string."""
-    spoken = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-    codes = cells.map({cell: spoken.get(fold(cell), plain_number(cell)) for cell in cells.unique()})
+    spoken = dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0")
+    codes = without_missing(cells)
+    codes = codes.map({cell: spoken.get(fold(cell), fold(cell)) for cell in codes.unique()})
     wrong = cells[~codes.isin(["1", "0", "-1", ""])]
     if len(wrong):
         raise InputError(
@@ -37,6 +37,37 @@ def read_codes(cells: pd.Series, table: Path) -> pd.Series:
             "a finding's code. Write 1, 0 or -1, or leave the cell empty."
         )
     return codes
+
+
+def label_by_listed_finding(cases: Cases, settings: FindingSettings, place: Path) -> Cases:
+    """Apply a finding to labels that name it, such as class folders or `Effusion|Mass`."""
+    labels = cases.table["label"]
+    if settings == FindingSettings() or (labels == "").all():
+        return cases
+    listed = listed_findings(labels.unique())
+    names = sorted({name for names in listed.values() for name in names})
+    wanted = column_key(settings.finding or "")
+    finding = next((name for name in names if column_key(name) in (wanted, f"no{wanted}")), None)
+    if settings.finding is None or not (finding or all(map(names_no_finding, names))):
+        keys = ", ".join(settings.model_dump(exclude_defaults=True))
+        raise InputError(
+            f"{place} has no table of findings for the recipe's {keys} to apply to, and no label "
+            f"names {settings.finding or 'a finding'}: {some_of(names, 30)}. Correct the recipe's "
+            "domain, or give data with a column or a class for the finding."
+        )
+
+    def code(label: str) -> str:
+        keys = {column_key(name) for name in listed[label]}
+        if wanted in keys:
+            return "1"
+        if keys <= {f"no{wanted}"} or all(map(names_no_finding, listed[label])):
+            return "0" if label else ""
+        return "-1" if keys == {"uncertain"} else OTHER_FINDING
+
+    name = finding if finding and column_key(finding) == wanted else settings.finding
+    codes = labels.map({label: code(label) for label in listed})
+    labels, note = label_finding(codes, name, settings)
+    return replace(cases, table=cases.table.assign(label=labels), empty_classes=()).with_notes(note)
 
 
 def label_finding(
@@ -70,11 +101,11 @@ def apply_policies(
     return labels, "; ".join(phrases)
 
 
+class NoFindingsError(InputError):
+    """A dataset has classes, and no table of findings."""
+
+
 def refuse_findings(settings: FindingSettings, place: Path) -> None:
-    """Settings that cannot apply are refused, because ignoring them would mislead."""
+    """Settings that an adapter cannot apply are refused, because ignoring them would mislead."""
     if settings != FindingSettings():
-        keys = ", ".join(settings.model_dump(exclude_defaults=True))
-        raise InputError(
-            f"{place} has no table of findings for the recipe's {keys} to apply to. "
-            "Remove that from the domain."
-        )
+        raise NoFindingsError(f"{place} has no table of findings.")

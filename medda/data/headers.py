@@ -9,6 +9,7 @@ from medda.data.cases import Cases
 from medda.imaging.dicom_tags import read_tags
 from medda.imaging.refs import ImageRef
 from medda.progress import track
+from medda.tables.names import names_nobody
 
 TAG_OF_COLUMN = {
     "patient": "PatientID",
@@ -17,8 +18,6 @@ TAG_OF_COLUMN = {
     "sex": "PatientSex",
     "age": "PatientAge",
 }
-PLACEHOLDER = r"anon|anonym(ous|i[sz]ed)?|de-?identified|removed|unknown|none|n/a"
-"""What anonymisers write for everyone, and so identifies nobody."""
 AGE_UNITS_IN_A_YEAR = {"": 1, "Y": 1, "M": 12, "W": 52.18, "D": 365.25}
 
 
@@ -32,7 +31,9 @@ def read_headers(refs: Sequence[ImageRef], keywords: Sequence[str]) -> pd.DataFr
 def with_headers(cases: Cases) -> Cases:
     """Fill the patient, site, scanner, sex and age from DICOM wherever they are still unknown."""
     headers = read_headers(cases.refs, list(TAG_OF_COLUMN.values()))
-    headers = headers.replace(re.compile(f"^({PLACEHOLDER})$", re.IGNORECASE), "", regex=True)
+    headers = headers.mask(
+        headers.isin(list(filter(names_nobody, set(headers.to_numpy().flat)))), ""
+    )
     headers["PatientAge"] = headers["PatientAge"].map(_in_years)
     known = cases.known_columns()
     filled = {

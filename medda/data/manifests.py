@@ -2,66 +2,96 @@
 
 import os
 import re
-from itertools import product
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
 
 from medda.data.cases import COLUMNS, Cases
-from medda.data.findings import apply_policies, choose_finding, label_finding, read_codes
+from medda.data.findings import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.headers import TAG_OF_COLUMN, with_headers
-from medda.data.names import fold, plain_number, split_named
-from medda.errors import InputError, some_of
+from medda.data.names import split_named
+from medda.data.paths import PathFinder
+from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
 from medda.recipe.findings import FindingSettings
-from medda.tables import read_table
+from medda.tables.columns import CaseTable, Columns
+from medda.tables.names import column_key, fold, plain_number, without_missing
+from medda.tables.units import find_units, read_groupings, read_identifiers
 
 MANIFEST_SUFFIXES = frozenset(
     {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers"}
 )
-OTHER_NAMES = {
-    "path": r"(image|img|file)(path|name)?",
-    "label": r"labels|class",
-    "patient": r"(patient|subject|participant)(id|no|number|code)?|mrn|pid",
-}
-"""A `patient_id` column that rode along as a subgroup would let patients leak between splits."""
-SPELLINGS_OF_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "?", "-"})
-PREDICTION_COLUMN = re.compile(r"prediction|prob_.*", re.IGNORECASE)
-HEADER_NAMES = (
-    *COLUMNS, *TAG_OF_COLUMN, "class", "file", "image",
-    *map("".join, product(["file", "image"], ["", " ", "_"], ["name", "path"])),
-)  # fmt: skip
+ROLES = tuple(dict.fromkeys([*COLUMNS, *TAG_OF_COLUMN]))
+RESERVED = re.compile("|".join([*ROLES, "prediction", "prob_.*"]), re.IGNORECASE)
+"""Names that no other column may keep: old predictions must not pass for new ones."""
+CODES = {"1", "0", "-1"}
 
 
-def read_manifest(manifest: Path, findings: FindingSettings) -> Cases:
-    table = _with_standard_names(read_table(manifest, HEADER_NAMES), manifest)
-    refs = _locate(table["path"], manifest)
-    table["path"] = [ref.name for ref in refs]
-    ref_named = dict(zip(table["path"], refs, strict=True))
-
-    finding = findings.finding and choose_finding(findings, list(table.columns))
+def read_manifest(manifest: Path, findings: FindingSettings, columns: Columns) -> Cases:
+    given = CaseTable(manifest, columns)
+    refs = _locate(given.require("path"), manifest)
+    finding, notes = _settle_labels(given, findings)
+    table = _standard_table(given)
     if finding:
-        table["label"] = read_codes(table.pop(finding), manifest)
-    for column in ("label", "patient"):
-        table[column] = table[column].map(plain_number) if column in table else ""
-    if "age" in table:
-        table["age"] = table["age"].map(plain_number).str.replace(",", ".")
+        table["label"] = read_codes(given.frame[finding], manifest)
+    table["path"] = [ref.name for ref in refs]
+    groupings = read_groupings(given)
+    table = table.assign(**groupings["lesion"], **groupings["id"])
+
     merged = one_row_per_image(table, "path", manifest)
-    notes = []
     if len(merged) < len(table):
         notes.append(f"Rows that repeat an image, and were merged: {len(table) - len(merged):,}.")
-    if finding:
-        merged["label"], note = label_finding(merged["label"], finding, findings)
+    is_coded = bool(finding) or _labels_are_codes(merged["label"], findings)
+    if is_coded:
+        merged["label"], note = _label_codes(merged["label"], finding, findings)
         notes.append(note)
-    elif _labels_are_codes(merged["label"], findings):
-        names = {"positive": "1", "negative": "0", "own_class": "-1"}
-        merged["label"], counts = apply_policies(merged["label"], names, findings)
-        notes.append(f"Labels: {counts}.")
-    if doubtful := set(merged["label"]) & SPELLINGS_OF_MISSING:
-        notes.append(f"Taken as a class: {some_of(sorted(doubtful))}. Leave unknown labels empty.")
+    ref_named = {ref.name: ref for ref in refs}
     refs = [ref_named[name] for name in merged.pop("path")]
-    return with_headers(Cases.build(refs, dict(merged.items()), notes=notes))
+    cases = with_headers(Cases.build(refs, dict(merged.items()), notes=notes))
+
+    lesions, ids = (cases.table[list(groupings[role])] for role in ("lesion", "id"))
+    units = find_units(cases.known_columns()["patient"], lesions, ids)
+    cases = replace(cases.with_columns(patient=units.names), unit=units.kind or "image")
+    cases = cases.with_notes(*units.notes)
+    return cases if is_coded else label_by_listed_finding(cases, findings, manifest)
+
+
+def _settle_labels(given: CaseTable, findings: FindingSettings) -> tuple[str | None, list[str]]:
+    """The finding's own column, if it has one, and a note if the manifest is unlabelled.
+
+    One recipe or option serves the source and a target that may have no labels.
+    """
+    if findings.finding and (found := given.spelt_like(findings.finding)):
+        given.asked["label"] = found[0]
+        return found[0], []
+    wanted = given.asked.get("label") or findings.finding
+    if not wanted or given.spelt_like(wanted) or given.usual_names("label"):
+        return None, []
+    keys = [column_key(name) for name in given.frame]
+    if get_close_matches(column_key(wanted), keys, cutoff=0.8):
+        raise InputError(f"{given.path}: {unknown_name('column', wanted, given.frame.columns)}")
+    given.asked["label"] = ""
+    return None, [f"No column is named '{wanted}', so the cases have no labels."]
+
+
+def _standard_table(given: CaseTable) -> pd.DataFrame:
+    """The columns that have a role under its name, and the others beside them."""
+    name_of = {role: name for role in ROLES if (name := given.name(role))}
+    table = given.frame.drop(columns=list(name_of.values())).apply(without_missing)
+    table = table.rename(columns=lambda name: f"given_{name}" if RESERVED.fullmatch(name) else name)
+    table = table.assign(label="", patient="")
+    for role, name in name_of.items():
+        is_person = role == "patient"
+        table[role] = read_identifiers(given, name) if is_person else given.known(given.frame[name])
+    table["label"] = table["label"].map(plain_number)
+    if "age" in table:
+        table["age"] = table["age"].map(plain_number).str.replace(",", ".")
+    role_of = {name: role for role, name in name_of.items()}
+    written = dict.fromkeys(role_of.get(name, name) for name in given.frame)
+    return table[list(dict.fromkeys([*(name for name in written if name in table), *table]))]
 
 
 def one_row_per_image(table: pd.DataFrame, image: str, source: Path) -> pd.DataFrame:
@@ -87,43 +117,13 @@ def _comparable(cell: str, column: str) -> str:
     return (column == "split" and split_named(cell)) or fold(cell)
 
 
-def _with_standard_names(table: pd.DataFrame, manifest: Path) -> pd.DataFrame:
-    # A predictions file is a valid manifest, and its results must not pass for new ones.
-    names = {name: f"given_{name}" for name in table if PREDICTION_COLUMN.fullmatch(name)}
-    for standard, pattern in OTHER_NAMES.items():
-        others = [name for name in table if re.fullmatch(pattern, re.sub(r"[\W_]", "", fold(name)))]
-        if standard in table or not others:
-            continue
-        if len(others) > 1:
-            raise InputError(
-                f"{manifest} has several columns that could be the {standard}: "
-                f"{some_of(others)}. Name the right one '{standard}'."
-            )
-        names[others[0]] = standard
-    table = table.rename(columns=names)
-    if "path" not in table:
-        raise InputError(
-            f"{manifest} has no 'path' column, only: {some_of(list(table))}. "
-            "Give that name to the column that says where each image is."
-        )
-    return table
-
-
 def _locate(paths: pd.Series, manifest: Path) -> list[ImageRef]:
-    refs, problems = [], []
+    refs, problems, finder = [], [], PathFinder()
     for row, cell in paths.items():
-        # Explorer's "Copy as path" adds quotation marks.
-        written = os.path.expanduser(cell.strip('"').replace("\\", "/"))  # noqa: PTH111
-        place = os.path.normpath(manifest.parent / written)
-        if not cell:
-            problems.append(f"row {row}: the path is empty")
-        elif not (os.path.exists(place) or _is_item_of_file(place)):  # noqa: PTH110
-            problems.append(f"row {row}: {cell} does not exist")
-        else:
-            try:
-                refs.append(ref_for(place))
-            except InputError as error:
-                problems.append(f"row {row}: {error}")
+        try:
+            refs.append(_ref_of(cell, manifest.parent, finder))
+        except InputError as error:
+            problems.append(f"row {row}: {error}")
     if problems:
         raise InputError(
             f"{manifest} lists {len(problems):,} of {len(paths):,} images that cannot be found. "
@@ -133,17 +133,39 @@ def _locate(paths: pd.Series, manifest: Path) -> list[ImageRef]:
     return refs
 
 
-def _is_item_of_file(place: str) -> bool:
-    return "#" in place and Path(place.rpartition("#")[0]).exists()
+def _ref_of(cell: str, folder: Path, finder: PathFinder) -> ImageRef:
+    if not cell:
+        raise InputError("the path is empty")
+    # Explorer's "Copy as path" adds quotation marks.
+    written = os.path.expanduser(cell.strip('"').replace("\\", "/"))  # noqa: PTH111
+    place = os.path.normpath(folder / written)
+    holder, mark, item = place.rpartition("#")
+    if os.path.exists(found := finder.find(Path(place))):  # noqa: PTH110
+        return ref_for(found)
+    if mark and os.path.exists(found := finder.find(Path(holder))):  # noqa: PTH110
+        return ref_for(f"{found}#{item}")
+    raise InputError(f"{cell} does not exist")
 
 
 def _labels_are_codes(labels: pd.Series, findings: FindingSettings) -> bool:
     """Beside 0 and 1, -1 means uncertain. Beside only one of them, it may be the other class."""
     found = set(labels) - {""}
+    if findings.finding or not found:
+        return False
     asked = findings != FindingSettings()
-    if asked and not found <= {"1", "0", "-1"}:
+    if asked and not found <= CODES:
         raise InputError(
             "The recipe's `uncertain` and `blank` apply to labels that are 1, 0 or -1, and this "
             f"manifest's are {some_of(sorted(found))}. Remove them, or name a `finding`."
         )
-    return asked or found == {"1", "0", "-1"}
+    return asked or found == CODES
+
+
+def _label_codes(
+    codes: pd.Series, finding: str | None, findings: FindingSettings
+) -> tuple[pd.Series, str]:
+    if finding:
+        return label_finding(codes, finding, findings)
+    names = {"positive": "1", "negative": "0", "own_class": "-1"}
+    labels, counts = apply_policies(codes, names, findings)
+    return labels, f"Labels: {counts}."

@@ -1,17 +1,20 @@
 """From a path that a user gives to its cases."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from medda.data.adapters import ADAPTERS
 from medda.data.cases import Cases
-from medda.data.findings import refuse_findings
+from medda.data.findings import NoFindingsError, label_by_listed_finding
 from medda.data.folders import read_folder
 from medda.data.headers import with_headers
 from medda.data.manifests import MANIFEST_SUFFIXES, read_manifest
+from medda.data.paths import locate
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.recipe.findings import FindingSettings
+from medda.tables.columns import Columns, parse_columns
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
@@ -19,16 +22,21 @@ log = logging.getLogger(__name__)
 
 
 def read_cases(
-    path: str | Path, dataset: str | None = None, findings: FindingSettings | None = None
+    path: str | Path,
+    dataset: str | None = None,
+    findings: FindingSettings | None = None,
+    *,
+    columns: Columns | Iterable[str] | None = None,
 ) -> Cases:
     """List the cases of class folders, a flat folder, one image, a manifest or a published set.
 
     Published layouts are recognised; `dataset` names the adapter outright. No pixel is decoded.
+    `columns` names a manifest's columns by role, as a mapping or as `ROLE=NAME` strings.
     """
-    place = Path(path).expanduser().resolve()
+    place = locate(path)
     if not place.exists():
         raise InputError(f"{place} does not exist. Give a folder of images, or a manifest.")
-    cases = _read(place, dataset, findings or FindingSettings())
+    cases = _read(place, dataset, findings or FindingSettings(), parse_columns(columns))
     unknown = int((~cases.has_patient).sum())
     if 0 < unknown < len(cases):
         cases = cases.with_notes(f"Cases with no {cases.unit}, each counted as one: {unknown:,}.")
@@ -42,12 +50,19 @@ def find_adapter(path: Path) -> str | None:
     return next((name for name in ADAPTERS if ADAPTERS.load(name).recognises(path)), None)
 
 
-def _read(place: Path, dataset: str | None, findings: FindingSettings) -> Cases:
+def _read(place: Path, dataset: str | None, findings: FindingSettings, columns: Columns) -> Cases:
     if place.is_file() and place.name.lower().endswith(ARCHIVE_SUFFIXES):
         raise InputError(f"{place} is an archive. Unpack it, and give the folder.")
     if dataset := dataset or find_adapter(place):
-        return ADAPTERS.load(dataset).read(place, findings)
-    if place.is_file() and place.suffix.lower() in MANIFEST_SUFFIXES:
-        return read_manifest(place, findings)
-    refuse_findings(findings, place)
-    return read_folder(place) if place.is_dir() else with_headers(Cases.build([ref_for(place)], {}))
+        adapter = ADAPTERS.load(dataset)
+        try:
+            return adapter.read(place, findings)
+        except NoFindingsError:
+            cases = adapter.read(place, FindingSettings())
+    elif place.is_dir():
+        cases = read_folder(place)
+    elif place.suffix.lower() in MANIFEST_SUFFIXES:
+        return read_manifest(place, findings, columns)
+    else:
+        cases = with_headers(Cases.build([ref_for(place)], {}))
+    return label_by_listed_finding(cases, findings, place)

@@ -1,5 +1,7 @@
 """The `data:` section of a recipe."""
 
+import logging
+from collections.abc import Mapping
 from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,6 +16,8 @@ ROLES = ("source", "target", "test", "labelled_target")
 
 OnUnreadable = Literal["error", "exclude"]
 Identifiers = Literal["per_dataset", "per_site", "shared"]
+
+log = logging.getLogger(__name__)
 
 
 class DataSettings(Settings):
@@ -35,6 +39,8 @@ class DataSettings(Settings):
     """Target images whose labels may be trained on. Their patients are never scored."""
     labelled_target_fraction: float = Field(default=0, ge=0, lt=1)
     """The share of the target's patients, drawn at random, to use as `labelled_target`."""
+    columns: dict[str, str] = Field(default={})
+    """The manifests' own column for a role, such as `{label: diagnosis}`."""
     classes: tuple[str, ...] | None = Field(default=None, min_length=2)
     """The classes to keep, after renaming. By default, those of the source."""
     rename: dict[str, str] = Field(default={})
@@ -102,7 +108,7 @@ class DataSettings(Settings):
     ) -> Self:
         """Apply `--data`, `--source`, `--target` and `--test`, relative to the working folder.
 
-        A path replaces the recipe's selection for its role, and keeps that role's scanner.
+        A path replaces where the role's cases are, and keeps how they are read and labelled.
         """
         changes: dict[str, Any] = {}
         for role, path in {"source": source, "target": target, "test": test}.items():
@@ -121,6 +127,19 @@ class DataSettings(Settings):
         if changed.has_paths and not changed.domains:
             changed.require_complete()
         return changed
+
+    def with_columns(self, columns: Mapping[str, str]) -> Self:
+        """Apply `--column`, which outranks what the recipe says of any domain."""
+
+        def apply(pool: Pool) -> Pool:
+            return tuple(
+                domain.model_copy(update={"columns": {**domain.columns, **columns}})
+                for domain in pool
+            )
+
+        changes: dict[str, Any] = {role: apply(pool) for role, pool in self.pools.items()}
+        changes["domains"] = {name: apply(pool) for name, pool in self.domains.items()}
+        return self.model_copy(update=changes)
 
     def require_complete(self) -> None:
         """Refuse settings that leave the source, the target or a domain's place unsaid."""
@@ -155,14 +174,30 @@ class DataSettings(Settings):
         return [domain for pool in pools for domain in pool]
 
     def _replacement(self, role: str, path: Path) -> DomainSettings:
-        # A test set comes from the target's site, so it gets the target's scanner.
+        # A test set comes from the target's site, so it is read as the target is.
         pool = (self.test or self.target) if role == "test" else getattr(self, role)
-        if any(domain.scanner != pool[0].scanner for domain in pool):
-            raise InputError(
-                f"--{role} is one set of images, but the recipe pools several with different "
-                f"scanners. Give each its own path under data.{role}."
-            )
-        return DomainSettings(path=path, scanner=pool[0].scanner if pool else None)
+        rename = {old: new for domain in pool for old, new in domain.rename.items()}
+        replacements = [self._moved(domain, path, rename | domain.rename) for domain in pool]
+        for key in DomainSettings.model_fields:
+            if any(getattr(each, key) != getattr(replacements[0], key) for each in replacements):
+                raise InputError(
+                    f"--{role} is one set of images, but the recipe pools several that differ in "
+                    f"their `{key}`. Give each its own path under data.{role}."
+                )
+        if pool and (dropped := sorted(pool[0].where.keys() - replacements[0].where.keys())):
+            log.info("--%s replaces the recipe's choice by %s.", role, " and ".join(dropped))
+        return replacements[0] if pool else DomainSettings(path=path)
+
+    def _moved(self, domain: DomainSettings, path: Path, rename: dict[str, str]) -> DomainSettings:
+        """The domain at another path, less whatever only picked it out of a larger set."""
+        filters = {
+            key: values
+            for key, values in domain.where.items()
+            if key.casefold() not in ("split", "site", "label")
+            and all(other.where.get(key, values) == values for other in self._every_domain())
+        }
+        place = {"path": path, "folder": None, "dataset": None, "share": None, "where": filters}
+        return domain.model_copy(update=place | {"rename": rename})
 
 
 def _look_up(item: Any, named: dict[Any, Any]) -> Any:

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from medda.data.adapters import ADAPTERS
+from medda.data.paths import locate
 from medda.recipe.findings import FindingSettings
 from medda.scanner.profile import ScannerSpec
 
@@ -30,7 +31,7 @@ def _unwrap_single(value: Any, serialise: SerializerFunctionWrapHandler) -> Any:
 
 
 def absolute(path: Path, base: Path) -> Path:
-    return (base / path.expanduser()).resolve()
+    return locate(path, base)
 
 
 DatasetName = Annotated[str, AfterValidator(ADAPTERS.check)]
@@ -47,6 +48,8 @@ class DomainSettings(FindingSettings):
     """A folder or manifest inside `data.root`, when the root holds several."""
     dataset: DatasetName | None = None
     """The adapter that reads it. By default `data.dataset`, or whichever knows the layout."""
+    columns: dict[str, str] = Field(default={})
+    """This manifest's own column for a role, such as `{label: diagnosis}`, over `data.columns`."""
     where: dict[str, Values] = Field(default={})
     """Keep the cases whose column or DICOM tag has this value, or one of these values."""
     share: tuple[float, float] | None = None
@@ -68,6 +71,10 @@ class DomainSettings(FindingSettings):
         if self.share and not 0 <= self.share[0] < self.share[1] <= 1:
             raise ValueError("`share` is a rising range between 0 and 1, such as [0, 0.7].")
         return self
+
+    @property
+    def findings(self) -> FindingSettings:
+        return FindingSettings(**self.model_dump(include=set(FindingSettings.model_fields)))
 
     def resolved(self, base: Path) -> Self:
         return self.model_copy(update={"path": self.path and absolute(self.path, base)})

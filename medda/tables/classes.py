@@ -1,7 +1,7 @@
 """What the names of classes tell: which of two is the finding."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from medda.errors import InputError, some_of, unknown_name
 from medda.tables.names import fold
@@ -65,6 +65,30 @@ def positive_class_by_name(classes: Sequence[str]) -> str | None:
     first, second = (_words(name) for name in classes)
     lead = _leaning(first, second) - _leaning(second, first)
     return None if lead == 0 else classes[0 if lead > 0 else 1]
+
+
+def names_no_finding(name: str) -> bool:
+    """Whether the name says that nothing was found, as `normal` and `No Finding` do."""
+    words = _words(name)
+    return WELL.issuperset(words) or "".join(words) in ("nofinding", "nofindings")
+
+
+def listed_findings(labels: Iterable[str]) -> dict[str, list[str]]:
+    """The findings that each label lists, such as the two of `Effusion|Mass`."""
+
+    def split(label: str, marks: str) -> list[str]:
+        is_list = label.startswith("[") and label.endswith("]")  # As Python writes one.
+        parts = re.split("," if is_list else marks, label[1:-1] if is_list else label)
+        return [name for part in parts if (name := part.strip(" '\""))]
+
+    listed = {label: split(label, "[|;]") for label in labels}
+    # One name may hold these marks too, as "carcinoma, in situ" does.
+    alone = {fold(label) for label in listed}
+    loosely = {label: split(label, r"[|;]|(?<!\d)[,+&/]| and ") for label in listed}
+    is_loose = any(
+        len(parts) > 1 and alone.issuperset(map(fold, parts)) for parts in loosely.values()
+    )
+    return loosely if is_loose else listed
 
 
 def _words(name: str) -> list[str]:

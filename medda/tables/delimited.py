@@ -2,9 +2,12 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from medda.errors import InputError
 from medda.tables.grid import Grid, Row, find_header, no_header
@@ -13,6 +16,8 @@ from medda.tables.grid import Grid, Row, find_header, no_header
 SEPARATORS = "\x1f,;\t|"
 DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 HEADER_SEARCH_CHARACTERS = 100_000
+# What Excel saves. Left to choose among all, the library takes a short Western table for Chinese.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_delimited(path: Path, expect: Collection[str]) -> Grid:
@@ -39,14 +44,15 @@ def read_delimited(path: Path, expect: Collection[str]) -> Grid:
 
 
 def _decode(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+    # No reading is judged by how it looks: rare letters in sound UTF-8 look like a mistake too.
+    matches = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if match is None:
         raise InputError(
-            f"{path} is not UTF-8 text: line {line} holds the byte "
-            f"0x{error.object[error.start]:02X}. Save it as 'CSV UTF-8' or as .xlsx."
-        ) from error
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as "
+            ".xlsx."
+        )
+    return str(match)
 
 
 def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medda.errors import InputError, some_of
+from medda.tables.names import column_key
 
 MAX_BYTES = 200_000_000
 HEADER_SEARCH_ROWS = 100
@@ -19,10 +20,11 @@ class Header(NamedTuple):
     position: int
     matches: int
     width: int
+    cells: int
 
     @property
-    def fit(self) -> tuple[int, int]:
-        return self.matches, self.width
+    def fit(self) -> tuple[int, int, int]:
+        return self.matches, self.width, self.cells
 
 
 class Grid(NamedTuple):
@@ -30,19 +32,16 @@ class Grid(NamedTuple):
     header: Header
 
 
-def fold(name: str) -> str:
-    """A column name without its letter case and padding."""
-    return " ".join(name.casefold().split())
-
-
 def find_header(rows: Iterable[Row], expect: Collection[str]) -> Header:
     """The row with most expected names; of equals the widest, which a title is not."""
-    wanted = {fold(name) for name in expect}
+    wanted = {column_key(name) for name in expect}
     candidates = (
-        Header(position, len(wanted.intersection(map(fold, row))), sum(map(bool, row)))
+        Header(
+            position, len(wanted.intersection(map(column_key, row))), sum(map(bool, row)), len(row)
+        )
         for position, row in enumerate(islice(rows, HEADER_SEARCH_ROWS))
     )
-    return max(candidates, key=lambda header: header.fit, default=Header(0, 0, 0))
+    return max(candidates, key=lambda header: header.fit, default=Header(0, 0, 0, 0))
 
 
 def no_header(path: Path, rows: Iterable[Row], expect: Collection[str]) -> InputError:
@@ -50,8 +49,8 @@ def no_header(path: Path, rows: Iterable[Row], expect: Collection[str]) -> Input
     if first is None:
         return InputError(f"{path} is empty. It needs a header row, then the data.")
     return InputError(
-        f"{path} has no column named any of: {some_of(sorted(expect))}. Its first row is "
-        f"{', '.join(first)[:120]!r}. Rename the columns, or add a header row."
+        f"{path} has no column named any of: {some_of(list(expect))}. Its first row is "
+        f"{', '.join(first)[:120]!r}. Add a header row, or name the columns as expected."
     )
 
 

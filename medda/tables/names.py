@@ -11,6 +11,10 @@ MISSING = frozenset(
     | {"nan", "nat", "null", "\\n", "missing"}
 )
 """How people, R, SAS, pandas, databases and spreadsheets write an empty cell, once folded."""
+NOT_A_VALUE = MISSING | {"none", "unknown", "not recorded", "not available"}
+"""These may be classes, but they are never a number or a person."""
+ANONYMOUS = re.compile(r"anon|anonym(ous|i[sz]ed)?|de-?identified|removed")
+"""What anonymisers write for everyone."""
 # Three zeros may be thousands: 1.000 is not 1.
 WHOLE_NUMBER = re.compile(r"([-−]?\d+)[.,](?:0{1,2}|0{4,})(?:[eE]\+00)?")
 
@@ -37,6 +41,11 @@ def without_missing(cells: pd.Series) -> pd.Series:
     folded = {cell: fold(cell) for cell in cells.unique()}
     missing = MISSING - {"-"} if "+" in folded.values() else MISSING
     return cells.mask(cells.isin([cell for cell, key in folded.items() if key in missing]), "")
+
+
+def names_nobody(cell: str) -> bool:
+    key = fold(cell)
+    return key in NOT_A_VALUE or ANONYMOUS.fullmatch(key) is not None
 
 
 def one_spelling(cells: pd.Series) -> pd.Series:

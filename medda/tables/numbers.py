@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from medda.errors import InputError
+from medda.tables.names import NOT_A_VALUE
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"})
 
 
 def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
@@ -34,7 +34,7 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
 
 
 def _parse(cell: str, thousands_mark: str) -> float:
-    if cell.casefold() in MISSING:
+    if cell.casefold() in NOT_A_VALUE:
         return math.nan
     if MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] == thousands_mark:
         raise ValueError(

@@ -10,21 +10,24 @@ import pandas as pd
 from medda.errors import InputError
 from medda.tables.delimited import read_delimited
 from medda.tables.formulas import unguard
-from medda.tables.grid import Grid, fold, require_size_within_limit
+from medda.tables.grid import Grid, require_size_within_limit
+from medda.tables.names import fold
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 UNSUPPORTED_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 
 
-def read_table(path: str | Path, expect: Collection[str]) -> pd.DataFrame:
+def read_table(
+    path: str | Path, expect: Collection[str], hints: Collection[str] = ()
+) -> pd.DataFrame:
     """Read a CSV, TSV or xlsx file as text, indexed by each row's number in the file.
 
-    The header is the row that holds most of the `expect`ed names, in any letter case; one is
-    enough. Those columns take the expected spelling. Cells lose their padding, blank cells are
-    "", and blank rows and whatever stands above the header are left out.
+    The header is the row that holds most of the `expect`ed names and `hints`, in any letter case;
+    one is enough. Expected columns take the expected spelling. Cells lose their padding, blank
+    cells are "", and blank rows and whatever stands above the header are left out.
     """
     path = Path(path)
-    grid = _read_grid(path, expect)
+    grid = _read_grid(path, [*expect, *hints])
     header, start = grid.rows[grid.header.position], grid.header.position + 1
     rows = {
         number: row

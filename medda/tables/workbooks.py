@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from datetime import datetime, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -96,6 +97,8 @@ def _text(cell: Any) -> str:
             return ""
         case bool(flag):
             return str(flag).upper()
+        case float(number) if abs(number) >= 1e15:
+            return f"{Decimal(f'{number:.15g}'):f}"  # The digits that a spreadsheet keeps.
         case int(number) | float(number) if number == int(number):
             # The format 000 is how a spreadsheet shows the identifier 7 as 007.
             digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0

@@ -8,18 +8,18 @@ from typing import Any
 from pydantic import ValidationError
 
 from medda.errors import InputError, unknown_name
-from medda.files import require_unused, write_json
+from medda.files import new_folder, write_json
 from medda.recipe.report import ReportSettings
 from medda.reporting.document import Report
 from medda.reporting.evaluation import Evaluation
 from medda.reporting.exports import FORMATS
 from medda.reporting.inputs.bare_table import read_bare_table
-from medda.reporting.inputs.predictions import Columns
 from medda.reporting.inputs.run_folder import read_run
 from medda.reporting.metrics_json import metrics_document
 from medda.reporting.results import compute
 from medda.reporting.subgroups import find_column
 from medda.runs.folder import RunFolder
+from medda.tables.columns import Columns, parse_columns
 
 DEFAULT_FORMATS = ("html", "json")
 FORMAT_ALIASES = {"md": "markdown", "tex": "latex"}
@@ -35,6 +35,7 @@ def report(
     positive: str | None = None,
     threshold: float | None = None,
     primary_endpoint: str | None = None,
+    columns: Columns | Sequence[str] | None = None,
     label_column: str | None = None,
     score_column: str | None = None,
     prediction_column: str | None = None,
@@ -46,41 +47,66 @@ def report(
 ) -> Report:
     """Write the report of a run folder or a predictions table into the new folder `out`.
 
-    `positive`, `threshold`, `primary_endpoint` and the column names are for tables: a run has
-    its own. `gradcam` is for runs, and puts patient images in the report.
+    `positive`, `threshold`, `primary_endpoint` and `columns` are for tables: a run has its own.
+    `label_column="x"` is short for `columns={"label": "x"}`, and so are the three beside it.
+    `gradcam` is for runs, and puts patient images in the report.
     """
-    path, out = Path(predictions), require_unused(Path(out))
-    baseline = None if baseline is None else Path(baseline)
-    writers = _writers(formats)
-    columns = Columns(label_column, score_column, prediction_column, patient_column)
+    path, writers = Path(predictions), _writers(formats)
+    short = {
+        "label": label_column,
+        "score": score_column,
+        "prediction": prediction_column,
+        "patient": patient_column,
+    }
+    named = parse_columns(columns) | {role: name for role, name in short.items() if name}
+    with new_folder(Path(out)) as draft:
+        evaluation = _read(
+            path,
+            None if baseline is None else Path(baseline),
+            named,
+            positive,
+            threshold,
+            primary_endpoint,
+            gradcam,
+        )
+        evaluation = _with_options(
+            evaluation,
+            subgroups,
+            primary_endpoint=primary_endpoint,
+            prevalence=prevalence,
+            resamples=resamples,
+        )
+        errors = None
+        if gradcam:
+            from medda.workflows.explain import confident_errors  # Loads torch.
+
+            errors = confident_errors(path, GRADCAM_CASES)
+        return _write(evaluation, draft, writers, errors)
+
+
+def _read(
+    path: Path,
+    baseline: Path | None,
+    columns: Columns,
+    positive: str | None,
+    threshold: float | None,
+    primary_endpoint: str | None,
+    gradcam: bool,
+) -> Evaluation:
     if path.is_dir():
-        if any(option is not None for option in (positive, threshold, primary_endpoint, *columns)):
+        if columns or any(option is not None for option in (positive, threshold, primary_endpoint)):
             raise InputError(
                 f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
                 f"beforehand. Leave those options out, or report on its predictions.csv."
             )
         if RunFolder(path).checkpoints.exists():
             raise InputError(f"{path} is an unfinished run. Finish it with `medda train --resume`.")
-        evaluation = read_run(path, baseline)
-    elif not path.exists():
+        return read_run(path, baseline)
+    if not path.exists():
         raise InputError(f"{path} does not exist. Give a run folder or a predictions table.")
-    elif gradcam:
-        raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
-    else:
-        evaluation = read_bare_table(path, baseline, columns, positive, threshold, ReportSettings())
-    evaluation = _with_options(
-        evaluation,
-        subgroups,
-        primary_endpoint=primary_endpoint,
-        prevalence=prevalence,
-        resamples=resamples,
-    )
-    errors = None
     if gradcam:
-        from medda.workflows.explain import confident_errors  # Loads torch.
-
-        errors = confident_errors(path, GRADCAM_CASES)
-    return _write(evaluation, out, writers, errors)
+        raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
+    return read_bare_table(path, baseline, columns, positive, threshold, ReportSettings())
 
 
 def write_run_report(folder: Path) -> Report:

@@ -1,6 +1,7 @@
 import pytest
 from openpyxl import Workbook
 
+from medda.data.classes import source_classes
 from medda.data.sources import read_cases
 from medda.errors import InputError
 from medda.recipe.findings import FindingSettings
@@ -43,6 +44,7 @@ def test_cells_stay_text_and_paths_are_relative_to_the_manifest(manifest, tmp_pa
         ["Chest study,,,,", "", CLEAN[0], CLEAN[1], ",,,,", CLEAN[2], ""],
         [line.replace("scans/", ".\\scans\\") for line in CLEAN],
         [line.replace("train", "Training").replace("val", "VALID") for line in CLEAN],
+        [*CLEAN, "Total,2,,,"],
         [*CLEAN, "scans/../scans/1.png,mild,7,validation,west"],
     ],
 )
@@ -110,9 +112,85 @@ def test_minus_one_beside_one_alone_is_a_class(manifest):
     assert cases.table["label"].tolist() == ["1", "-1"]
 
 
-def test_a_label_that_may_mean_missing_is_pointed_out(manifest):
-    cases = read_cases(manifest("path,label", "scans/0.png,NA", "scans/1.png,a"))
-    assert cases.notes[0].startswith("Taken as a class: NA.")
+@pytest.mark.parametrize("missing", ["NA", "n/a", "#N/A", "NaN", "NULL", "?", "-", "."])
+def test_a_missing_value_is_no_class_patient_or_site(manifest, missing):
+    rows = [f"scans/{n}.png,{missing},{missing},{missing}" for n in (0, 1)]
+    cases = read_cases(manifest("path,label,patient,site", *rows, "scans/2.png,None,p,east"))
+    assert cases.table["label"].tolist() == ["", "", "None"]
+    assert cases.table["site"].tolist() == ["", "", "east"]
+    assert cases.has_patient.tolist() == [False, False, True]
+
+
+def test_minus_beside_plus_is_a_class(manifest):
+    cases = read_cases(manifest("path,label", "scans/0.png,+", "scans/1.png,-"))
+    assert cases.table["label"].tolist() == ["+", "-"]
+
+
+def test_columns_are_named_by_role(manifest):
+    path = manifest("Bild,Befund,Nr,label,Klinik", "scans/0.png,a,7,old,east")
+    columns = {"path": "bild", "label": "Befund", "patient": "Nr", "site": "Klinik"}
+    table = read_cases(path, columns=columns).table.drop(columns=["path", "split"])
+    assert table.to_dict("records") == [
+        {"patient": "7", "site": "east", "label": "a", "given_label": "old"}
+    ]
+    with pytest.raises(InputError, match="Did you mean 'Befund'"):
+        read_cases(path, columns=["path=Bild", "label=Befnd"])
+    with pytest.raises(InputError, match=r"Unknown role 'lable'\. Did you mean 'label'"):
+        read_cases(path, columns=["lable=Befund"])
+
+
+def test_the_sources_options_leave_a_target_without_labels_unlabelled(manifest):
+    path = manifest("path,patient", "scans/0.png,1")
+    settings = FindingSettings(finding="edema", blank="negative")
+    for options in ({"columns": {"label": "diagnosis"}}, {"findings": settings}):
+        assert read_cases(path, **options).table["label"].tolist() == [""]
+
+
+@pytest.mark.parametrize("mark", ["|", ";", ", ", " + "])
+def test_labels_that_list_findings_need_one_to_be_chosen(manifest, mark):
+    labels = [f"Effusion{mark}Mass", "Mass", "Effusion", "No Finding"]
+    path = manifest("path,label", *(f'scans/{n}.png,"{label}"' for n, label in enumerate(labels)))
+    with pytest.raises(InputError, match=r"several findings.*data.source.finding=Effusion"):
+        source_classes(read_cases(path), None, "The source")
+    for others, without in (("negative", "no mass"), ("unlabelled", "")):
+        cases = read_cases(path, findings=FindingSettings(finding="mass", other_findings=others))
+        assert cases.table["label"].tolist() == ["mass", "mass", without, "no mass"]
+
+
+def test_a_comma_or_a_plus_can_be_part_of_one_class(manifest):
+    labels = ["carcinoma", "carcinoma, in situ", "3+4", "4+3"]
+    path = manifest("path,label", *(f'scans/{n}.png,"{label}"' for n, label in enumerate(labels)))
+    assert set(source_classes(read_cases(path), None, "The source")) == set(labels)
+
+
+def test_a_finding_applies_to_class_folders_too(tmp_path):
+    write_images(tmp_path, "Edema/0.png", "mass/1.png", "normal/2.png")
+    cases = read_cases(tmp_path, findings=FindingSettings(finding="edema"))
+    assert cases.table["label"].tolist() == ["edema", "no edema", "no edema"]
+
+
+def test_a_lesion_is_the_unit_unless_a_header_names_the_patient(manifest, tmp_path):
+    rows = [f"scans/{n}.png,L{n // 2}" for n in range(4)]
+    cases = read_cases(manifest("image,Lesion ID", *rows))
+    assert (cases.unit, cases.table["patient"].tolist()) == ("lesion", ["L0", "L0", "L1", "L1"])
+    write_dicom(tmp_path / "a.dcm", PatientID="P")
+    cases = read_cases(manifest("image,Lesion ID", "a.dcm,L0", "scans/0.png,L0"))
+    assert (cases.unit, cases.table["patient"].tolist()) == ("patient", ["P", "P"])
+
+
+def test_paths_are_found_in_another_letter_case_or_form_of_accent(manifest, tmp_path):
+    write_images(tmp_path, "Mu\u0308ller/a.png")
+    cases = read_cases(manifest("path", "SCANS\\0.PNG", "M\u00fcller/A.png"))
+    found = [tmp_path / "scans/0.png", tmp_path / "Mu\u0308ller/a.png"]
+    assert all(ref.files[0].samefile(file) for ref, file in zip(cases.refs, found, strict=True))
+
+
+def test_a_path_that_fits_two_files_is_refused(manifest, tmp_path):
+    write_images(tmp_path, "ab.png", "AB.png")
+    if (tmp_path / "Ab.png").exists():
+        pytest.skip("This disk overlooks letter case.")
+    with pytest.raises(InputError, match=r"row 2: .* could be any of: AB.png, ab.png"):
+        read_cases(manifest("path", "Ab.png"))
 
 
 def test_the_manifest_outranks_the_headers(manifest, tmp_path):

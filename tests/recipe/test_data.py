@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from medda.errors import InputError
 from medda.recipe.data import DataSettings
+from medda.recipe.domains import DomainSettings
 
 FROM_ROOT = DataSettings(
     dataset="kermany",
@@ -70,6 +71,33 @@ def test_a_given_path_replaces_the_selection_and_keeps_the_scanner():
     assert data.target[0].scanner == data.test[0].scanner == FROM_ROOT.target[0].scanner
 
 
+def test_a_given_path_keeps_how_the_cases_are_read_and_labelled():
+    reading = {
+        "finding": "edema",
+        "blank": "negative",
+        "rename": {"no edema": "well"},
+        "columns": {"patient": "nr"},
+    }
+    data = DataSettings(
+        source={"where": {"view": "PA", "hospital": "a"}, "share": [0, 0.5], **reading},
+        target={"where": {"view": "PA", "hospital": "b", "split": "test"}, **reading},
+    ).with_paths(source="a", target="b", test="c")
+    for name, (domain,) in zip("abc", data.pools.values(), strict=True):
+        assert domain == DomainSettings(path=Path.cwd() / name, where={"view": "PA"}, **reading)
+
+
+def test_the_column_option_outranks_the_recipe():
+    data = DataSettings(source={"columns": {"label": "a", "site": "b"}}, target="t")
+    source, target = (pool[0].columns for pool in data.with_columns({"label": "c"}).pools.values())
+    assert (source, target) == ({"label": "c", "site": "b"}, {"label": "c"})
+
+
+def test_a_path_written_on_windows_is_found(tmp_path):
+    (tmp_path / "data" / "site").mkdir(parents=True)
+    resolved = DataSettings(source="Data\\Site").resolved(tmp_path)
+    assert resolved.source[0].path.samefile(tmp_path / "data" / "site")
+
+
 @pytest.mark.parametrize(
     ("data", "paths", "message"),
     [
@@ -77,6 +105,11 @@ def test_a_given_path_replaces_the_selection_and_keeps_the_scanner():
         (FROM_ROOT, {"target": "b"}, "No source images are given. Give --source"),
         (FROM_ROOT, {"test": "c"}, "No source images"),
         (FROM_ROOT, {"root": "r", "source": "a", "target": "b"}, "--data would go unused"),
+        (
+            DataSettings(source=[{"finding": "a"}, {"finding": "b"}]),
+            {"source": "a"},
+            "their `finding`",
+        ),
         (DataSettings(), {"root": "r"}, "--data would go unused"),
         (DataSettings(), {"source": "a"}, "No target images"),
     ],

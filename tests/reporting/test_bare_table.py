@@ -7,11 +7,11 @@ import pytest
 import medda
 from medda.recipe.report import ReportSettings
 from medda.reporting.inputs.bare_table import read_bare_table
-from medda.reporting.inputs.predictions import Columns
 from medda.reporting.metrics_json import metrics_document
 from medda.reporting.results import compute
 
 CLEAN = "label,score\n1,0.9\n1,0.7\n1,0.4\n0,0.6\n0,0.2\n0,0.1\n"
+NAMED = "id,label,score\na,1,0.9\nb,1,0.4\nc,0,0.6\n"
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def results(tmp_path):
         evaluation = read_bare_table(
             tmp_path / "a.csv",
             baseline and tmp_path / "b.csv",
-            Columns(**columns),
+            columns,
             positive,
             threshold,
             ReportSettings(resamples=200),
@@ -64,7 +64,7 @@ def test_the_command_reads_xlsx_with_other_column_names(cli, tmp_path):
     pd.DataFrame(table).to_excel(tmp_path / "a.xlsx", index=False)
     finished = cli(
         "report", tmp_path / "a.xlsx", "--out", tmp_path / "out", "--label-column", "outcome",
-        "--score-column", "risk", "--patient-column", "mrn", "--positive", "poor", "--threshold", 5,
+        "--column", "score=risk", "--column", "patient=mrn", "--positive", "poor", "--threshold", 5,
     )  # fmt: skip
     content = json.loads((tmp_path / "out" / "metrics.json").read_text())
     assert "0.875" in finished.out
@@ -100,12 +100,25 @@ def test_a_patient_column_is_found_by_its_usual_names(results):
     assert "taken as independent" in " ".join(results(CLEAN)["notes"])
 
 
-def test_a_guessed_positive_class_is_a_warning(results):
-    text = "label,prob_cat,prob_dog\ncat,0.8,0.2\ndog,0.3,0.7\n"
-    assert "'dog' is taken as the positive class" in " ".join(results(text)["warnings"])
-    named = results(text, positive="cat")
+@pytest.mark.parametrize("scored", [["edema", "no edema"], ["no edema", "edema"], ["no edema"]])
+def test_the_finding_is_positive_whichever_columns_hold_the_scores(results, scored):
+    edema = np.array([0.9, 0.8, 0.7, 0.1])
+    table = {"label": ["edema", "edema", "no edema", "no edema"]}
+    table |= {f"prob_{name}": edema if name == "edema" else 1 - edema for name in scored}
+    content = results(pd.DataFrame(table).to_csv(index=False))
+    assert content["positive_class"] == "edema"
+    assert (value(content, "sensitivity"), value(content, "specificity")) == (1, 0.5)
+
+
+def test_a_named_positive_class_needs_no_note(results):
+    named = results("label,prob_cat,prob_dog\ncat,0.8,0.2\ndog,0.3,0.7\n", positive="cat")
     assert named["positive_class"] == "cat"
     assert "is taken as the positive" not in str(named)
+
+
+def test_the_patients_that_medda_filled_in_are_not_taken_for_real(results):
+    assert results("path,patient,label,score\na,a,1,0.9\nb,b,0,0.1\n")["unit"] == "case"
+    assert results("patient,lesion_id,label,score\na,a,1,0.9\nb,b,0,0.1\n")["unit"] == "lesion"
 
 
 def test_the_default_threshold_on_raw_scores_is_a_warning(results):
@@ -118,9 +131,12 @@ def test_many_classes_go_to_the_highest_score(results):
     assert "No case is labelled 'c'; means are over the other classes." in content["notes"]
 
 
-def test_a_baseline_is_paired_by_path(results):
+@pytest.mark.parametrize("identity", ["path", "File name", "image_id", "ID", "MRN", "lesion_id"])
+def test_a_baseline_is_paired_by_identity(results, identity):
     rows = ["a,1,0.9", "b,1,0.4", "c,0,0.6", "d,0,0.1", "e,0,0.2"]
-    text, backwards = ("\n".join(["path,label,score", *order]) for order in (rows, rows[::-1]))
+    text, backwards = (
+        "\n".join([f"{identity},label,score", *order]) for order in (rows, rows[::-1])
+    )
     content = results(text, baseline=backwards.replace("0.2", ""))
     assert content["left_out"] == {"no score": 1}
     assert content["baseline"] == content["metrics"]
@@ -134,19 +150,26 @@ def test_a_table_from_the_phantom_stays_synthetic(results):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("truth,score\n1,0.5\n", [], "--label-column"),
-        ("label,risk\n1,0.5\n", [], "--score-column"),
+        ("truth,score\n1,0.5\n", [], "--column label=NAME"),
+        ("label,risk\n1,0.5\n", [], "--column score=NAME"),
         (CLEAN, ["--score-column", "scores"], "Did you mean 'score'"),
         ("label,score\nGood,0.1\nPoor,0.9\n", [], "--positive"),
         ("label,score\n1,0.1\n2,0.9\n", [], "--positive"),
         (CLEAN, ["--positive", "2"], "Unknown class '2'"),
-        (CLEAN + "2,0.5\n", [], "needs two classes"),
-        ("label,prob_a,prob_b\na,1,0\nd,0,1\n", [], "row 3, column 'label': Unknown class 'd'"),
+        (CLEAN + "2,0.5\n", [], "rarest label, in row 8"),
+        ("label,prob_cat,prob_dog\ncat,1,0\ndog,0,1\n", [], "--positive"),
+        ("label,prob_0,prob_1\n0,1,0\nd,0,1\n", [], "row 3, column 'label': Unknown class 'd'"),
         ("label,prob_a,prob_b,prob_c\na,1,0,0\n", ["--threshold", 0.5], "need two"),
         (CLEAN + "1,high\n", [], "row 8: 'high'"),
         ("label,score\n1,\n0,\n", [], "no row with a score"),
-        (CLEAN.replace("1,0.9", "0,0.9"), ["--baseline", "clean.csv"], "row 2 differ"),
-        (CLEAN + "1,0.5\n", ["--baseline", "clean.csv"], "has 6 rows"),
+        (CLEAN, ["--baseline", "a.csv"], "never paired by their order"),
+        (NAMED.replace("b,", "a,"), ["--baseline", "a.csv"], "row 3 has the same id"),
+        (NAMED.replace("b,1", "b,0"), ["--baseline", "named.csv"], "row 3 differ in the label"),
+        (NAMED + "d,1,0.5\n", ["--baseline", "named.csv"], "row 5 is a case that named.csv lacks"),
+        (NAMED.replace("b,1,0.4\n", ""), ["--baseline", "named.csv"], "that a.csv lacks"),
+        (NAMED.replace("a,", "1.23457E+11,"), ["--column", "patient=id"], "was shortened"),
+        (CLEAN + "#REF!,0.5\n", [], "row 8: '#REF!'"),
+        (CLEAN, ["--column", "label"], "write ROLE=NAME"),
         (CLEAN, ["--subgroup", "ward"], "Unknown subgroup column 'ward'"),
         (CLEAN, ["--prevalence", 5], "--prevalence"),
         (CLEAN, ["--threshold", "nan"], "finite"),
@@ -160,11 +183,25 @@ def test_bad_input_is_one_message_and_writes_nothing(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.csv").write_text(text)
-    (tmp_path / "clean.csv").write_text(CLEAN)
+    (tmp_path / "named.csv").write_text(NAMED)
     finished = cli("report", "a.csv", "--out", "out", *options)
     assert finished.status == 2
     assert message in finished.err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_report_that_fails_halfway_leaves_nothing_and_can_be_repeated(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (tmp_path / "a.csv").write_text(CLEAN)
+    options = {"out": tmp_path / "out", "formats": "csv,json", "resamples": 200}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("medda.reporting.exports.json.write_json", interrupt)
+        medda.report(tmp_path / "a.csv", **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+    medda.report(tmp_path / "a.csv", **options)
+    assert (tmp_path / "out" / "metrics.json").is_file()
 
 
 def test_rising_to_chance_is_not_called_help(tmp_path):
@@ -172,7 +209,7 @@ def test_rising_to_chance_is_not_called_help(tmp_path):
     guesses = np.repeat(np.linspace(0.3, 0.7, 200), 2)
     for name, scores in (("new", guesses), ("old", guesses - 0.2 * labels)):
         pd.DataFrame({"label": labels, "score": scores}).to_csv(
-            tmp_path / f"{name}.csv", index=False
+            tmp_path / f"{name}.csv", index_label="id"
         )
     tables = {"predictions": tmp_path / "new.csv", "baseline": tmp_path / "old.csv"}
     results = medda.report(**tables, out=tmp_path / "out", formats="json", resamples=200).results

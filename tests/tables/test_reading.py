@@ -62,6 +62,12 @@ def test_text_as_people_save_it_reads_like_a_clean_file(read, text):
     assert read(text).to_dict("list") == CONTENT
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("site", ["Zürich", "São Paulo", "Genève", "Århus", "España", "œ – 5 µg"])
+def test_a_short_table_keeps_its_accents_in_each_of_excels_encodings(read, encoding, site):
+    assert list(read(f"path,site\r\na,{site}\r\n".encode(encoding))["site"]) == [site]
+
+
 def test_rows_keep_their_numbers_in_the_file(read):
     assert list(read("sep=,\nTitle\npath,label\n\na,x\nb,y\n").index) == [5, 6]
 
@@ -83,13 +89,12 @@ def test_an_unnamed_column_with_data_is_kept(read):
     [
         ("", "is empty"),
         ("path,label\n", "no rows"),
-        ("a.png,cat\n", "no column named any of: label, path.*'a.png, cat'"),
+        ("a.png,cat\n", "no column named any of: path, label.*'a.png, cat'"),
         (CLEAN + "c,d.png,x,8\n", "row 4 has 4 cells, and the header names 3"),
         (CLEAN + "c.png,8\n", "row 4 has 2 cells"),
         (CLEAN + '"c.png,x,8\nd.png,y,9\n', "row 4: a quotation mark"),
         ("path,Label,LABEL\na,b,c\n", "row 1: 2 columns are named 'label'"),
-        ("path,site\na,Zürich\n".encode("cp1252"), "not UTF-8 text: line 2 holds the byte 0xFC"),
-        (CLEAN.encode("utf-16"), "Save it as 'CSV UTF-8'"),
+        (b"path\n" + bytes(range(256)), "Save it as 'CSV UTF-8'"),
     ],
 )
 def test_a_refusal_names_the_file_and_the_cause(read, content, cause):

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,11 @@ import pandas as pd
 from medda.errors import InputError, some_of
 from medda.recipe.report import ReportSettings
 from medda.reporting.evaluation import Evaluation, Output, Role
-from medda.reporting.inputs.classes import conventional_positive, distinct, named_class, spelling
-from medda.reporting.inputs.predictions import Columns, ModelTable, PredictionTable, join
+from medda.reporting.inputs.classes import distinct
+from medda.reporting.inputs.predictions import ModelTable, PredictionTable, join
+from medda.tables.classes import choose_positive_class, positive_class_by_name
+from medda.tables.columns import Columns
+from medda.tables.names import fold
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -33,8 +35,8 @@ def read_bare_table(
         )
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a finite number, not {threshold}.")
-    choice = _positive(table, classes, positive_class) if len(classes) == 2 else _Choice(None)
-    positive, notes, warnings = choice.positive, list(choice.notes), list(choice.warnings)
+    positive, notes = _positive(table, classes, positive_class)
+    warnings = []
 
     tables: dict[Role, PredictionTable] = {"model": table}
     if baseline is not None:
@@ -44,16 +46,18 @@ def read_bare_table(
         title = role.capitalize()
         output, rules[title] = _decide(title, each, classes, positive, threshold)
         models[role] = ModelTable(each, output)
-        if threshold is None and output.threshold and (abs(output.scores - 0.5) > 0.5).any():
+        scores = output.scores[each.known(each.labels) != ""]
+        if threshold is None and output.threshold and (abs(scores - 0.5) > 0.5).any():
             warnings.append(
                 f"{title}: the scores are not probabilities, so the default threshold of 0.5 may "
                 "mean nothing. Give --threshold, or read only the ranking metrics."
             )
     cohort, unscored = join(models, classes, positive, table.unit)
+    notes += table.units.notes
     if table.unit == "case":
         notes.append(
             "No column names the patients, so the cases are taken as independent. If a patient "
-            "has several, the intervals are too narrow: give --patient-column."
+            "has several, the intervals are too narrow: give --column patient=NAME."
         )
     rule = rules["Model"]
     if rules.get("Baseline", rule) != rule:
@@ -78,14 +82,19 @@ def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:
     if not scored and table.column("score") is None:
         raise InputError(
             f"{table.path} has neither a 'score' column nor 'prob_<class>' columns, only: "
-            f"{some_of(list(table.frame.columns))}. Name the scores with --score-column."
+            f"{some_of(list(table.frame.columns))}. Name the scores with --column score=NAME."
         )
-    classes = distinct(table.labels)
+    labels = table.known(table.labels)
+    classes = distinct(labels)
     if len(classes) < 2:  # The labels alone do not name both classes.
         others = [table.column("prediction"), pd.Series([*scored, positive_class or ""])]
         classes = distinct(pd.concat([table.labels, *others]))
     if len(classes) != 2:
         remedy = "Give each class a prob_<class> column" if classes[2:] else "Add the other's cases"
+        if classes[2:]:
+            keys = labels[labels != ""].map(fold)
+            row = keys.map(keys.value_counts()).idxmin()
+            remedy += f", or correct the rarest label, in row {row}"
         raise InputError(
             f"{table.path} has one column of scores, which needs two classes, and its labels "
             f"name {len(classes)}: {some_of(classes)}. {remedy}."
@@ -93,42 +102,26 @@ def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:
     return classes
 
 
-class _Choice(NamedTuple):
+def _positive(
+    table: PredictionTable, classes: list[str], named: str | None
+) -> tuple[int | None, list[str]]:
     """The positive class, and what the reader must be told about how it was found."""
-
-    positive: int | None
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
-def _positive(table: PredictionTable, classes: list[str], named: str | None) -> _Choice:
-    scored = list(table.probability_columns)
-    if named is not None:
-        return _Choice(named_class(named, classes))
-    if len(scored) == 1:
-        spellings = [spelling(name) for name in classes]
-        if spelling(scored[0]) in spellings:
-            return _Choice(spellings.index(spelling(scored[0])))
-        raise InputError(
-            f"{table.path} has scores for '{scored[0]}', and its labels are {some_of(classes)}. "
-            "Rename the column, or name it with --score-column."
-        )
-    if (positive := conventional_positive(classes)) is not None:
-        note = (
-            f"'{classes[positive]}' is taken as the positive class from the classes' names; "
-            "--positive chooses otherwise."
-        )
-        return _Choice(positive, notes=(note,))
-    if not scored:
-        raise InputError(
-            f"{table.path} does not say whether a high score means '{classes[0]}' or "
-            f"'{classes[1]}'. Name that class with --positive."
-        )
-    warning = (
-        f"'{classes[1]}' is taken as the positive class only because its column comes last. "
-        "Name the positive class with --positive."
+    if len(classes) != 2:
+        return None, []
+    is_by_name = named is None and positive_class_by_name(classes) is not None
+    if named is None and len(scored := list(table.probability_columns)) == 1:
+        if fold(scored[0]) not in map(fold, classes):
+            raise InputError(
+                f"{table.path} has scores for '{scored[0]}', and its labels are "
+                f"{some_of(classes)}. Rename the column, or name it with --column score=NAME."
+            )
+        named = None if is_by_name else scored[0]
+    positive = choose_positive_class(classes, named, "--positive")
+    note = (
+        f"'{positive}' is taken as the positive class from the classes' names; --positive "
+        "chooses otherwise."
     )
-    return _Choice(1, warnings=(warning,))
+    return classes.index(str(positive)), [note] if is_by_name else []
 
 
 def _decide(

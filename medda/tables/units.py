@@ -1,0 +1,152 @@
+"""Which rows of a table belong to one person, so that splits and intervals keep them together."""
+
+import re
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from medda.errors import InputError
+from medda.tables.columns import CaseTable
+from medda.tables.names import fold, names_nobody, plain_number
+
+SCIENTIFIC = re.compile(r"(\d(?:[.,]\d+)?)[eE]\+(\d{1,3})")
+MONTH = "(?:Jan|Feb|Mar|Mrz|Apr|May|Mai|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez)"
+DATE = re.compile(
+    rf"\d\d?(?:-|\. ){MONTH}(?:-\d+)?|{MONTH}[- ]\d\d"
+    r"|(?:19|20)\d\d-(?:0\d|1[0-2])-[0-3]\d(?: 00:00:00)?|[0-3]?\d([/.])[0-3]?\d\1(?:19|20)\d\d"
+)
+SPREADSHEET_DIGITS = 15
+"""A spreadsheet turns the later digits of a number into zeros."""
+FIRST_SHORTENED_EXPONENT = 11
+"""From here on, Excel writes 1.23457E+11. Below it, R writes 1e+05 and loses nothing."""
+MOST_PATIENTS_OF_A_LESION = 3
+"""A lesion identifier under more patients than this only counts the lesions within each."""
+
+
+class Units(NamedTuple):
+    names: pd.Series
+    """Each row's patient, or what stands in for it. Empty where nothing is known."""
+    kind: Literal["patient", "lesion"] | None
+    notes: tuple[str, ...] = ()
+
+
+def identifier_key(identifier: str) -> str:
+    """The form in which identifiers are compared. A spreadsheet saves `007` as `7`."""
+    key = fold(identifier)
+    return (key.lstrip("0") or "0") if key.isdigit() else key
+
+
+def read_identifiers(table: CaseTable, name: str) -> pd.Series:
+    """A column of identifiers. Those that a spreadsheet has spoilt no longer tell people apart."""
+    cells = table.known(table.frame[name])
+    cells = cells.map({cell: _restored(cell) for cell in cells.unique()})
+    long = cells[cells.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")]
+    tails = "".join(cell[SPREADSHEET_DIGITS:] for cell in long)
+    damage = {
+        "was shortened": [cell for cell in cells.unique() if SCIENTIFIC.fullmatch(cell)],
+        "was turned into a date": [cell for cell in cells.unique() if DATE.fullmatch(cell)],
+        "lost its last digits": list(long) if len(tails) > 2 and not tails.strip("0") else [],
+    }
+    for what, spoilt in damage.items():
+        if spoilt:
+            raise InputError(
+                f"{table.path}, row {cells.eq(spoilt[0]).idxmax()}: the identifier '{spoilt[0]}' "
+                f"in column '{name}' {what}, as Excel does, so different people may now look "
+                "alike. Take the identifiers from the original export, and format the column as "
+                "text before you paste them. If they are right, put a letter before each."
+            )
+    return cells
+
+
+def _restored(cell: str) -> str:
+    if names_nobody(cell):
+        return ""
+    if match := SCIENTIFIC.fullmatch(cell):
+        mantissa, exponent = match[1].replace(",", "."), int(match[2])
+        if exponent < FIRST_SHORTENED_EXPONENT or len(mantissa) > exponent + 1:
+            return plain_number(f"{Decimal(f'{mantissa}e{exponent}'):f}")
+    return plain_number(cell)
+
+
+def read_groupings(table: CaseTable) -> dict[str, dict[str, pd.Series]]:
+    """The lesion and id columns that hold rows together, by role and name."""
+    lesions = [name for name in table.names("lesion") if _identifies_lesions(table, name)]
+    ids = [name for name in table.names("id") if _divides_into_groups(table.frame[name])]
+    return {
+        role: {name: read_identifiers(table, name) for name in names}
+        for role, names in (("lesion", lesions), ("id", ids))
+    }
+
+
+def _identifies_lesions(table: CaseTable, name: str) -> bool:
+    """A column that is only called `lesion` may as well hold a finding, or a kind of lesion."""
+    if name != "lesion" or "lesion" in table.asked:
+        return True
+    values = {fold(cell) for cell in table.frame[name].unique()} - {"0", "1", "-1"}
+    return any(re.search(r"\d", value) for value in values)
+
+
+def _divides_into_groups(cells: pd.Series) -> bool:
+    known = cells[~cells.map(names_nobody).astype(bool)]
+    return 1 < known.nunique() < len(known)
+
+
+def find_units(patients: pd.Series, lesions: pd.DataFrame, ids: pd.DataFrame) -> Units:
+    """The patient is the unit. Rows without one are held together by a lesion, or by an id."""
+    has_patient = patients != ""
+    others = pd.concat([lesions, ids], axis="columns")
+    others = others.loc[:, (others != "").any()]
+    if others.empty:
+        return Units(patients, "patient" if has_patient.any() else None)
+
+    people = patients.map(identifier_key)
+    links = [people]
+    for name, cells in others.items():
+        keys = cells.map(identifier_key)
+        shared = people[has_patient & (keys != "")].groupby(keys).nunique()
+        most = min(MOST_PATIENTS_OF_A_LESION, people.nunique() // 2) if name in lesions else 1
+        links.append(keys.mask(has_patient, "") if (shared > max(most, 1)).any() else keys)
+    group = _connect(links)
+
+    # A prefix keeps lesion 7 apart from patient 7.
+    needs_prefix = bool(has_patient.any()) or others.shape[1] > 1
+    names = _first_by_group(patients, group)
+    for name, cells in others.items():
+        stand_in = _first_by_group(cells, group)
+        names = names.mask((names == "") & (stand_in != ""), f"{name} " * needs_prefix + stand_in)
+    is_joined = people.mask(~has_patient).groupby(group).transform("nunique") > 1
+    names = names.mask(has_patient & ~is_joined, patients)
+
+    notes = []
+    if is_joined.any():
+        joined = people[is_joined & has_patient].nunique()
+        notes.append(f"Patients who share a lesion, and are kept together: {joined:,}.")
+    stand_ins = int((~has_patient & (names != "")).sum())
+    by_lesion = not has_patient.any() and others.columns[0] in lesions
+    if stand_ins and not by_lesion:
+        columns = " and ".join(f"'{name}'" for name in others)
+        notes.append(f"Cases whose {columns} stands in for an unknown patient: {stand_ins:,}.")
+    return Units(names, "lesion" if by_lesion else "patient", tuple(notes))
+
+
+def _connect(links: list[pd.Series]) -> np.ndarray:
+    """A number for each row, equal for rows that any chain of equal keys joins."""
+    rows = np.arange(len(links[0]))
+    firsts = []
+    for keys in links:
+        first = pd.Series(rows).groupby(keys.to_numpy()).transform("first").to_numpy()
+        firsts.append(np.where(keys != "", first, rows))
+    edges = np.tile(rows, len(links)), np.concatenate(firsts)
+    graph = coo_array((np.ones(len(edges[0])), edges), shape=(len(rows), len(rows)))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _first_by_group(cells: pd.Series, group: np.ndarray) -> pd.Series:
+    """The name that sorts first in each group, so that the order of the rows does not matter."""
+    known = pd.Series(cells.to_numpy(), index=group)[(cells != "").to_numpy()].sort_values()
+    first = known[~known.index.duplicated()]
+    return pd.Series(first.reindex(group, fill_value="").to_numpy(), cells.index, dtype=str)
