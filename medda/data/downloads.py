@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from zipfile import ZipFile
 
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from medda.data.downloads_catalogue import OpenDataset, RemoteFile
 from medda.errors import MeddaError
+from medda.files import new_folder
 from medda.imaging.discovery import is_clutter
 from medda.progress import track
 
@@ -22,18 +24,13 @@ log = logging.getLogger(__name__)
 def install(dataset: OpenDataset, folder: Path) -> None:
     """Make `folder` whole or not at all. Files that arrived before a failure are kept for later."""
     workspace = folder.with_name(f".{folder.name}.medda-download")
-    staged = workspace / "unpacked"
-    shutil.rmtree(staged, ignore_errors=True)
-    staged.mkdir(parents=True)
-    for file in [_fetch(remote, workspace) for remote in dataset.files]:
-        if file.suffix == ".zip":
-            _unpack(file, staged / file.stem, own_folder=dataset.folder)
-        else:
-            file.replace(staged / file.name)
-    contents = list(staged.iterdir())
-    if len(contents) == 1 and contents[0].is_dir():
-        staged = contents[0]
-    _move_contents(staged, folder)
+    with new_folder(folder) as draft:
+        for file in [_fetch(remote, workspace) for remote in dataset.files]:
+            if file.suffix != ".zip":
+                shutil.copyfile(file, draft / file.name)
+            else:
+                place = draft / file.stem if len(dataset.files) > 1 else draft
+                _unpack(file, place, own_folder=dataset.folder)
     shutil.rmtree(workspace)
 
 
@@ -41,9 +38,13 @@ def _fetch(remote: RemoteFile, workspace: Path) -> Path:
     log.info("Fetching %s from %s", remote.name, remote.address)
     pooch.get_logger().setLevel(logging.WARNING)
     columns = BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    # Dataverse and Zenodo have refused the default name of requests.
+    headers = {"User-Agent": f"medda/{version('medda')}"}
     try:
         with Progress(*columns, console=Console(stderr=True)) as progress:
-            downloader = pooch.HTTPDownloader(progressbar=_Bar(progress), chunk_size=CHUNK_BYTES)
+            downloader = pooch.HTTPDownloader(
+                progressbar=_Bar(progress), chunk_size=CHUNK_BYTES, headers=headers
+            )
             pooch.retrieve(
                 remote.address, remote.checksum, remote.name, workspace, downloader=downloader
             )
@@ -86,10 +87,3 @@ def _unpack(archive: Path, folder: Path, own_folder: str) -> None:
             if not any(is_clutter(Path(part)) for part in PurePosixPath(member.filename).parts):
                 member.filename = member.filename.removeprefix(f"{own_folder}/")
                 opened.extract(member, folder)
-
-
-def _move_contents(staged: Path, folder: Path) -> None:
-    """An empty `folder` may exist, and be the working folder or a mount, so it is not replaced."""
-    folder.mkdir(exist_ok=True)
-    for child in list(staged.iterdir()):
-        shutil.move(child, folder)

@@ -8,7 +8,6 @@ from pathlib import Path
 from medda.data.downloads import install
 from medda.data.downloads_catalogue import OPEN_DATASETS, WHERE_TO_ASK
 from medda.errors import InputError, unknown_name
-from medda.files import require_unused
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def download(dataset: str, out: str | Path | None = None) -> Download:
     if name not in OPEN_DATASETS:
         raise InputError(unknown_name("dataset", dataset, [*OPEN_DATASETS, *WHERE_TO_ASK]))
     chosen = OPEN_DATASETS[name]
-    folder = require_unused(Path(out or chosen.folder))
+    folder = Path(out or chosen.folder)
     log.info("%s. Licence: %s.", chosen.credit, chosen.licence)
     install(chosen, folder.resolve())
     words = ["medda", "train", "--recipe", chosen.recipe, "--data", str(folder)]

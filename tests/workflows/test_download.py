@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 
 import medda
+from medda.data import downloads
 from medda.data.adapters import ADAPTERS
 from medda.data.downloads_catalogue import OPEN_DATASETS, WHERE_TO_ASK
 from medda.data.sources import read_cases
+from medda.files import new_folder
 from medda.recipe.loading import load_recipe
 from tests.data.pictures import picture
 
@@ -50,6 +52,12 @@ PUBLISHED = {
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
+    def send_head(self):
+        """Like Dataverse, it serves only a client that gives a name of its own."""
+        if not self.headers["User-Agent"].startswith("medda/"):
+            return self.send_error(403)
+        return super().send_head()
+
     def log_message(self, *arguments):
         pass
 
@@ -121,6 +129,28 @@ def test_a_second_try_fetches_only_what_is_missing(cli, served, tmp_path):
     (served / "HAM10000_images_part_1.zip").unlink()
     last.write_bytes(PUBLISHED[last.name])
     assert len(read_cases(medda.download("ham10000").folder)) == 2
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_an_interrupted_download_leaves_no_data_and_is_repeated(served, tmp_path, exists):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    if exists:
+        (tmp_path / "ham10000").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(downloads, "_unpack", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            medda.download("ham10000")
+    assert not list(tmp_path.glob("ham10000/*"))
+    for file in served.iterdir():
+        file.unlink()
+    assert len(read_cases(medda.download("ham10000").folder)) == 2
+
+
+def test_a_second_download_to_one_folder_is_refused(tmp_path):
+    with new_folder(tmp_path / "data"), pytest.raises(medda.InputError, match="Another command"):
+        medda.download("kermany", "data")
 
 
 def test_an_archive_cannot_write_outside_its_folder(served, tmp_path):
