@@ -2,8 +2,20 @@
 
 import pandas as pd
 
+from medda.data.folder_patients import UNCLEAR_FOLDERS
 from medda.data.roster import Roster
 from medda.errors import InputError, some_of
+
+
+def require_known_patients(roster: Roster, role: str) -> None:
+    """A set that is to be divided needs no patients, but must not leave them in doubt."""
+    for domain in roster.domains:
+        if domain.role == role and UNCLEAR_FOLDERS in domain.cases.notes:
+            raise InputError(
+                f"{domain.title} has folders inside its class folders, and their names do not "
+                "tell whether each is one patient, who must stay in one split. If so, name them "
+                "like patient_1; if not, like batch_1. Or list the images in a manifest."
+            )
 
 
 def require_patients_of_each_class(roster: Roster) -> None:
@@ -21,7 +33,8 @@ def require_patients_of_each_class(roster: Roster) -> None:
         elif len(cases) > 1:
             remedy = (
                 f"Its {len(cases):,} images are copies of each other or have the same patient. "
-                "If anonymising gave everyone one PatientID, name the patients in a manifest."
+                "If anonymising gave everyone one PatientID, or a folder inside the class folder "
+                "holds several patients, list the images in a manifest."
             )
         else:
             remedy = "Add images, or leave the class out with data.classes."
@@ -42,7 +55,8 @@ def require_usable_splits(roster: Roster) -> None:
             stated = ", or correct the stated splits" * bool((source["stated"] != "").any())
             raise InputError(
                 f"The source's {split} split has no case of: {some_of(absent)}. A patient stays "
-                f"in one split, so give three or more patients of each class{stated}."
+                f"in one split, so give three or more patients of each class{stated}. If folders "
+                "were taken as patients and are not, list the images in a manifest."
             )
 
 

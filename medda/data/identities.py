@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from medda.data.domains import Domain
 from medda.data.headers import read_headers
-from medda.data.names import fold, without_split
+from medda.data.names import without_split
 from medda.recipe.data import Identifiers
+from medda.tables.names import fold
+
+if TYPE_CHECKING:
+    from medda.data.domains import Domain
 
 LATEST_DUMMY_DATE = "19010101"
 """Anonymisers give everyone a birth date such as 00010101 or 19000101."""
@@ -23,7 +27,7 @@ Groups = NDArray[np.int64]
 """A number for each case, equal for cases that belong together."""
 
 
-def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Groups:
+def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Groups:
     """Equal identifiers are one person in one dataset, at one site, or with one birth date."""
     cases = pd.concat(
         [
@@ -52,7 +56,7 @@ def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Grou
     return connect(len(cases), [*links, _link_by_birth_date(namesakes, domains)])
 
 
-def _link_by_birth_date(namesakes: pd.DataFrame, domains: Sequence[Domain]) -> Links:
+def _link_by_birth_date(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> Links:
     """DICOM headers can settle whether two exports come from one patient register."""
     refs = [ref for domain in domains for ref in domain.cases.refs]
     headers = read_headers([refs[case] for case in namesakes.index], ["PatientBirthDate"])

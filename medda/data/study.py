@@ -8,12 +8,7 @@ import pandas as pd
 
 from medda.data import checks, leaks, splits
 from medda.data.cases import Cases
-from medda.data.classes import (
-    match_labels,
-    positive_class_by_name,
-    source_classes,
-    stated_positive_class,
-)
+from medda.data.classes import choose_positive_class, match_labels, source_classes
 from medda.data.decoding import decode_roster
 from medda.data.domains import Domain, read_domains
 from medda.data.notes import Notes
@@ -83,6 +78,9 @@ def _list_cases(data: DataSettings) -> Roster:
     roster.rows["stated"] = splits.stated_splits(roster)
     for role in data.pools:
         checks.require_cases(roster, role)
+    checks.require_known_patients(roster, "source")
+    if data.labelled_target_fraction:
+        checks.require_known_patients(roster, "target")
     checks.require_patients_of_each_class(roster)
     return roster
 
@@ -102,20 +100,9 @@ def _exclude_unlabelled(roster: Roster, role: str) -> None:
 
 
 def _positive_class(roster: Roster, stated: str | None) -> str | None:
-    if stated is not None:
-        return stated_positive_class(roster.classes, stated)
-    if len(roster.classes) != 2:
-        return None
-    if positive := positive_class_by_name(roster.classes):
+    positive = choose_positive_class(roster.classes, stated)
+    if positive and stated is None:
         roster.notes.tell(f"The positive class is '{positive}', going by the classes' names.")
-        return positive
-    first, second = np.bincount(roster.kept("source")["label"])
-    positive = roster.classes[int(second <= first)]
-    roster.notes.warn(
-        f"The classes' names do not tell which is the finding, so sensitivity refers to "
-        f"'{positive}', {'the second' if first == second else 'the rarer in the source'}. "
-        "Set data.positive_class to choose."
-    )
     return positive
 
 

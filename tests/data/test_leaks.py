@@ -58,7 +58,7 @@ def test_when_equal_identifiers_in_two_manifests_are_one_person(
 )
 def test_a_birth_date_settles_whether_two_exports_share_a_patient(tmp_path, dates, excluded):
     for seed in range(8):
-        file = tmp_path / "old" / "ab"[seed % 2] / f"{seed}.dcm"
+        file = tmp_path / "old" / ("normal", "sick")[seed % 2] / f"{seed}.dcm"
         write_dicom(file, seed, PatientID=f"p{seed}", PatientBirthDate=dates[0])
     write_dicom(tmp_path / "new/1.dcm", 100, PatientID="p0", PatientBirthDate=dates[1])
     assert exclusions(study_of(source=tmp_path / "old", target=tmp_path / "new")) == excluded

@@ -33,16 +33,18 @@ def test_no_patient_or_copy_lies_in_two_splits(split_source, seed):
 
 
 def test_each_class_is_divided_in_the_stated_fractions(split_source):
-    rows = patients("a", 0, 30, 1, label="a") + patients("b", 100, 10, 1, label="b")
+    rows = patients("a", 0, 30, 1, label="normal") + patients("b", 100, 10, 1, label="sick")
     study, _ = split_source(rows, validation_fraction=0.2, test_fraction=0.1)
     sizes = [np.bincount(s.labels).tolist() for s in (study.train, study.validation, study.test)]
     assert sizes == [[21, 7], [6, 2], [3, 1]]
 
 
 def test_a_class_of_two_patients_is_trained_and_validated_on(split_source):
-    study, _ = split_source(patients("a", 0, 6, label="a") + patients("b", 100, 2, label="b"))
+    study, _ = split_source(
+        patients("a", 0, 6, label="normal") + patients("b", 100, 2, label="sick")
+    )
     assert [list(s.labels).count(1) for s in (study.train, study.validation)] == [2, 2]
-    assert "The source's test split has no case of: b." in study.notes
+    assert "The source's test split has no case of: sick." in study.notes
 
 
 def test_too_few_patients_for_a_test_split_are_refused(split_source):

@@ -52,6 +52,13 @@ def test_a_study_accounts_for_every_case(source, target):
     assert study.target.digests == sorted(study.target.digests) == study.evaluated.pixels.digests
 
 
+def test_an_unclear_positive_class_is_asked_for_before_decoding(tmp_path):
+    source = write_class_folders(tmp_path / "source", 0, gesund=4, krank=6)
+    (tmp_path / "undecodable.png").touch()
+    with pytest.raises(InputError, match=r"'gesund' and 'krank'.*data\.positive_class"):
+        study_of(source=source, target=tmp_path / "undecodable.png")
+
+
 def test_the_seed_decides_the_splits(source, target):
     views = [training_view(study_of(seed, source=source, target=target)) for seed in (0, 0, 1)]
     assert views[0] == views[1] != views[2]
@@ -124,10 +131,10 @@ def test_a_labelled_fraction_of_an_unlabelled_target_is_refused(source, tmp_path
 
 
 def test_unreadable_files_are_reported_together_or_counted(tmp_path):
-    source = write_class_folders(tmp_path / "source", 0, a=4, b=4)
-    target = write_class_folders(tmp_path / "target", 50, a=2)
-    (source / "a/empty.png").touch()
-    (target / "a/cut.png").write_bytes((target / "a/50.png").read_bytes()[:90])
+    source = write_class_folders(tmp_path / "source", 0, normal=4, sick=4)
+    target = write_class_folders(tmp_path / "target", 50, normal=2)
+    (source / "normal/empty.png").touch()
+    (target / "normal/cut.png").write_bytes((target / "normal/50.png").read_bytes()[:90])
     with pytest.raises(InputError, match=r"(?s)2 of 12 images.*empty\.png.*cut\.png"):
         study_of(source=source, target=target)
     study = study_of(source=source, target=target, on_unreadable="exclude")
@@ -160,7 +167,7 @@ def test_two_datasets_join_in_one_label_space(source, tmp_path):
 def test_domains_are_chosen_by_a_dicom_tag(tmp_path):
     for seed in range(12):
         view = "PA" if seed < 8 else "AP"
-        write_dicom(tmp_path / "ab"[seed % 2] / f"{seed}.dcm", seed, ViewPosition=view, KVP="90.0")
+        write_dicom(tmp_path / "01"[seed % 2] / f"{seed}.dcm", seed, ViewPosition=view, KVP="90.0")
     source = {"where": {"viewposition": "pa", "KVP": 90}}
     study = study_of(root=tmp_path, source=source, target={"where": {"ViewPosition": "AP"}})
     assert study.cases["domain"].value_counts().to_dict() == {"source": 8, "target": 4}

@@ -1,0 +1,125 @@
+"""Which folders inside the class folders are patients, whose images must share a split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from medda.data.cases import Cases
+from medda.data.folder_names import (
+    PATIENT,
+    is_numbered,
+    names_a_kind,
+    names_a_patient,
+    without_visit,
+)
+from medda.data.identities import connect, link_equal
+from medda.tables.names import fold
+
+MIN_PATIENT_FOLDERS = 6
+"""Fewer folders than this may be classes or subtypes, unless their names tell."""
+UNCLEAR_FOLDERS = (
+    "The folders inside the class folders may be patients or kinds of image. They are not taken "
+    "as patients."
+)
+
+Trail = tuple[str, ...]
+"""The names of the folders on the way down to a case."""
+
+
+def with_patient_folders(cases: Cases, trails: Sequence[Trail]) -> Cases:
+    """Add the patients that folders and file names give.
+
+    A trail starts with the case's split and class, joined as one name.
+    """
+    folder_of, unclear = _patient_folders(set(trails))
+    folders = pd.Series([folder_of.get(trail, "") for trail in trails], dtype=str)
+    if not cases.has_patient.all():
+        shared = pd.Series([trail for trail in trails if trail in unclear]).duplicated().any()
+        cases = cases.with_notes(*[UNCLEAR_FOLDERS] * bool(shared))
+    in_names = _patients_in_file_names(cases, folders)
+    return with_patients(cases, folders.mask(folders == "", in_names))
+
+
+def with_patients(cases: Cases, named: pd.Series) -> Cases:
+    """Join the patients that paths name to those that the DICOM headers name."""
+    stated = cases.known_columns()["patient"]
+    # A folder with several PatientIDs is a batch, unless it is called a patient: then an
+    # anonymiser has given each study a new one.
+    in_folder = stated.mask(stated == "").groupby(named).transform("nunique")
+    is_patient = named.map({name: bool(PATIENT.search(name)) for name in named.unique()})
+    named = named.where(is_patient | (in_folder < 2), "")
+    joins = (named != "") & ((in_folder > 1) | (stated == "").groupby(named).transform("any"))
+    if not joins.any():
+        return cases
+    keys = (stated[stated != ""], named[joins].map(fold))
+    person = connect(len(cases), [link_equal(key.to_frame()) for key in keys])
+    first_stated = stated.mask(stated == "").groupby(person).transform("first")
+    note = f"Patients told by the names of folders or files: {len(set(person[joins])):,}."
+    return cases.with_columns(patient=first_stated.fillna(named)).with_notes(note)
+
+
+def _patient_folders(trails: set[Trail]) -> tuple[dict[Trail, str], set[Trail]]:
+    """The patient of each trail that has one, and the trails for which it cannot be told.
+
+    Each trail is followed down, past batches and subtypes, to the first folder that may be one
+    person's. To join too much costs some balance between splits; to join too little is a leak.
+    """
+    children = defaultdict(set)
+    for trail in trails:
+        for depth in range(1, len(trail)):
+            children[trail[:depth]].add(trail[depth])
+    passed = {
+        (*parent, name) for parent, names in children.items() for name in _not_patients(names)
+    }
+    in_classes = {parent: names for parent, names in children.items() if len(parent) == 1}
+    if all(len(names) == 1 for names in in_classes.values()):  # Archives unpack into one folder.
+        lone = {(*parent, *names) for parent, names in in_classes.items()}
+        passed |= {trail for trail in lone if not _is_identifier(trail[-1])}
+    first = {trail: name for trail in trails if (name := _first_candidate(trail, passed))}
+    names = set(map(fold, first.values()))
+    telling = {trail for trail, name in first.items() if _is_identifier(name)}
+    if len(names) >= MIN_PATIENT_FOLDERS or 2 * len(telling) >= len(first):
+        return {trail: without_visit(name) for trail, name in first.items()}, set()
+
+    # A few folders with plain names: `north` and `south`, or `alice` and `bob`?
+    patient_of, unclear = {}, set()
+    for trail, name in first.items():
+        if trail in telling:
+            patient_of[trail] = without_visit(name)
+        elif deeper := next(filter(names_a_patient, trail[1:]), None):
+            patient_of[trail] = without_visit(deeper)
+        else:
+            unclear.add(trail)
+    return patient_of, unclear
+
+
+def _is_identifier(name: str) -> bool:
+    return is_numbered(name) or names_a_patient(name)
+
+
+def _not_patients(siblings: set[str]) -> set[str]:
+    """A surname may be a word that medda knows, so a kind needs others of its sort beside it."""
+    kinds = set(filter(names_a_kind, siblings))
+    # covid_19 beside covid_20 is a patient.
+    counted = {re.sub(r"\d+", "", name) for name in siblings - kinds if is_numbered(name)}
+    kinds = {name for name in kinds if re.sub(r"\d+", "", name) not in counted}
+    plain = [name for name in siblings - kinds if not _is_identifier(name)]
+    return kinds if len(kinds) > len(plain) else set()
+
+
+def _first_candidate(trail: Trail, passed: set[Trail]) -> str:
+    if called_a_patient := next(filter(PATIENT.search, trail[1:]), None):
+        return called_a_patient
+    depths = range(1, len(trail))
+    return next((trail[depth] for depth in depths if trail[: depth + 1] not in passed), "")
+
+
+def _patients_in_file_names(cases: Cases, folders: pd.Series) -> pd.Series:
+    """`patient7_2.png`, where that brings images together. `patient7.png` may only count them."""
+    matches = [PATIENT.search(ref.files[0].stem) for ref in cases.refs]
+    named = pd.Series([match[0] if match else "" for match in matches], dtype=str)
+    found = cases.table[["split", "label"]].assign(name=named.map(fold))[named != ""]
+    joins = found.duplicated().any() or found["name"].isin(folders.map(fold)).any()
+    return named.where(joins & ~cases.has_patient, "")
