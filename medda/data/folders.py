@@ -3,23 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
 
 from medda.data.cases import Cases
-from medda.data.headers import with_headers
-from medda.data.names import fold, split_named
+from medda.data.folder_names import PATIENT, names_a_kind, names_a_patient, without_visit, words
+from medda.data.folder_patients import (
+    MIN_PATIENT_FOLDERS,
+    Trail,
+    with_patient_folders,
+    with_patients,
+)
+from medda.data.headers import read_headers, with_headers
+from medda.data.masks import find_masks, is_named_as_masks
+from medda.data.names import split_named
 from medda.errors import InputError, some_of
-from medda.imaging.discovery import Found, find_images, is_clutter
+from medda.imaging.discovery import find_images, is_clutter
 from medda.imaging.refs import ImageRef
+from medda.tables.names import fold
 
 WRAPPERS = frozenset(
     {"images", "image", "imgs", "img", "dicom", "dicoms", "data", "unlabelled", "unlabeled"}
+    | {"imagestr", "imagests"}
 )
 """Folders with these names only hold images, and say nothing about them."""
-MIN_PATIENT_FOLDERS = 6
-"""Fewer folders than this are more likely classes or subtypes than patients."""
 
-Trail = tuple[str, ...]
-"""The folders from the root down to a case."""
+
+class Contents(NamedTuple):
+    images: list[ImageRef]
+    notes: list[str]
+    """What else looks like an image, and is left out."""
+    not_images: int
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -28,7 +43,8 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(child for child in folder.iterdir() if child.is_dir() and not is_clutter(child))
 
 
-def require_images(folder: Path) -> Found:
+def require_images(folder: Path) -> Contents:
+    """The images in and below `folder`, without their masks."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the dataset.")
     found = find_images(folder)
@@ -37,7 +53,9 @@ def require_images(folder: Path) -> Found:
             f"{folder} holds no images. medda reads DICOM, NIfTI, PNG, JPEG, TIFF and BMP: "
             "check the path, and unpack any archives."
         )
-    return found
+    masks = find_masks(found.images, folder)
+    notes = [f"Segmentation masks, left out: {len(masks):,}."] if masks else []
+    return Contents([ref for ref in found.images if ref not in masks], notes, found.not_images)
 
 
 def read_folder(folder: Path) -> Cases:
@@ -51,15 +69,23 @@ def read_folder(folder: Path) -> Cases:
     below = [trail[1:] for trail in trails] if split_of else trails
     labels = [trail[0] if trail else "" for trail in below]
 
-    cases = with_headers(Cases.build(found.images, {"label": labels, "split": splits}))
+    columns = {"label": labels, "split": splits}
+    cases = with_headers(Cases.build(found.images, columns, notes=found.notes))
     if found.not_images:
         cases = cases.with_notes(f"Files that are not images: {found.not_images:,}.")
-    if _folders_are_not_classes(cases):
+    are_patients = _folders_are_patients(cases)
+    if are_patients or _folders_are_series(cases):
         note = "Each folder holds one patient or series, so the folders are not taken as classes."
-        return cases.with_columns(label="").with_notes(note)
+        cases = cases.with_columns(label="").with_notes(note)
+        owners = pd.Series(map(without_visit, labels), dtype=str)
+        return with_patients(cases, owners) if are_patients else cases
     parents = [folder / name for name in split_of] or [folder]
     cases = replace(cases, empty_classes=_empty_classes(parents, labels))
-    return _with_patient_folders(cases, below)
+    inner = [
+        (f"{split}/{label}", *trail[1:])
+        for split, label, trail in zip(splits, labels, below, strict=True)
+    ]
+    return with_patient_folders(cases, inner)
 
 
 def _trail(ref: ImageRef, root: Path) -> Trail:
@@ -90,19 +116,35 @@ def _split_folders(root: Path, trails: Sequence[Trail]) -> dict[str, str]:
     )
 
 
-def _folders_are_not_classes(cases: Cases) -> bool:
-    """A PACS export has a folder for each patient or series."""
-    folders = cases.table["label"]
-    filed = cases.select(folders != "")
-    if filed.table["label"].is_unique and all(len(ref.files) > 1 for ref in filed.refs):
-        return len(filed) > 0
-    if (folders == "").any() or not cases.has_patient.all():
-        return False
-    owners = cases.table[["label", "patient"]].drop_duplicates()
-    if not owners["label"].is_unique or (len(owners) > 1 and owners["patient"].nunique() == 1):
-        return False
-    named_after = (fold(patient) in fold(folder) for folder, patient in owners.to_numpy())
-    return len(owners) >= MIN_PATIENT_FOLDERS or all(named_after)
+def _folders_are_series(cases: Cases) -> bool:
+    filed = cases.select(cases.table["label"] != "")
+    is_each_a_series = all(len(ref.files) > 1 for ref in filed.refs)
+    return len(filed) > 0 and filed.table["label"].is_unique and is_each_a_series
+
+
+def _folders_are_patients(cases: Cases) -> bool:
+    """A PACS export has a folder for each patient. A stray file or folder does not change that."""
+    folders = set(cases.table["label"]) - {""}
+    candidates = {name for name in folders if not names_a_kind(name)}
+    identifiers = set(filter(names_a_patient, candidates))
+    if len(identifiers) < 3:  # p16 and p53 are stains.
+        identifiers = set(filter(PATIENT.search, identifiers))
+
+    known = cases.table[cases.has_patient & cases.table["label"].isin(folders)]
+    owners = known.drop_duplicates(["label", "patient"]).drop_duplicates("label", keep=False)
+    if len(owners) > 1 and owners["patient"].nunique() == 1:
+        owners = owners[:0]  # An anonymiser gave everyone one PatientID.
+    if len(owners) >= MIN_PATIENT_FOLDERS and (len(owners) == len(folders) or candidates):
+        identifiers |= set(owners["label"])
+    names = read_headers([cases.refs[row] for row in owners.index], ["PatientName"])["PatientName"]
+    for folder, patient, name in zip(owners["label"], owners["patient"], names, strict=True):
+        surname = set(words(name.partition("^")[0]))
+        is_named_after = fold(patient) in fold(folder) or (
+            surname and surname <= set(words(folder))
+        )
+        if is_named_after and folder in candidates:
+            identifiers.add(folder)
+    return 2 * len(identifiers) > len(folders)
 
 
 def _empty_classes(parents: Sequence[Path], labels: Sequence[str]) -> tuple[str, ...]:
@@ -110,15 +152,5 @@ def _empty_classes(parents: Sequence[Path], labels: Sequence[str]) -> tuple[str,
     if not any(labels):
         return ()
     names = {child.name for parent in parents for child in subfolders(parent)}
-    return tuple(sorted(name for name in names if fold(name) not in filled))
-
-
-def _with_patient_folders(cases: Cases, trails: Sequence[Trail]) -> Cases:
-    """Images that share a folder inside their class must stay together in a split."""
-    if cases.has_patient.any() or any(len(trail) < 2 for trail in trails):
-        return cases
-    patients = [trail[1] for trail in trails]
-    if len(set(patients)) < MIN_PATIENT_FOLDERS:
-        return cases
-    note = f"The {len(set(patients)):,} folders inside the class folders are taken as patients."
-    return cases.with_columns(patient=patients).with_notes(note)
+    empty = (name for name in names if fold(name) not in filled and not is_named_as_masks(name))
+    return tuple(sorted(empty))

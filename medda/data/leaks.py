@@ -5,8 +5,8 @@ import pandas as pd
 
 from medda.data.duplicates import Thumbnails, find_duplicates
 from medda.data.identities import connect, link_equal
-from medda.data.names import fold
 from medda.data.roster import Roster
+from medda.tables.names import fold
 
 TARGET_SIDE = ("target", "test", "labelled_target")
 

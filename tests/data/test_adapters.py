@@ -177,6 +177,24 @@ def test_chexpert_follows_the_policies_and_counts_each_code(tmp_path):
     assert labels_of(tmp_path, other_findings="unlabelled") == ["pneumonia", "", "", "no pneumonia"]
 
 
+@pytest.mark.parametrize("nesting", [1, 2])
+def test_chexpert_is_read_from_its_four_batches(tmp_path, nesting):
+    contents = ["validate & csv", "train 1", "train 2", "train 3"]
+    first, *others = (
+        f"CheXpert-v1.0 batch {number} ({content})/" * nesting
+        for number, content in enumerate(contents, start=1)
+    )
+    views = [f"patient0000{number}/study1/view1_frontal.jpg" for number in range(4)]
+    places = [*others, first + "valid/"]
+    write_images(tmp_path, *(place + view for place, view in zip(places, views, strict=True)))
+    for split, listed in (("train", views[:3]), ("valid", views[3:])):
+        rows = (f"CheXpert-v1.0/{split}/{view},,1.0" for view in listed)
+        write_lines(tmp_path / first / f"{split}.csv", "Path,No Finding,Pneumonia", *rows)
+    table = read_cases(tmp_path).table
+    assert table["patient"].tolist() == [view.partition("/")[0] for view in views]
+    assert table["split"].tolist() == ["train", "train", "train", "validation"]
+
+
 def test_chestmnist_is_used_one_finding_at_a_time(tmp_path):
     medmnist(tmp_path, "chestmnist.npz", np.eye(14, dtype=int)[[1, 6, 1]])
     assert labels_of(tmp_path) == ["no pneumonia", "pneumonia", "no pneumonia"]

@@ -1,8 +1,17 @@
+import re
+
 import pytest
 
+from medda.data.folder_patients import UNCLEAR_FOLDERS
 from medda.data.sources import read_cases
 from medda.errors import InputError
-from tests.data.toy_sets import write_dicom, write_image, write_images
+from tests.data.toy_sets import (
+    study_of,
+    write_class_folders,
+    write_dicom,
+    write_image,
+    write_images,
+)
 
 
 def column(path, name):
@@ -92,12 +101,115 @@ def test_series_folders_are_cases_and_their_parents_are_classes(tmp_path):
     assert column(tmp_path / "a", "label") == ["", ""]
 
 
-def test_folders_inside_classes_are_patients_unless_they_are_few(tmp_path):
-    names = [f"{'ab'[number % 2]}/p{number}/{view}.png" for number in range(6) for view in "xy"]
-    write_images(tmp_path / "many", *names)
-    write_images(tmp_path / "few", *names[:4])
-    assert column(tmp_path / "many", "patient")[:4] == ["p0", "p0", "p2", "p2"]
-    assert read_cases(tmp_path / "few").unit == "image"
+def people_in(root, folders, *strays):
+    """The patient of each folder, when each has two images and there are these files too."""
+    write_images(root, *(f"{folder}/{view}.png" for folder in folders for view in "xy"), *strays)
+    cases = read_cases(root)
+    patient_of = dict(zip(cases.table["path"], cases.known_columns()["patient"], strict=True))
+    return [patient_of[str(root / folder / "x.png")] for folder in folders]
+
+
+SURNAMES = ["Adams", "Best", "Child", "Diaz", "Evans", "Fox"]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"a/p1": "p1", "a/p2": "p2", "b/p3": "p3"},
+        {"a/1": "1", "a/2": "2", "b/1": "1"},
+        {"a/normal_1": "normal_1", "b/covid_19": "covid_19", "b/covid_20": "covid_20"},
+        {"a/PATIENTS/site1_07": "site1_07", "b/PATIENTS/site1_08": "site1_08"},
+        {"a/patientA": "patientA", "b/patientB": "patientB"},
+        {"a/scan_1": "scan_1", "b/T1": "T1", "b/T2": "T2", "b/T3": "T3"},
+        {f"{'ab'[place > 3]}/{name}": name for place, name in enumerate(SURNAMES)},
+        {"a/17/case1": "17", "a/17/case2": "17", "b/18/2020-01-05/left": "18"},
+        {"a/P7_visit1": "P7", "a/P7_visit2": "P7", "b/P8_left": "P8"},
+        {"a/batch1/07": "07", "a/batch2/07": "07", "a/batch2/08": "08", "b/09": "09"},
+        {"a/07": "07", "b/viral/08": "08", "b/viral/09": "09", "b/bacterial/10": "10"},
+        {"a/H1/patient1": "patient1", "a/H1/patient2": "patient2", "b/H1/sub-03": "sub-03"},
+        {"a/leeds/p1": "p1", "a/leeds/p2": "p2", "b/york/p3": "p3"},
+        {"train/a/p1": "p1", "train/b/p2": "p2", "test/a/p1": "p1"},
+        {"normal/images/p1": "p1", "sick/images/p2": "p2"},
+        {"a/images/p1": "p1", "b/images/p2": "p2"},
+        {"a": "", "b/viral": "", "b/bacterial": "", "b/COVID-19": ""},
+        {f"{label}/batch_{number}": "" for label in "ab" for number in range(6)},
+        {"a/40X": "", "a/100X": "", "b/Site B": "", "b/adenocarcinoma": ""},
+        {"a/kopie/7": "7", "b/kopie/8": "8"},
+        {"gesund/gesund": "", "krank/krank": ""},
+    ],
+    ids=" ".join,
+)
+def test_folders_inside_classes_are_patients_or_kinds_of_image(tmp_path, expected):
+    stray = re.match(r"(train/)?\w+", next(iter(expected)))[0] + "/stray.png"
+    assert people_in(tmp_path, expected, stray) == list(expected.values())
+    assert UNCLEAR_FOLDERS not in read_cases(tmp_path).notes
+
+
+def test_no_patient_folder_is_in_two_splits(tmp_path):
+    folders = [f"{label}/patient{number}" for label in ("normal", "sick") for number in range(4)]
+    people_in(tmp_path / "source", folders, "normal/stray.png")
+    target = write_class_folders(tmp_path / "target", 100, normal=2)
+    cases = study_of(source=tmp_path / "source", target=target).cases
+    splits = cases.groupby(cases["path"].str.extract(r"(patient\d)\W[xy]")[0])["split"]
+    assert splits.nunique().tolist() == [1] * 4
+    assert set(splits.first()) == {"train", "validation", "test"}
+
+
+def test_folders_that_may_be_patients_are_scored_but_never_divided(tmp_path):
+    folders = ["normal/alice", "normal/bob", "sick/carol", "sick/dan"]
+    unclear = tmp_path / "unclear"
+    assert people_in(unclear, folders) == [""] * 4
+    plain = write_class_folders(tmp_path / "plain", 100, normal=4, sick=4)
+    assert len(study_of(source=plain, target=unclear).target) == 8
+    for data in (
+        {"source": unclear, "target": plain},
+        {"source": plain, "target": unclear, "labelled_target_fraction": 0.5},
+    ):
+        with pytest.raises(InputError, match="do not tell whether each is one patient"):
+            study_of(**data)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["a/patient1_1", "a/patient1_2", "b/patient12_1"], ["patient1", "patient1", "patient12"]),
+        (["a/patient1/1", "a/patient1_extra", "b/2"], ["patient1", "patient1", ""]),
+        (["a/patient1", "a/patient2", "b/patient1"], ["", "", ""]),
+    ],
+)
+def test_file_names_give_patients_where_they_bring_images_together(tmp_path, names, expected):
+    write_images(tmp_path, *(f"{name}.png" for name in names))
+    assert read_cases(tmp_path).known_columns()["patient"].tolist() == expected
+
+
+def test_headers_and_folders_name_patients_together(tmp_path):
+    identifiers = {"a/17/1": "A", "a/17/2": "", "a/18/1": "", "a/19/1": "B", "a/19/2": "C"}
+    identifiers |= {"b/patient1/1": "D", "b/patient1/2": "E", "b/20/1": "E"}
+    for name, identifier in identifiers.items():
+        write_dicom(tmp_path / f"{name}.dcm", PatientID=identifier)
+    found = column(tmp_path, "patient")
+    assert found[:5] == ["A", "A", "18", "B", "C"]
+    assert len(set(found[5:])) == 1
+
+
+def test_folders_called_patients_are_not_classes(tmp_path):
+    folders = ["P001", "P002", "P003/left", "P003/right"]
+    assert people_in(tmp_path, folders, "stray.png") == ["P001", "P002", "P003", "P003"]
+    assert set(column(tmp_path, "label")) == {""}
+
+
+def test_folders_with_the_name_in_their_headers_are_not_classes(tmp_path):
+    for number, name in enumerate(["Doe^Jane", "Roe^Richard"]):
+        folder = tmp_path / name.upper().replace("^", "_")
+        write_dicom(folder / "1.dcm", PatientID=f"90{number}", PatientName=name)
+    write_image(tmp_path / "logo.png")
+    assert column(tmp_path, "label") == ["", "", ""]
+
+
+@pytest.mark.parametrize("classes", [["p16", "p53"], list("0123456"), ["grade1", "grade2"]])
+def test_classes_with_numbers_stay_classes(tmp_path, classes):
+    write_images(tmp_path, *(f"{name}/1.png" for name in classes))
+    assert column(tmp_path, "label") == classes
 
 
 def test_wrong_paths_name_the_cause(tmp_path):

@@ -1,5 +1,6 @@
 """CheXpert (Irvin et al., AAAI 2019): `train.csv`, `valid.csv` and `split/patient/study/view`."""
 
+import re
 from pathlib import Path, PurePath, PurePosixPath
 
 import pandas as pd
@@ -8,10 +9,12 @@ from medda.data.adapters import Adapter
 from medda.data.adapters.published import files_named, join_images, read_columns, require_files
 from medda.data.cases import Cases
 from medda.data.findings import OTHER_FINDING, choose_finding, label_finding, read_codes
+from medda.data.folders import subfolders
 from medda.data.manifests import one_row_per_image
 from medda.recipe.findings import FindingSettings
 
 TABLES = r"(train|valid)\.csv"
+BATCH = re.compile(r"batch[\W_]*[1-4]", re.IGNORECASE)
 FINDINGS = [
     "No Finding", "Enlarged Cardiomediastinum", "Cardiomegaly", "Lung Opacity", "Lung Lesion",
     "Edema", "Consolidation", "Pneumonia", "Atelectasis", "Pneumothorax", "Pleural Effusion",
@@ -22,15 +25,28 @@ SUBGROUPS = {"Sex": "sex", "Age": "age", "Frontal/Lateral": "projection", "AP/PA
 
 def recognises(path: Path) -> bool:
     """By the layout, because many a user's own manifest is called train.csv."""
-    return any(
-        next((path / table.stem).glob("patient*/study*/view*_frontal.*"), None)
-        for table in files_named(path, TABLES)
-    )
+    views = "patient*/study*/view*_frontal.*"
+    folders = [path / "train", path / "valid", *_batches(path)]
+    folders += [batch / "valid" for batch in _batches(path)]
+    has_views = any(next(folder.glob(views), None) for folder in folders)
+    return has_views and bool(files_named(_folder_of_tables(path), TABLES))
+
+
+def _batches(path: Path) -> list[Path]:
+    """Stanford's download is four archives. The first has the tables and `valid`, and the others
+    have patients' folders. Unpacking may put each inside a folder of the same name."""
+    outer = [folder for folder in subfolders(path) if BATCH.search(folder.name)]
+    return outer + [folder / folder.name for folder in outer]
+
+
+def _folder_of_tables(path: Path) -> Path:
+    return next((place for place in (path, *_batches(path)) if files_named(place, TABLES)), path)
 
 
 def read(path: Path, findings: FindingSettings) -> Cases:
     finding = choose_finding(findings, FINDINGS)
-    tables = [_read_split(file, finding) for file in require_files(path, TABLES, "train.csv")]
+    files = require_files(_folder_of_tables(path), TABLES, "train.csv")
+    tables = [_read_split(file, finding) for file in files]
     table = pd.concat(tables, ignore_index=True).fillna("")
     rows, refs, notes = join_images(table, path, lambda ref: _key(ref.files[0]))
     codes, healthy = rows["label"], rows.pop("healthy") == "1"

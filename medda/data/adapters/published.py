@@ -46,7 +46,7 @@ def join_images(
 
     Partial downloads are common, so rows and images without a partner are counted, not refused.
     """
-    images = require_images(folder).images
+    images, notes, _ = require_images(folder)
     image_of = {key(ref): ref for ref in reversed(images)}
     rows = table[[name in image_of for name in table["image"].tolist()]]
     if rows.empty:
@@ -59,5 +59,5 @@ def join_images(
         "Images that the table does not list, left out": len(image_of) - len(rows),
         "Further files with a listed image's name, left out": len(images) - len(image_of),
     }
-    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    notes += [f"{what}: {count:,}." for what, count in counts.items() if count]
     return rows.drop(columns="image"), [image_of[name] for name in rows["image"].tolist()], notes

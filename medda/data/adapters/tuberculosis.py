@@ -25,7 +25,7 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, findings: FindingSettings) -> Cases:
     refuse_findings(findings, path)
-    images = require_images(path).images
+    images, notes, _ = require_images(path)
     named = {
         ref: match
         for ref in images
@@ -42,7 +42,7 @@ def read(path: Path, findings: FindingSettings) -> Cases:
         "label": [LABELS[match["label"]] for match in named.values()],
     }
     others = len(images) - len(named)
-    notes = [f"Masks and other images, left out: {others:,}."] if others else []
+    notes += [f"Other images, left out: {others:,}."] if others else []
     return Cases.build(list(named), columns, notes=notes)
 
 
