@@ -27,7 +27,7 @@ def command(
         str | None, typer.Option(help="The recipe whose preprocessing the contact sheet shows.")
     ] = None,
     show_names: Annotated[
-        bool, typer.Option("--show-names", help="List files and patients in audit.html.")
+        bool, typer.Option("--show-names", help="Name files, folders and patients in audit.html.")
     ] = False,
 ) -> None:
     """Find leaks, duplicates, unreadable files and labels that need no anatomy to predict."""

@@ -14,7 +14,7 @@ from medda.data.audit.results import AuditResults
 from medda.data.audit.survey import Survey, survey
 from medda.data.cache import require_pixels
 from medda.errors import InputError, unknown_name
-from medda.files import require_unused, write_text
+from medda.files import new_folder, write_text
 from medda.imaging.settings import Preprocessing
 from medda.recipe.data import DataSettings, Identifiers
 from medda.recipe.domains import DomainSettings
@@ -44,28 +44,39 @@ def audit(
 ) -> Audit:
     """Check one or more sets, and write audit.html, audit.json, duplicates.csv and problems.csv.
 
-    The two tables name files and patients; the page does so only with `show_names`.
+    The tables name files and patients; the page does so only with `show_names`.
     `contact_sheet` adds contact_sheet.html: a sample as the preprocessing of `recipe` leaves it.
     """
-    folder = require_unused(Path(out))
     if identifiers not in get_args(Identifiers):
         raise InputError(unknown_name("--identifiers", identifiers, get_args(Identifiers)))
     preprocessing = _preprocessing_of(recipe)
     sets = tuple(DomainSettings(path=path, finding=finding) for path in _distinct(data))
     settings = DataSettings(source=sets, identifiers=identifiers)
-    surveyed = survey(settings, preprocessing.volume_index)
+    with new_folder(Path(out)) as draft:
+        named = survey(settings, preprocessing.volume_index)
+        anonymous = named.anonymised()
+        results = _results_of(anonymous, len(named.stand_ins))
+        problems = list_problems(named.rows)
+        if show_names:
+            page = audit_page(_results_of(named).model_dump(), problems.to_dict("records"))
+        else:
+            page = audit_page(results.model_dump(), None)
+        if contact_sheet:
+            rows = _sheet_rows(named if show_names else anonymous, preprocessing)
+            write_text(
+                draft / "contact_sheet.html", contact_sheet_page(rows, preprocessing.modality)
+            )
+        if len(named.stand_ins):
+            write_csv(named.stand_ins, draft / "names.csv")
+        write_csv(_duplicates_by_path(named), draft / "duplicates.csv")
+        write_csv(problems, draft / "problems.csv")
+        results.write(draft / "audit.json")
+        write_text(draft / "audit.html", page)
+    return Audit(Path(out), results)
 
-    results = with_sentences(check(surveyed))
-    problems = list_problems(surveyed.rows)
-    page = audit_page(results.model_dump(), problems.to_dict("records") if show_names else None)
-    if contact_sheet:
-        sheet = contact_sheet_page(_sheet_rows(surveyed, preprocessing), preprocessing.modality)
-        write_text(folder / "contact_sheet.html", sheet)
-    write_csv(_duplicates_by_path(surveyed), folder / "duplicates.csv")
-    write_csv(problems, folder / "problems.csv")
-    results.write(folder / "audit.json")
-    write_text(folder / "audit.html", page)
-    return Audit(folder, results)
+
+def _results_of(surveyed: Survey, hidden_names: int = 0) -> AuditResults:
+    return with_sentences(check(surveyed), hidden_names)
 
 
 def _distinct(data: Sequence[str | Path]) -> list[Path]:

@@ -45,3 +45,10 @@ def test_an_unknown_view_is_not_a_kind_of_view():
 
 def test_one_class_has_nothing_to_predict():
     assert shortcuts(label="ill", view=HALVES) == {}
+
+
+def test_other_names_for_the_classes_are_no_shortcut_but_a_set_for_each_class_is():
+    sets = np.tile(["north", "south"], COUNT // 2)
+    labels = np.where((sets == "south") & (HALVES == "healthy"), "not ill", HALVES)
+    assert list(shortcuts(set=sets, label=labels, view=HALVES)) == ["view"]
+    assert shortcuts(set=HALVES)["site"].predicts

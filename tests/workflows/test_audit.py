@@ -8,7 +8,9 @@ import pytest
 from PIL import Image
 
 import medda
+from medda.files import new_folder
 from tests.data.pictures import picture, recompressed
+from tests.data.toy_sets import write_images
 
 HOSTILE = "<script>$x$"
 
@@ -86,6 +88,60 @@ def test_by_default_the_report_shows_no_patient_file_or_image(audited):
         text = re.sub(r"base64,[^\"]+", "", (audited / name).read_text())
         assert not re.search(r"MRN|scan\d|image/png", text)
     assert not (audited / "contact_sheet.html").exists()
+
+
+def shareable_text(folder):
+    pages = (folder / name for name in ("audit.html", "audit.json", "contact_sheet.html"))
+    return re.sub(r"base64,[^\"]+", "", " ".join(page.read_text() for page in pages))
+
+
+@pytest.mark.parametrize(
+    ("folders", "given"),
+    [
+        ("Garcia Novak Okafor", "."),
+        ("normal pneumonia Garcia", "."),
+        ("normal GARCIA_ANA", "."),
+        ("Garcia/study1 Garcia/study2 Novak/study1", "."),
+        ("Garcia_Ana/images/hand Novak_Jan/images/hand", "."),
+        ("Garcia_Ana Garcia_Ana/more", "Garcia_Ana"),
+    ],
+)
+def test_a_folder_called_after_a_patient_is_not_named(tmp_path, folders, given):
+    write_images(tmp_path / "pacs", *(f"{name}/1.png" for name in folders.split()))
+    out = medda.audit(tmp_path / "pacs" / given, out=tmp_path / "out", contact_sheet=True).folder
+    assert not re.search("garcia|novak|okafor", shareable_text(out), re.IGNORECASE)
+    assert "garcia" in (out / "names.csv").read_text().lower()
+
+
+def test_a_patient_in_the_wrong_column_is_named_only_on_request(tmp_path):
+    rows = [(0, "Ana Garcia", "1", ""), (1, "Q77", "Q77", ""), (2, "rash", "3", "MRN 4471902")]
+    audited = medda.audit(write_set(tmp_path / "set", rows), out=tmp_path / "out", show_names=True)
+    assert audited.results.classes == ("rash", "unnamed class 1", "unnamed class 2")
+    assert not re.search("Garcia|Q77|4471902", (audited.folder / "audit.json").read_text())
+    assert "Ana Garcia" in (audited.folder / "audit.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "folders",
+    ["normal sarcoid", "0_normal COVID-19 glioma_tumor grade2 nv", "gut/p1 gut/p2 übel/p3 übel/p4"],
+)
+def test_folders_that_are_surely_classes_are_named(tmp_path, folders):
+    write_images(tmp_path / "set", *(f"{name}/1.png" for name in folders.split()))
+    audited = medda.audit(tmp_path / "set", out=tmp_path / "out")
+    assert set(audited.results.classes) == {name.split("/")[0] for name in folders.split()}
+    assert not (audited.folder / "names.csv").exists()
+
+
+def test_an_audit_appears_whole_or_not_at_all(flawed, tmp_path, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("medda.workflows.audit.write_text", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        medda.audit(flawed, out=tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+    with new_folder(tmp_path / "out"), pytest.raises(medda.InputError, match="Another command"):
+        medda.audit(flawed, out=tmp_path / "out")
 
 
 def test_users_text_stays_text(audited):

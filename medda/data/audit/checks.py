@@ -14,13 +14,16 @@ from medda.data.audit.results import (
     Part,
     Patients,
 )
-from medda.data.audit.shortcuts import find_shortcuts
+from medda.data.audit.shortcuts import find_shortcuts, sets_name_classes_differently
 from medda.data.audit.survey import Survey
-from medda.data.names import fold
+from medda.tables.names import fold
 
 
 def check(survey: Survey) -> AuditResults:
     rows, readable = survey.rows, survey.readable
+    notes = survey.cases.notes
+    if sets_name_classes_differently(readable):
+        notes += ("The sets have different classes, so shortcuts were sought within each set.",)
     return AuditResults(
         images=len(rows),
         unit=survey.cases.unit,
@@ -32,7 +35,7 @@ def check(survey: Survey) -> AuditResults:
         classes=tuple(sorted(set(readable["label"]) - {""})),
         balance=_balance(readable),
         shortcuts=find_shortcuts(readable),
-        notes=survey.cases.notes,
+        notes=notes,
     )
 
 

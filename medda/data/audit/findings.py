@@ -7,13 +7,14 @@ from medda.data.audit.results import AuditResults
 from medda.errors import some_of
 
 
-def with_sentences(results: AuditResults) -> AuditResults:
+def with_sentences(results: AuditResults, hidden_names: int) -> AuditResults:
     """Fill in `findings` and `limits` from the counts."""
     findings = (*_leaks(results), *_labels(results), *_files(results))
-    return results.model_copy(update={"findings": findings, "limits": tuple(_limits(results))})
+    limits = tuple(_limits(results, hidden_names))
+    return results.model_copy(update={"findings": findings, "limits": limits})
 
 
-def _limits(results: AuditResults) -> Iterator[str]:
+def _limits(results: AuditResults, hidden_names: int) -> Iterator[str]:
     if anonymous := [part.name for part in results.parts if part.patients is None]:
         yield f"No patients are known for {some_of(anonymous)}, so none could be traced there."
     if len(results.parts) == 1:
@@ -22,6 +23,11 @@ def _limits(results: AuditResults) -> Iterator[str]:
         yield (
             f"{_count(namesakes, 'identifier')} found in different datasets or sites, and taken "
             "as different people. If they are the same people, use --identifiers shared."
+        )
+    if hidden_names:
+        yield (
+            f"Names that may be a patient's, and are shown as 'unnamed': {hidden_names:,}. "
+            "names.csv lists them, and --show-names puts them in the page."
         )
 
 

@@ -1,5 +1,6 @@
 """Labels that can be told without looking at the anatomy."""
 
+from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
@@ -19,6 +20,24 @@ SIZE_BANDS = 8
 
 def find_shortcuts(rows: pd.DataFrame) -> tuple[Shortcut, ...]:
     """Score each feature that varies among the labelled rows that have it."""
+    if not sets_name_classes_differently(rows):
+        return _score_features(rows)
+    scored = [one for _, in_set in rows.groupby("set") for one in _score_features(in_set)]
+    weakest_first = sorted(scored, key=lambda one: (one.predicts, one.auc))
+    return tuple({one.feature: one for one in weakest_first}.values())
+
+
+def sets_name_classes_differently(rows: pd.DataFrame) -> bool:
+    """If so, the set tells `normal` from `no pneumonia`, which is no shortcut.
+
+    A set of one class, or of only some of the others' classes, may well be one.
+    """
+    named = [set(labels) - {""} for _, labels in rows.groupby("set")["label"]]
+    pairs = combinations([classes for classes in named if len(classes) > 1], 2)
+    return any(first - second and second - first for first, second in pairs)
+
+
+def _score_features(rows: pd.DataFrame) -> tuple[Shortcut, ...]:
     rows = rows[rows["label"] != ""].reset_index(drop=True)
     features = {
         "site": rows["site"].mask(rows["site"] == "", rows["set"]),

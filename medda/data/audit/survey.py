@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from medda.data.audit.anonymity import has_private_name, private_names
 from medda.data.cache import load_pixels
-from medda.data.cases import Cases, one_spelling
+from medda.data.cases import Cases
 from medda.data.domains import Domain, read_domains
 from medda.data.duplicates import duplicate_groups, find_duplicates
 from medda.data.headers import read_headers
@@ -16,6 +17,7 @@ from medda.data.identities import identify_people
 from medda.data.notes import Notes
 from medda.imaging.settings import Preprocessing
 from medda.recipe.data import DataSettings
+from medda.tables.names import fold, one_spelling
 
 # Only thumbnails and shapes are needed, so the least is decoded and cached.
 SURVEY_SIZE = 64
@@ -26,12 +28,22 @@ VIEW_COLUMN = re.compile(r"view(.?position)?|ap.?pa", re.IGNORECASE)
 class Survey:
     cases: Cases
     rows: pd.DataFrame
-    """For each case: `path`, `patient` ("" if unknown), `label`, `set`, `part` (set and split),
+    """For each case: `path`, `patient` ("" if unknown), `label`, `set`, `split`, `part` (both),
     `site`, `place` (part and site), `view`, `scanner` and `unreadable` (the reason, or "").
     Cases of one `person`, and copies of one `picture`, share a number. `digest`, `height` and
     `width` are missing where unreadable."""
     pairs: pd.DataFrame
     """`a`, `b` and `similarity` of duplicates, as positions in `rows`."""
+    stand_ins: pd.DataFrame
+    """The `column` and `name` of each that may be a patient's, and what it is `shown_as`."""
+
+    def anonymised(self) -> "Survey":
+        """The same, with stand-ins for those names."""
+        rows = self.rows.copy()
+        for column, names in self.stand_ins.groupby("column"):
+            shown_as = names.set_index("name")["shown_as"]
+            rows[column] = rows[column].map(shown_as).fillna(rows[column])
+        return replace(self, rows=_with_places(rows))
 
     @property
     def readable(self) -> pd.DataFrame:
@@ -42,7 +54,8 @@ def survey(data: DataSettings, volume_index: int | None) -> Survey:
     """Each domain of `data` is one set, read and matched by patient just as `train` would."""
     sets = read_domains(data, Notes())
     cases = Cases.concatenate([one.cases for one in sets])
-    rows = _describe(cases, np.repeat(_names(sets), [len(one.cases) for one in sets]))
+    names = _names(sets)
+    rows = _describe(cases, np.repeat(names, [len(one.cases) for one in sets]))
     rows["person"] = identify_people(sets, data.identifiers)
 
     preprocessing = Preprocessing(image_size=SURVEY_SIZE, slices=1, volume_index=volume_index)
@@ -55,15 +68,25 @@ def survey(data: DataSettings, volume_index: int | None) -> Survey:
     pairs = find_duplicates(pixels.thumbnails, pixels.case_count)
     pairs = pairs.assign(a=readable[pairs["a"]], b=readable[pairs["b"]])
     rows["picture"] = duplicate_groups(pairs, len(rows))
-    return Survey(cases, rows, pairs)
+    return Survey(cases, rows, pairs, _stand_ins(sets, names, rows))
+
+
+def _stand_ins(sets: Sequence[Domain], names: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
+    private = {column: private_names(sets, column) for column in ("label", "site", "split")}
+    private["set"] = {
+        fold(name) for name, one in zip(names, sets, strict=True) if has_private_name(one)
+    }
+    listed = [
+        (column, name, f"unnamed {column.replace('label', 'class')} {number}")
+        for column, hidden in private.items()
+        for number, name in enumerate((n for n in rows[column].unique() if fold(n) in hidden), 1)
+    ]
+    return pd.DataFrame(listed, columns=["column", "name", "shown_as"])
 
 
 def _names(sets: Sequence[Domain]) -> list[str]:
-    """The sets' own names, numbered where they clash. That of a lone case may be a patient's."""
-    names = [
-        "set" if len(one.cases) == 1 else one.path.name if one.path.is_dir() else one.path.stem
-        for one in sets
-    ]
+    """The sets' own names, numbered where they clash."""
+    names = [one.path.name if one.path.is_dir() else one.path.stem for one in sets]
     return [
         name if names.count(name) == 1 else f"{name} ({number})"
         for number, name in enumerate(names, start=1)
@@ -73,14 +96,17 @@ def _names(sets: Sequence[Domain]) -> list[str]:
 def _describe(cases: Cases, sets: np.ndarray) -> pd.DataFrame:
     known = cases.known_columns()
     rows = pd.DataFrame({"path": cases.table["path"], "patient": known["patient"], "set": sets})
-    has_own_split = (known["split"] != "") & (known["split"] != rows["set"])
-    rows["part"] = rows["set"].mask(has_own_split, rows["set"] + ": " + known["split"])
+    rows["split"], rows["scanner"] = known["split"], known.get("scanner", "")
     rows["label"], rows["site"] = one_spelling(known["label"]), one_spelling(known["site"])
-    has_own_site = (rows["site"] != "") & (rows["site"] != rows["set"])
-    rows["place"] = rows["part"].mask(has_own_site, rows["part"] + " at " + rows["site"])
-    rows["scanner"] = known.get("scanner", "")
     rows["view"] = one_spelling(_views(cases))
-    return rows
+    return _with_places(rows)
+
+
+def _with_places(rows: pd.DataFrame) -> pd.DataFrame:
+    has_own_split = (rows["split"] != "") & (rows["split"] != rows["set"])
+    part = rows["set"].mask(has_own_split, rows["set"] + ": " + rows["split"])
+    has_own_site = (rows["site"] != "") & (rows["site"] != rows["set"])
+    return rows.assign(part=part, place=part.mask(has_own_site, part + " at " + rows["site"]))
 
 
 def _views(cases: Cases) -> pd.Series:
