@@ -6,10 +6,10 @@ Decoders and MONAI are imported only when a file has to be decoded.
 import hashlib
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -20,16 +20,17 @@ from medda.files import cache_folder, cache_is_unusable
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
 from medda.imaging.settings import Preprocessing
+from medda.models.cache_version import CACHE_VERSION
 from medda.progress import track
 
 if TYPE_CHECKING:
     from medda.data.pixels_preparation import Prepared
     from medda.scanner.virtual import VirtualScanner
 
-VERSION = 1
-"""Raise this whenever a change to decoding, a pipeline or the shards alters what is stored."""
 CHUNK_BYTES = 2**25
 _MOST_LISTED = 100
+
+Key = TypeVar("Key")
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +39,19 @@ def load_pixels(
     refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
 ) -> tuple[Pixels, dict[int, str]]:
     """The pixels of the readable refs, in order, and why each other position is unreadable."""
-    folder = cache_folder("pixels") / _treatment(preprocessing, scanner)
+    treatment = _treatment(preprocessing, scanner)
+    folder = cache_folder("pixels") / f"{treatment}-{CACHE_VERSION}"
     identities = [_identity(ref) for ref in refs]
     wanted = dict(zip(identities, refs, strict=True))
-    stored = look_up(folder, wanted)
+    stored = look_up(folder, wanted, treatment)
     reasons: dict[str, str] = {}
     if len(stored) < len(wanted):
         with _writing_to(folder):
-            stored = look_up(folder, wanted)  # Another run may have just decoded them.
+            stored = look_up(folder, wanted, treatment)  # Another run may have just decoded them.
             missing = {identity: ref for identity, ref in wanted.items() if identity not in stored}
             if missing:
                 write_shards(folder, _decode(missing, preprocessing, scanner, reasons))
-                stored = look_up(folder, wanted)
+                stored = look_up(folder, wanted, treatment)
     if len(stored) + len(reasons) < len(wanted):
         raise MeddaError(CLEARED_IN_USE)
     readable = (stored[identity] for identity in identities if identity not in reasons)
@@ -74,49 +76,54 @@ def stream_pixels(
     After an unreadable file no more is yielded, so chunks always line up with `refs`. The rest
     are still checked, and one `InputError` lists all the unreadable.
     """
+    unreadable: dict[int, str] = {}
+    cases = _decode(dict(enumerate(refs)), preprocessing, scanner, unreadable)
+    for chunk in _chunks((case for _, case in cases if not unreadable), preprocessing, scanner):
+        if not unreadable:
+            yield chunk
+    _refuse(refs, unreadable)
+
+
+def stream_readable(
+    refs: Sequence[ImageRef], preprocessing: Preprocessing, unreadable: dict[int, str]
+) -> Iterator[Pixels]:
+    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not."""
+    cases = _decode(dict(enumerate(refs)), preprocessing, None, unreadable)
+    return _chunks((case for _, case in cases), preprocessing, None)
+
+
+def _chunks(
+    cases: Iterable["Prepared"], preprocessing: Preprocessing, scanner: "VirtualScanner | None"
+) -> Iterator[Pixels]:
     treatment, shape = _treatment(preprocessing, scanner), _sample_shape(preprocessing)
     chunk: list[StoredCase] = []
     chunk_bytes = 0
-    unreadable = {}
-    for position, case in enumerate(_prepare(refs, preprocessing, scanner)):
-        if isinstance(case, UnreadableImageError):
-            unreadable[position] = case.reason
-        elif not unreadable:
-            store = InMemory(case.content)
-            chunk.append(
-                StoredCase(store, 0, case.slices, case.original_shape, case.digest, treatment)
-            )
-            chunk_bytes += case.content.nbytes
-            if chunk_bytes >= CHUNK_BYTES:
-                yield Pixels(chunk, shape)
-                chunk, chunk_bytes = [], 0
-    _refuse(refs, unreadable)
+    for case in cases:
+        store = InMemory(case.content)
+        chunk.append(StoredCase(store, 0, case.slices, case.original_shape, case.digest, treatment))
+        chunk_bytes += case.content.nbytes
+        if chunk_bytes >= CHUNK_BYTES:
+            yield Pixels(chunk, shape)
+            chunk, chunk_bytes = [], 0
     if chunk:
         yield Pixels(chunk, shape)
 
 
-def _prepare(
-    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None"
-) -> Iterator["Prepared | UnreadableImageError"]:
-    from medda.data.pixels_preparation import Preparation
-
-    outcomes = Preparation(preprocessing, scanner).of_all(refs)
-    return track(outcomes, "Reading images", total=len(refs))
-
-
 def _decode(
-    refs: Mapping[str, ImageRef],
+    refs: Mapping[Key, ImageRef],
     preprocessing: Preprocessing,
     scanner: "VirtualScanner | None",
-    reasons: dict[str, str],
-) -> Iterator[tuple[str, "Prepared"]]:
-    """Yield the readable cases by identity, and note the others in `reasons`."""
-    outcomes = _prepare(list(refs.values()), preprocessing, scanner)
-    for identity, outcome in zip(refs, outcomes, strict=True):
+    reasons: dict[Key, str],
+) -> Iterator[tuple[Key, "Prepared"]]:
+    """Yield the readable cases by their keys, and note the others in `reasons`."""
+    from medda.data.pixels_preparation import Preparation
+
+    outcomes = Preparation(preprocessing, scanner).of_all(refs.values())
+    for key, outcome in zip(refs, track(outcomes, "Reading images", total=len(refs)), strict=True):
         if isinstance(outcome, UnreadableImageError):
-            reasons[identity] = outcome.reason
+            reasons[key] = outcome.reason
         else:
-            yield identity, outcome
+            yield key, outcome
 
 
 @contextmanager
@@ -163,7 +170,8 @@ def _identity(ref: ImageRef) -> str:
 
 
 def _treatment(preprocessing: Preprocessing, scanner: "VirtualScanner | None") -> str:
-    return _short_digest(f"{VERSION} {preprocessing.model_dump_json()} {scanner and scanner.key}")
+    """Run records hold fingerprints that are made of this, so its text never changes."""
+    return _short_digest(f"1 {preprocessing.model_dump_json()} {scanner and scanner.key}")
 
 
 def _short_digest(text: str) -> str:

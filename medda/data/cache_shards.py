@@ -50,9 +50,9 @@ def _mapped(path: str) -> np.ndarray:
         raise MeddaError(CLEARED_IN_USE) from error
 
 
-def look_up(folder: Path, identities: Collection[str]) -> dict[str, StoredCase]:
+def look_up(folder: Path, identities: Collection[str], treatment: str) -> dict[str, StoredCase]:
     """Those of the wanted cases that the folder's shards hold."""
-    found, treatment = {}, folder.name
+    found = {}
     for path in sorted(folder.glob("*.shard")):
         shard = Shard(str(path))
         held = {

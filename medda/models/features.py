@@ -11,6 +11,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from medda.files import cache_folder, cache_is_unusable
+from medda.models.cache_version import CACHE_VERSION
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, scoring
 from medda.models.inputs import Inputs, PixelStore
@@ -27,7 +28,7 @@ class FeatureCache:
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
-        self.path = cache_folder("features") / f"{_digest(encoder)}.sqlite"
+        self.path = cache_folder("features") / f"{_digest(encoder)}-{CACHE_VERSION}.sqlite"
 
     def features(self, pixels: PixelStore) -> np.ndarray:
         """(samples, width), mapped from disk. Only what no other run has is computed."""

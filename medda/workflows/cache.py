@@ -9,8 +9,8 @@ from medda.files import cache_folder
 
 # MEDDA_CACHE may be a folder that holds other things, so entries are known by their names.
 OWN_ENTRIES = {
-    "pixels": r"[0-9a-f]{32}",
-    "features": r"[0-9a-f]{16,}\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
+    "pixels": r"[0-9a-f]{32}(-[0-9]+)?",
+    "features": r"[0-9a-f]{16,}(-[0-9]+)?\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
     "phantom": r"SYNTHETIC-[0-9.]+|unfinished|lock",
 }
 

@@ -271,3 +271,10 @@ def test_reduced_decoding_of_real_radiographs_stays_close_to_full_decoding(real_
     refs += find_images(real_data / "rsna").images[:2]
     difference = everything(require_pixels(refs, CHEST)) - np.array(expected(refs))
     assert np.abs(difference).mean() < 1.5
+
+
+def test_a_new_cache_version_decodes_again_and_keeps_the_fingerprint(refs, decoded, monkeypatch):
+    before = require_pixels(refs, CHEST)
+    monkeypatch.setattr(cache, "CACHE_VERSION", cache.CACHE_VERSION + 1)
+    assert require_pixels(refs, CHEST).fingerprint == before.fingerprint
+    assert len(decoded) == 2 * len(refs)

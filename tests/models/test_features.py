@@ -96,3 +96,11 @@ def test_a_full_disk_is_explained_and_what_was_stored_is_kept(encoder, monkeypat
     pixels = CountingPixels(images)
     assert_are_features_of(FeatureCache(encoder).features(pixels), images, encoder)
     assert 0 < pixels.taken < len(images)
+
+
+def test_a_new_cache_version_computes_the_features_again(encoder, monkeypatch):
+    pixels = CountingPixels(squares(4, seed=0)[0].array)
+    FeatureCache(encoder).features(pixels)
+    monkeypatch.setattr("medda.models.features.CACHE_VERSION", 0)
+    FeatureCache(encoder).features(pixels)
+    assert pixels.taken == 8
