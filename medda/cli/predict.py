@@ -15,10 +15,14 @@ def command(
         Path | None,
         Option(help="Also write a DICOM structured report per image here. They name the patient."),
     ] = None,
+    device: options.Device = "auto",
 ) -> None:
-    """Write a model's probabilities and decisions for any images."""
+    """Write a model's probabilities and decisions for any images.
+
+    Images that cannot be read are listed, the rest are scored, and the exit status is 2.
+    """
     from medda.workflows.predict import predict
 
-    table = predict(model, images, out=out, site=site, dicom_sr=dicom_sr)
+    table = predict(model, images, out=out, site=site, dicom_sr=dicom_sr, device=device)
     counts = ", ".join(f"{n:,} {name}" for name, n in table["prediction"].value_counts().items())
     echo(f"Wrote {out}: {counts}.")

@@ -10,7 +10,7 @@ import torch
 
 from medda.data.cache import require_pixels
 from medda.data.pixels import Pixels
-from medda.devices import upload
+from medda.devices import choose_device, upload
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.models.gradcam import heat_map, log_odds
@@ -51,7 +51,7 @@ class _Error(NamedTuple):
     probabilities: np.ndarray
 
 
-def confident_errors(run_folder: str | Path, count: int) -> list[Explanation]:
+def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -> list[Explanation]:
     """At most `count` cases that the run's model got wrong, the most confident first."""
     run = RunFolder(Path(run_folder))
     if not ((run.model / WEIGHTS_FILE).is_file() and run.predictions.is_file()):
@@ -59,10 +59,11 @@ def confident_errors(run_folder: str | Path, count: int) -> list[Explanation]:
             f"Grad-CAM needs a model's weights and its predictions, and {run.root} lacks them. "
             "Give the folder of a finished `medda train` or `medda adapt`."
         )
-    model = load_model(run.model)
+    place = choose_device(device)
+    model = load_model(run.model, device=place)
     models = {"Model": model}
     if run.baseline.card.is_file():
-        models = {"Baseline": load_model(run.baseline.model), "Adapted": model}
+        models = {"Baseline": load_model(run.baseline.model, device=place), "Adapted": model}
     scanners = _scanners(run)
     explanations = []
     for error in _ranked_errors(run, model.card.classes)[:count]:

@@ -1,23 +1,35 @@
 """`medda predict`: a model's probabilities and decisions for any images."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from medda.data.cache import stream_pixels
+from medda.data.cache import stream_pixels, stream_readable
 from medda.data.cases import Cases
 from medda.data.classes import respell_labels
 from medda.data.sources import read_cases
+from medda.devices import choose_device
 from medda.errors import InputError
-from medda.files import require_unused
+from medda.files import new_file, new_folder
 from medda.models.model import Model, load_model
+from medda.runs.card import ModelCard
 from medda.tables import write_csv
 from medda.workflows.running.predictions import is_synthetic, prediction_table
 
 log = logging.getLogger(__name__)
+
+
+class PartlyScoredError(InputError):
+    """Some images cannot be read. All the others are scored, and their outputs are written."""
+
+    table: pd.DataFrame
+    """The predictions for the readable images."""
+    unreadable: dict[str, str]
+    """Why each of the others cannot be read, by its path."""
 
 
 def predict(
@@ -27,41 +39,73 @@ def predict(
     out: str | Path | None = None,
     site: str | None = None,
     dicom_sr: str | Path | None = None,
+    device: str = "auto",
 ) -> pd.DataFrame:
     """Score files, folders or manifests. The images stream through; none is cached.
 
     `site` picks the normalisation statistics, `source` or `target`; by default the adapted site's.
+    If only some images can be read, those are scored and written, and then a `PartlyScoredError`
+    is raised, which holds their table.
     """
-    if out is not None and Path(out).exists():
-        raise InputError(f"{out} already exists and is never overwritten. Choose another --out.")
     places = [images] if isinstance(images, str | Path) else images
     if not places:
         raise InputError("No images are given. Name files, folders or manifests.")
-    cases = Cases.concatenate([read_cases(place) for place in places])
-    if dicom_sr is not None:
-        _check_structured_reports(cases, Path(dicom_sr))
-    loaded = open_model(model, site)
-    card = loaded.card
-    probabilities = stream_probabilities(loaded, cases)
+    with ExitStack() as outputs:
+        table_draft, reports_draft = _drafts(outputs, out, dicom_sr)
+        cases = Cases.concatenate([read_cases(place) for place in places])
+        loaded = open_model(model, site, device)
+        card = loaded.card
+        if reports_draft:
+            _check_structured_reports(cases, card)
+        unreadable: dict[int, str] = {}
+        chunks = stream_readable(cases.refs, card.preprocessing, unreadable)
+        scored, probabilities = scored_cases(cases, unreadable, map(loaded.probabilities, chunks))
+        table = scored_table(scored, card, probabilities)
+        if table_draft:
+            write_csv(table, table_draft)
+        if reports_draft:
+            _write_structured_reports(scored, card, probabilities, reports_draft)
+    raise_if_partly_scored(cases, unreadable, table, out)
+    return table
+
+
+def scored_cases(
+    cases: Cases, unreadable: Mapping[int, str], parts: Iterable[np.ndarray]
+) -> tuple[Cases, np.ndarray]:
+    """The readable cases and their probabilities. Taking the `parts` fills `unreadable`."""
+    probabilities = list(parts)
+    if not probabilities:
+        raise InputError(f"No image can be read:{_listing(cases, unreadable)}")
+    readable = np.delete(np.arange(len(cases)), list(unreadable))
+    return cases.select(readable), np.concatenate(probabilities)
+
+
+def scored_table(cases: Cases, card: ModelCard, probabilities: np.ndarray) -> pd.DataFrame:
     synthetic = card.synthetic or is_synthetic(cases)
     table = prediction_table(respell_labels(cases, card.classes), card, probabilities, synthetic)
     if len(table) > 1 and table["prediction"].nunique() == 1:
         log.warning("Every one of the %d predictions is %s.", len(table), table["prediction"][0])
-    if out is not None:
-        write_csv(table, Path(out))
-    if dicom_sr is not None:
-        from medda.reporting.dicom_sr import write_structured_report
-
-        for ref, row, decided in zip(
-            cases.refs, probabilities, card.decide(probabilities), strict=True
-        ):
-            write_structured_report(ref, card, row, decided, Path(dicom_sr))
     return table
 
 
-def open_model(path: str | Path, site: str | None) -> Model:
+def raise_if_partly_scored(
+    cases: Cases, unreadable: Mapping[int, str], table: pd.DataFrame, out: str | Path | None
+) -> None:
+    if not unreadable:
+        return
+    place = "this error's `table`" if out is None else out
+    error = PartlyScoredError(
+        f"{len(unreadable):,} of {len(cases):,} images cannot be read. The other {len(table):,} "
+        f"are scored, in {place}. Repair these, and score them apart:{_listing(cases, unreadable)}"
+    )
+    error.table = table
+    error.unreadable = {cases.refs[at].name: reason for at, reason in unreadable.items()}
+    raise error
+
+
+def open_model(path: str | Path, site: str | None, device: str = "auto") -> Model:
     """Load a model, and say what its user must know."""
-    model = load_model(path, site)
+    model = load_model(path, site, choose_device(device))
     if model.card.synthetic:
         log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
     if model.statistics[model.site]:
@@ -75,8 +119,42 @@ def stream_probabilities(model: Model, cases: Cases) -> np.ndarray:
     return np.concatenate([model.probabilities(chunk) for chunk in chunks])
 
 
-def _check_structured_reports(cases: Cases, folder: Path) -> None:
+def _listing(cases: Cases, unreadable: Mapping[int, str]) -> str:
+    return "".join(f"\n  {cases.refs[at].name}: {reason}" for at, reason in unreadable.items())
+
+
+def _drafts(
+    outputs: ExitStack, out: str | Path | None, dicom_sr: str | Path | None
+) -> tuple[Path | None, Path | None]:
+    """Where to write the table and the reports. They get their names when `outputs` closes."""
+    if dicom_sr is None:
+        return None if out is None else outputs.enter_context(new_file(Path(out))), None
+    folder = Path(dicom_sr).resolve()
+    reports = outputs.enter_context(new_folder(Path(dicom_sr)))
+    if out is not None and folder in Path(out).resolve().parents:
+        return reports / Path(out).resolve().relative_to(folder), reports
+    return _drafts(outputs, out, None)[0], reports
+
+
+def _check_structured_reports(cases: Cases, card: ModelCard) -> None:
+    """Refuse a readable image that can have no report. An unreadable one is listed later."""
     from medda.reporting.dicom_sr import require_dicom
 
-    require_unused(folder)
-    require_dicom(cases.refs)
+    require_dicom([])  # That the package is installed.
+    for ref in cases.refs:
+        try:
+            require_dicom([ref])
+        except InputError:
+            if any(stream_readable([ref], card.preprocessing, {})):
+                raise
+
+
+def _write_structured_reports(
+    cases: Cases, card: ModelCard, probabilities: np.ndarray, folder: Path
+) -> None:
+    from medda.reporting.dicom_sr import write_structured_report
+
+    for ref, row, decided in zip(
+        cases.refs, probabilities, card.decide(probabilities), strict=True
+    ):
+        write_structured_report(ref, card, row, decided, folder)

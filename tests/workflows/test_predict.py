@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import medda
 from medda.data.phantom import write_phantom
 from medda.errors import InputError
+from medda.reporting import dicom_sr
 from tests import toy
 from tests.imaging.writers import picture, write_in_every_encoding
 
@@ -49,6 +51,58 @@ def test_an_existing_file_is_not_overwritten(tiny_run, tmp_path):
     (tmp_path / "labels.csv").write_text("precious")
     with pytest.raises(InputError, match="never overwritten"):
         medda.predict(tiny_run.root, tiny_run.target, out=tmp_path / "labels.csv")
+
+
+def test_an_unreadable_file_costs_only_its_own_row(tiny_run, tmp_path, cli):
+    images = shutil.copytree(tiny_run.target, tmp_path / "images")
+    whole = medda.predict(tiny_run.root, images)
+    broken = sorted(images.rglob("*.png"))[3]
+    broken.write_bytes(broken.read_bytes()[:80])
+    rest = by_path(whole).drop(str(broken))
+
+    finished = cli("predict", tiny_run.root, images, "--out", tmp_path / "p.csv", "--device", "cpu")
+    assert finished.status == 2
+    assert str(broken) in finished.err
+    written = by_path(pd.read_csv(tmp_path / "p.csv"))
+    assert written["label"].to_dict() == rest["label"].to_dict()
+    np.testing.assert_allclose(written["prob_NORMAL"], rest["prob_NORMAL"], atol=1e-3)
+
+    with pytest.raises(InputError, match="1 of 32 images cannot be read") as partly:
+        medda.predict(tiny_run.root, images)
+    assert list(partly.value.unreadable) == [str(broken)]
+    assert len(partly.value.table) == 31
+
+    with pytest.raises(InputError, match="No image can be read"):
+        medda.predict(tiny_run.root, broken, out=tmp_path / "none.csv")
+    assert not (tmp_path / "none.csv").exists()
+
+
+def test_an_unknown_device_is_refused(tiny_run):
+    with pytest.raises(InputError, match="Did you mean 'cuda'"):
+        medda.predict(tiny_run.root, tiny_run.target, device="cude")
+
+
+def test_the_table_and_the_reports_appear_together_or_not_at_all(tiny_run, tmp_path, monkeypatch):
+    images = write_phantom(tmp_path / "phantom", source_images=2, target_images=3, size=48).target
+    [first, *_] = medda.predict(tiny_run.root, images)["path"]
+    (tmp_path / "empty.dcm").touch()
+    places, out = [first, tmp_path / "empty.dcm"], tmp_path / "out"
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(dicom_sr, "write_structured_report", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            medda.predict(tiny_run.root, places, out=out / "p.csv", dicom_sr=out / "sr")
+    assert not any(out.iterdir())
+
+    with pytest.raises(InputError, match="1 of 2 images cannot be read"):
+        medda.predict(tiny_run.root, places, out=out / "p.csv", dicom_sr=out)
+    assert sorted(path.suffix for path in out.iterdir()) == [".csv", ".dcm"]
+
+    with pytest.raises(InputError, match="must refer to a DICOM image"):
+        medda.predict(tiny_run.root, tiny_run.target, dicom_sr=tmp_path / "sr")
 
 
 def test_each_dicom_input_gets_a_structured_report(tiny_run, tmp_path):
