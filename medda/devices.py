@@ -30,6 +30,10 @@ def is_cuda(device: torch.device) -> bool:
     return device.type == CUDA
 
 
+def is_mps(device: torch.device) -> bool:
+    return device.type == MPS
+
+
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Copy to the device; on CUDA, without making the host wait for queued work."""
     tensor = torch.from_numpy(array)

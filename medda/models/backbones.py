@@ -1,20 +1,24 @@
 """Creating a backbone by name, with the weights that were asked for and no others."""
 
+import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 import timm
+import torch
 import torchvision
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import resample_abs_pos_embed
-from timm.models import VisionTransformer
-from torch import nn
+from timm.models import clean_state_dict
+from torch import Tensor, nn
 
 from medda.errors import InputError, some_of, unknown_name
 
 ALEXNET = "alexnet"
+SMALLEST_PATCH = 4
+
+State = dict[str, Tensor]
 
 
 class AlexNet(torchvision.models.AlexNet):
@@ -22,12 +26,13 @@ class AlexNet(torchvision.models.AlexNet):
 
     pretrained_cfg: ClassVar = {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
 
-    def __init__(self, pretrained: bool) -> None:
+    def __init__(self, pretrained: bool, state: State | None) -> None:
         super().__init__()
+        self.classifier[-1] = nn.Identity()
         if pretrained:
             weights = torchvision.models.AlexNet_Weights.IMAGENET1K_V1
-            self.load_state_dict(weights.get_state_dict(check_hash=True, weights_only=True))
-        self.classifier[-1] = nn.Identity()
+            state = state or weights.get_state_dict(check_hash=True, weights_only=True)
+            self.load_state_dict(state, strict=False)
 
     def group_matcher(self, coarse: bool) -> dict[str, str]:
         return {"blocks": r"^features\.(\d+)"}
@@ -38,10 +43,26 @@ def create_backbone(name: str, image_size: int, weights: str = "pretrained") -> 
     _check_name(name)
     if weights == "pretrained":
         return _pretrained(name, image_size)
-    backbone = _construct(name, image_size, pretrained=False)
     if weights != "random":
-        _load_weights(backbone, name, Path(weights))
-    return backbone
+        return _from_file(name, image_size, Path(weights))
+    try:
+        return _construct(name, image_size, pretrained=False)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise unfit_size(name, image_size, error) from error
+
+
+def size_for_whole_patches(backbone: nn.Module, image_size: int) -> int:
+    """The least size from `image_size` up of which the backbone's patches leave no pixel out."""
+    first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
+    if first is None or first.padding != (0, 0) or first.stride[0] < SMALLEST_PATCH:
+        return image_size
+    return image_size + (first.kernel_size[0] - image_size) % first.stride[0]
+
+
+def unfit_size(name: str, image_size: int, error: Exception) -> InputError:
+    return InputError(
+        f"{name} cannot take images of {image_size} pixels ({error}). Set another model.image_size."
+    )
 
 
 def _check_name(name: str) -> None:
@@ -52,12 +73,17 @@ def _check_name(name: str) -> None:
         raise InputError(f"model.backbone: {message} Any name of timm.list_pretrained() works.")
 
 
-def _construct(name: str, image_size: int, *, pretrained: bool) -> Any:
+def _construct(name: str, image_size: int, *, pretrained: bool, state: State | None = None) -> Any:
+    """A `state` stands in for the download, and timm fits it to the size in the same way."""
     if name == ALEXNET:
-        return AlexNet(pretrained)
+        return AlexNet(pretrained, state)
     config = timm.get_pretrained_cfg(name)
-    size: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
-    return timm.create_model(name, pretrained=pretrained, num_classes=0, **size)
+    options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
+    if state:
+        options["pretrained_cfg_overlay"] = {"state_dict": state}
+    backbone: Any = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    backbone.pretrained_cfg.pop("state_dict", None)  # Or every copy of the network would hold it.
+    return backbone
 
 
 def _pretrained(name: str, image_size: int) -> Any:
@@ -72,28 +98,46 @@ def _pretrained(name: str, image_size: int) -> Any:
         ) from error
 
 
-def _load_weights(backbone: nn.Module, name: str, path: Path) -> None:
+def _from_file(name: str, image_size: int, path: Path) -> Any:
+    state = _read_state(path)
+
+    def misfit(reason: object) -> InputError:
+        return InputError(
+            f"model.weights: {path} does not fit {name} at {image_size} pixels; {reason}. Set "
+            "model.backbone to the network that the file belongs to, at a size that it takes."
+        )
+
+    # timm renames and resizes a file's tensors, and does not tell which of the network's it left
+    # random. Those are the ones that stay finite when the file's are all NaN.
+    dye = {key: t * torch.nan if t.is_floating_point() else t for key, t in state.items()}
     try:
-        state = load_file(path)
+        dyed = _construct(name, image_size, pretrained=True, state=dye).state_dict()
+        backbone = _construct(name, image_size, pretrained=True, state=state)
+    except Exception as error:  # timm's filters raise whatever a foreign file trips.
+        raise misfit(" ".join(str(error).split())[:300].rstrip(".")) from error
+    if missing := [key for key, t in dyed.items() if t.is_floating_point() and not t.isnan().any()]:
+        raise misfit(f"these are missing: {some_of(missing, 3)}")
+    if dyed.keys() <= state.keys() and (surplus := _further_blocks(state, dyed)):
+        raise misfit(f"it has more layers, such as {surplus[0]}")
+    return backbone
+
+
+def _read_state(path: Path) -> State:
+    try:
+        state = clean_state_dict(load_file(path))
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"model.weights: {path} cannot be read as a safetensors file ({error}). "
             "Give 'pretrained', 'random' or such a file; pickled files are never opened."
         ) from error
-    if isinstance(backbone, VisionTransformer) and "pos_embed" in state:
-        state["pos_embed"] = resample_abs_pos_embed(
-            state["pos_embed"],
-            new_size=list(backbone.patch_embed.grid_size),
-            num_prefix_tokens=0 if backbone.no_embed_class else backbone.num_prefix_tokens,
-        )
-    unfit = [
-        key
-        for key, wanted in backbone.state_dict().items()
-        if wanted.is_floating_point() and (key not in state or state[key].shape != wanted.shape)
-    ]
-    if unfit:
-        raise InputError(
-            f"model.weights: {path} does not fit {name}; these are missing or of another shape: "
-            f"{some_of(unfit, 3)}. Set model.backbone to the network that the file belongs to."
-        )
-    backbone.load_state_dict(state, strict=False)  # The file's own classifier is left over.
+    if not (state and all(tensor.isfinite().all() for tensor in state.values())):
+        raise InputError(f"model.weights: {path} is empty or damaged. Copy the file again.")
+    return state
+
+
+def _further_blocks(state: State, wanted: State) -> list[str]:
+    """A ResNet-34's file has all of a ResNet-18's tensors, and then more that are named alike."""
+    kinds = {
+        re.sub(r"\d+", "", key) for key in wanted if not key.startswith(("head", "classifier"))
+    }
+    return [key for key in sorted(state.keys() - wanted.keys()) if re.sub(r"\d+", "", key) in kinds]

@@ -1,7 +1,8 @@
 """Running a network over many samples, in evaluation mode."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +19,20 @@ FEATURE_ROWS_PER_BATCH = 4096
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Keep cuDNN from rounding to TF32, so that a GPU and a CPU give the same predictions."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
+    """Keep float32 from being rounded to TF32 or bf16, so that all devices predict the same."""
+    backends: Any = torch.backends
+    # A setting follows those before it unless it was set itself, so each is restored exactly.
+    # torch raises on reading its older flag, allow_tf32, once any of these has been set.
+    settings = (
+        backends, backends.cudnn, backends.cudnn.conv, backends.cuda.matmul,
+        backends.mkldnn.conv, backends.mkldnn.matmul,
+    )  # fmt: skip
+    with ExitStack() as undo:
+        for setting in settings:
+            if (before := setting.fp32_precision) != "ieee":
+                undo.callback(setattr, setting, "fp32_precision", before)
+                setting.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
 
 
 @contextmanager

@@ -9,15 +9,10 @@ import torch
 from torch import Tensor
 
 from medda.errors import InputError, MeddaError
-from medda.runs.card import ModelCard
+from medda.runs.card import CARD_FILE, ModelCard
 
 _SHORTEST_HOLE = 128  # Weights in one sector of a disk.
 _NEVER_ERASED = (".weight", ".running_var", ".projection")
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def damaged(path: Path, sign: str) -> InputError:
@@ -25,6 +20,12 @@ def damaged(path: Path, sign: str) -> InputError:
         f"{path} is missing, damaged or from another model: {sign}. "
         "Copy the whole model folder again."
     )
+
+
+def write_card(card: ModelCard, weights: Path) -> None:
+    """Write the card beside its weights, with their checksum."""
+    sealed = card.model_copy(update={"weights_sha256": _sha256(weights)})
+    sealed.write(weights.with_name(CARD_FILE))
 
 
 def read_card(path: Path) -> ModelCard:
@@ -49,7 +50,7 @@ def check_weights(
     path: Path, card: ModelCard, saved: Mapping[str, Tensor], untrained: Mapping[str, Tensor]
 ) -> None:
     """Refuse the tensors read from `path` unless they are the card's and fit its network."""
-    if card.weights_sha256 and sha256_of(path) != card.weights_sha256:
+    if card.weights_sha256 and _sha256(path) != card.weights_sha256:
         raise damaged(path, "its checksum is not the one that was saved with it")
     if saved.keys() != untrained.keys():
         raise damaged(path, "its layers are not those that the model's card describes")
@@ -72,6 +73,11 @@ def require_finite(outputs: np.ndarray) -> np.ndarray:
             "again, or train it again."
         )
     return outputs
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _can_decide(card: ModelCard) -> bool:

@@ -17,10 +17,13 @@ from medda.files import atomically
 from medda.models.encoder import Encoder
 from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
-from medda.models.integrity import check_weights, damaged, read_card, require_finite, sha256_of
+from medda.models.integrity import check_weights, damaged, read_card, require_finite, write_card
 from medda.models.network import Head, Network
 from medda.models.statistics import Statistics, read_statistics, use_statistics
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, Architecture, ModelCard, Site
+
+ENLARGED = "encoder.enlarged_to"
+"""Saved by a network that enlarges its images to whole patches. None of format 1 does."""
 
 
 @dataclass(eq=False)
@@ -83,8 +86,7 @@ class Model:
         )
         with atomically(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(content)
-        checksum = sha256_of(folder / WEIGHTS_FILE)
-        self.card.model_copy(update={"weights_sha256": checksum}).write(folder / CARD_FILE)
+        write_card(self.card, folder / WEIGHTS_FILE)
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:
         if isinstance(images, Inputs):
@@ -108,11 +110,13 @@ def load_model(
     """Open a saved model. Nothing is downloaded and nothing is unpickled."""
     folder = model_folder(path)
     card, weights = read_card(folder / CARD_FILE), folder / WEIGHTS_FILE
-    network = untrained_network(card.architecture, card.preprocessing.image_size, len(card.classes))
     try:
         tensors = load_file(weights)
     except (OSError, SafetensorError) as error:
         raise damaged(weights, "it cannot be read") from error
+    network = untrained_network(
+        card.architecture, card.preprocessing.image_size, len(card.classes), ENLARGED in tensors
+    )
     untrained = _saved_tensors(network, dict.fromkeys(card.sites, read_statistics(network)))
     check_weights(weights, card, tensors, untrained)
     network.load_state_dict({name: tensors[name] for name in network.state_dict()})
@@ -123,10 +127,14 @@ def load_model(
     return model
 
 
-def untrained_network(architecture: Architecture, image_size: int, class_count: int) -> Network:
+def untrained_network(
+    architecture: Architecture, image_size: int, class_count: int, enlarged: bool
+) -> Network:
     """What a saved model's weights are loaded into."""
     with torch.random.fork_rng(devices=[]):
-        encoder = Encoder(architecture.backbone, image_size, architecture.freeze, weights="random")
+        encoder = Encoder(
+            architecture.backbone, image_size, architecture.freeze, "random", may_enlarge=enlarged
+        )
         return Network(encoder, Head(encoder.width, architecture, class_count))
 
 

@@ -13,8 +13,7 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.strategies import DDPStrategy
 
-from medda.devices import best_device, is_cuda
-from medda.errors import InputError
+from medda.devices import choose_device, is_cuda
 from medda.recipe.schema import TrainSettings
 
 T = TypeVar("T")
@@ -26,11 +25,7 @@ class Hardware:
     """One device, or under `torchrun` this process's share of several."""
 
     def __init__(self, settings: TrainSettings) -> None:
-        found = best_device().type
-        kind = found if settings.device == "auto" else settings.device
-        if kind not in ("cpu", found):
-            raise InputError(f"train.device: torch finds no {kind} device here. Use auto or cpu.")
-        self.fabric = _launch(kind)
+        self.fabric = _launch(choose_device(settings.device).type)
         self.device = self.fabric.device
         self.is_main = self.fabric.is_global_zero
         wanted = settings.precision
@@ -80,7 +75,8 @@ def _launch(accelerator: str) -> Fabric:
         num_nodes=processes // local,
         plugins=[TorchElasticEnvironment()],
     )
-    fabric.launch()
+    with torch.backends.flags(fp32_precision="none"):  # Fabric reads a flag that raises otherwise.
+        fabric.launch()
     return fabric
 
 

@@ -1,6 +1,6 @@
 """The parts that an exported MONAI bundle runs. Bundles refer to them by name, so names stay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,20 @@ from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
 
-from medda.data.cache import stream_pixels
+from medda.data.cache import stream_readable
 from medda.data.cases import Cases
-from medda.data.classes import respell_labels
 from medda.data.sources import read_cases
 from medda.errors import InputError
+from medda.files import new_file
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
+from medda.imaging.scan import UnreadableImageError
 from medda.imaging.settings import Preprocessing
 from medda.models.inference import full_precision
+from medda.models.integrity import read_card, require_finite
 from medda.progress import track
-from medda.runs.card import ModelCard
 from medda.tables import write_csv
-from medda.workflows.running.predictions import is_synthetic, prediction_table
+from medda.workflows.predict import raise_if_partly_scored, scored_cases, scored_table
 
 
 def list_cases(data: str | Path) -> Cases:
@@ -40,8 +41,10 @@ class Preprocess(Transform):
 
     def __call__(self, data: ImageRef | str | Path) -> Tensor:
         ref = data if isinstance(data, ImageRef) else ref_for(data)
-        [pixels] = stream_pixels([ref], self.settings)
-        return torch.from_numpy(pixels.take(np.arange(len(pixels)))) / 255
+        unreadable: dict[int, str] = {}
+        for pixels in stream_readable([ref], self.settings, unreadable):
+            return torch.from_numpy(pixels.take(np.arange(len(pixels)))) / 255
+        raise UnreadableImageError(ref.name, unreadable[0])
 
 
 @dataclass
@@ -61,13 +64,27 @@ class Evaluator:
         path = Path(self.output_dir) / "predictions.csv"
         if path.exists():
             raise InputError(f"{path} exists and is never overwritten. Choose another output_dir.")
-        card = ModelCard.read(Path(self.card_file))
-        indices = track(range(len(self.dataset)), "Scoring", total=len(self.dataset))
-        with full_precision():
-            probabilities = np.stack([self._score(self.dataset[index]) for index in indices])
-        synthetic = card.synthetic or is_synthetic(self.cases)
-        labelled = respell_labels(self.cases, card.classes)
-        write_csv(prediction_table(labelled, card, probabilities, synthetic), path)
+        card = read_card(Path(self.card_file))
+        unreadable: dict[int, str] = {}
+        with new_file(path) as draft, full_precision():
+            scored, probabilities = scored_cases(self.cases, unreadable, self._rows(unreadable))
+            table = scored_table(scored, card, require_finite(probabilities))
+            write_csv(table, draft)
+        raise_if_partly_scored(self.cases, unreadable, table, path)
+
+    def _rows(self, unreadable: dict[int, str]) -> Iterator[np.ndarray]:
+        for index in track(range(len(self.dataset)), "Scoring", total=len(self.dataset)):
+            try:
+                slices = self.dataset[index]
+            except RuntimeError as error:  # MONAI wraps whatever a transform raises.
+                cause: BaseException | None = error
+                while cause and not isinstance(cause, UnreadableImageError):
+                    cause = cause.__cause__
+                if not isinstance(cause, UnreadableImageError):
+                    raise
+                unreadable[index] = cause.reason
+            else:
+                yield self._score(slices)[None]
 
     def _score(self, slices: Tensor) -> np.ndarray:
         logits = self.inferer(slices.to(next(self.network.parameters()).device), self.network)

@@ -33,12 +33,12 @@ def make_card(classes=("normal", "pneumonia"), synthetic=True, **architecture):
     )
 
 
-def make_model(card, seed=0):
+def make_model(card, seed=0, may_enlarge=True):
     """The target's statistics are those of bright noise, and the source's of dark noise."""
     shape, size = card.architecture, card.preprocessing.image_size
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
-        encoder = Encoder(shape.backbone, size, shape.freeze, weights="random")
+        encoder = Encoder(shape.backbone, size, shape.freeze, "random", may_enlarge=may_enlarge)
         network = Network(encoder, Head(encoder.width, shape, len(card.classes))).train()
         statistics = {}
         for site, brightness in (("source", 0.5), ("target", 1.0)):

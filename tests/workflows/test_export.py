@@ -1,6 +1,9 @@
 import json
 import os
+import re
+import shutil
 import sys
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -10,6 +13,7 @@ import torch
 from monai import bundle
 
 import medda
+from medda.models.export import bundle as bundle_writer
 from medda.runs.card import ModelCard
 from medda.tables import read_table
 from medda.workflows.bundle import Preprocess
@@ -33,11 +37,21 @@ def cases(tiny_run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def onnx_file(tiny_run, tmp_path_factory):
-    return medda.export(tiny_run.root, "onnx", tmp_path_factory.mktemp("onnx") / "m.onnx").path
+    with torch.backends.flags(fp32_precision="ieee"):  # A user's choice must not stop it.
+        return medda.export(tiny_run.root, "onnx", tmp_path_factory.mktemp("onnx") / "m.onnx").path
 
 
 def probabilities_of(table):
     return table.filter(like="prob_").to_numpy(float)
+
+
+def documented_code(holding):
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
+    return next(code for code in re.findall(r"```python\n(.*?)```", page, re.S) if holding in code)
+
+
+def causes(error):
+    return f"{error} {causes(error.__cause__)}" if error else ""
 
 
 def run_bundle(folder, cases, out):
@@ -72,6 +86,24 @@ def test_onnx_runtime_reproduces_predict_from_the_file_alone(tiny_run, cases, on
     assert max(batch_sizes) > 2
 
 
+@pytest.mark.parametrize("prevalence", [None, (0.9, 0.1), (0.1, 0.2, 0.7)])
+def test_the_documented_decision_is_the_cards(prevalence):
+    card = make_card(("a", "b", "c")[: len(prevalence or "abc")])
+    card = card.at_prevalence(prevalence or card.prevalence)
+    documented = {}
+    exec(documented_code("def decide"), documented)
+    rows = np.random.default_rng(0).dirichlet([1] * len(card.classes), 200)
+    decided = [documented["decide"](card.model_dump(mode="json"), row) for row in rows]
+    assert decided == [card.classes[index] for index in card.decide(rows)]
+
+
+def test_the_documented_onnx_example_runs(tiny_run, cases, onnx_file):
+    [expected] = probabilities_of(medda.predict(tiny_run.root, cases / "volume.nii"))
+    code = documented_code("InferenceSession").replace('"model.onnx"', repr(str(onnx_file)))
+    exec(code.replace('"image.dcm"', repr(str(cases / "volume.nii"))), documented := {})
+    np.testing.assert_allclose(documented["probabilities"], expected, rtol=0, atol=1e-4)
+
+
 def test_onnx_is_one_file_with_the_card_and_no_path_of_this_machine(tiny_run, onnx_file):
     onnx.checker.check_model(model := onnx.load(onnx_file))
     metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -104,7 +136,7 @@ def test_a_bundle_keeps_its_site_its_mark_and_class_names_that_look_like_code(ca
     at_target = probabilities_of(medda.predict(tmp_path / "model", cases))
     assert abs(probabilities_of(actual) - at_target).max() > 1e-3
     assert set(actual["provenance"]) == {"SYNTHETIC"}
-    assert ModelCard.read(folder / "models" / "model.json") == card
+    assert ModelCard.read(folder / "models" / "model.json").classes == card.classes
     for file in ("configs/metadata.json", "docs/README.md"):
         assert "SYNTHETIC" in (folder / file).read_text()
 
@@ -116,6 +148,7 @@ def test_monai_loads_and_verifies_the_bundle(cases, tmp_path):
     config, metadata = (str(folder / "configs" / f"{n}.json") for n in ("inference", "metadata"))
     images = torch.rand(2, 1, 32, 32)
 
+    assert json.loads(Path(metadata).read_text())["schema"].endswith("meta_schema_20240725.json")
     bundle.verify_net_in_out("network_def", metadata, config, device="cpu")
     network = bundle.load("b", bundle_dir=tmp_path, workflow_type="inference", device="cpu")
     expected = model.card.calibration.apply(model.network(images).detach().numpy())
@@ -125,6 +158,33 @@ def test_monai_loads_and_verifies_the_bundle(cases, tmp_path):
     workflow = bundle.create_workflow(config_file=config, workflow_type="infer", **paths)
     assert workflow.network_def(images).isnan().all()
     assert workflow.check_properties() == []
+
+
+def test_a_bundle_scores_the_readable_images_and_refuses_damaged_weights(tiny_run, cases, tmp_path):
+    folder = medda.export(tiny_run.root, "bundle", tmp_path / "b").path
+    images = shutil.copytree(cases, tmp_path / "images")
+    (images / "cut.png").write_bytes(b"")
+    with pytest.raises(RuntimeError) as failure:
+        run_bundle(folder, images, tmp_path / "out")
+    assert "cut.png" in causes(failure.value)
+    scored = read_table(tmp_path / "out" / "predictions.csv", ["path"])
+    assert len(scored) == len(list(cases.iterdir()))
+
+    tensors = torch.load(folder / "models" / "model.pt")
+    torch.save(tensors | {"bias": tensors["bias"] + 1}, folder / "models" / "model.pt")
+    with pytest.raises(RuntimeError) as failure:
+        run_bundle(folder, cases, tmp_path / "again")
+    assert "its checksum is not" in causes(failure.value)
+
+
+def test_an_interrupted_export_leaves_nothing(tiny_run, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bundle_writer, "write_json", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        medda.export(tiny_run.root, "bundle", tmp_path / "b")
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("kind", ["onnx", "bundle"])
@@ -138,7 +198,7 @@ def test_nothing_is_overwritten(cli, tiny_run, tmp_path, kind):
     ("options", "message"),
     [
         (["--format", "onxx"], "Did you mean 'onnx'?"),
-        (["--format", "onnx"], "is a folder. Name a file"),
+        (["--format", "onnx"], "is a folder. Give --out the name of a file"),
         (["--format", "bundle", "--site", "sorce"], "Did you mean 'source'?"),
     ],
 )

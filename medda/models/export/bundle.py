@@ -10,14 +10,17 @@ from typing import Any
 
 import torch
 
-from medda.files import atomically, write_json, write_text
-from medda.models.encoder import Encoder
+from medda.files import atomically, new_folder, write_json, write_text
 from medda.models.export.calibrated import CalibratedNetwork, describe
-from medda.models.model import Model
-from medda.models.network import Head, Network
-from medda.runs.card import CARD_FILE, Architecture, Calibration, ModelCard
+from medda.models.integrity import check_weights, damaged, read_card, write_card
+from medda.models.model import ENLARGED, Model, untrained_network
+from medda.runs.card import CARD_FILE, Architecture, Calibration
 
 PARTS = "medda.workflows.bundle"
+SCHEMA = (
+    "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/"
+    "meta_schema_20240725.json"
+)
 USAGE = """\
 Install medda and fire (for MONAI's command line), then score a folder of images from this folder:
 
@@ -33,23 +36,22 @@ weights apply. State them here before sharing the bundle.
 
 
 def write_bundle(model: Model, folder: Path) -> None:
-    card = model.card
-    with atomically(folder / "models" / "model.pt") as scratch, scratch.open("wb") as file:
-        torch.save(CalibratedNetwork(model.network, card.calibration).state_dict(), file)
-    card.write(folder / "models" / CARD_FILE)
-    write_text(folder / "LICENSE", LICENCE)
-    write_text(folder / "docs" / "README.md", f"{describe(model)}\n\n{USAGE}")
-    write_json(folder / "configs" / "metadata.json", _metadata(model))
-    write_json(folder / "configs" / "inference.json", _inference(card))
+    with new_folder(folder) as draft:
+        weights = draft / "models" / "model.pt"
+        with atomically(weights) as scratch, scratch.open("wb") as file:
+            torch.save(CalibratedNetwork(model.network, model.card.calibration).state_dict(), file)
+        write_card(model.card, weights)
+        write_text(draft / "LICENSE", LICENCE)
+        write_text(draft / "docs" / "README.md", f"{describe(model)}\n\n{USAGE}")
+        write_json(draft / "configs" / "metadata.json", _metadata(model))
+        write_json(draft / "configs" / "inference.json", _inference(model))
 
 
 def blank_network(
-    architecture: dict[str, Any], image_size: int, class_count: int
+    architecture: dict[str, Any], image_size: int, class_count: int, enlarged: bool = False
 ) -> CalibratedNetwork:
     """A bundle's `network_def`. Until `model.pt` is loaded it gives NaN, not random answers."""
-    shape = Architecture(**architecture)
-    encoder = Encoder(shape.backbone, image_size, shape.freeze, weights="random")
-    network = Network(encoder, Head(encoder.width, shape, class_count))
+    network = untrained_network(Architecture(**architecture), image_size, class_count, enlarged)
     blank = CalibratedNetwork(network, Calibration(temperature=1, bias=(0,) * class_count))
     blank.temperature.fill_(torch.nan)
     return blank
@@ -57,11 +59,19 @@ def blank_network(
 
 def loaded_network(network: CalibratedNetwork, weights: str, device: str) -> CalibratedNetwork:
     """A bundle's `network`. Only tensors are read from the file."""
-    network.load_state_dict(torch.load(weights, "cpu", weights_only=True))
+    path = Path(weights)
+    card = read_card(path.with_name(CARD_FILE))
+    try:
+        tensors = torch.load(path, "cpu", weights_only=True)
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise damaged(path, "it cannot be read") from error
+    check_weights(path, card, tensors, network.state_dict())
+    network.load_state_dict(tensors)
     return network.to(device)
 
 
-def _inference(card: ModelCard) -> dict[str, Any]:
+def _inference(model: Model) -> dict[str, Any]:
+    card = model.card
     return {
         "imports": ["$import torch"],
         "bundle_root": ".",
@@ -73,6 +83,7 @@ def _inference(card: ModelCard) -> dict[str, Any]:
             "architecture": card.architecture.model_dump(mode="json"),
             "image_size": card.preprocessing.image_size,
             "class_count": len(card.classes),
+            "enlarged": ENLARGED in model.network.state_dict(),
         },
         "network": {
             "_target_": f"{__name__}.{loaded_network.__name__}",
@@ -113,6 +124,7 @@ def _metadata(model: Model) -> dict[str, Any]:
     channels = ["grey"] if settings.channels == 1 else ["red", "green", "blue"]
     tensor = {"dtype": "float32", "is_patch_data": False}
     return {
+        "schema": SCHEMA,
         "version": "1.0.0",
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from medda.errors import InputError
-from medda.files import atomically
+from medda.files import new_file
 from medda.models.export.calibrated import CalibratedNetwork, describe
 from medda.models.model import Model
 
@@ -23,10 +23,14 @@ class _Graph(CalibratedNetwork):
 def write_onnx(model: Model, path: Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise InputError('ONNX export needs onnx and onnxscript: pip install "medda[onnx]"')
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
     if sum(tensor.nbytes for tensor in model.network.state_dict().values()) >= LARGEST_FILE:
         raise InputError("This model is over the 2 GB of one ONNX file. Use --format bundle.")
+    with new_file(path) as draft:
+        draft.write_bytes(_serialised(model))
+
+
+@torch.backends.flags(fp32_precision="none")  # The exporter reads a flag that raises otherwise.
+def _serialised(model: Model) -> bytes:
     card, settings = model.card, model.card.preprocessing
     # With an example batch of one, the exporter would fix the batch size.
     example = torch.zeros(2, settings.channels, settings.image_size, settings.image_size)
@@ -45,5 +49,4 @@ def write_onnx(model: Model, path: Path) -> None:
         node.metadata_props.clear()
     program.model.doc_string = describe(model)
     program.model.metadata_props.update(medda_card=card.model_dump_json(), medda_site=model.site)
-    with atomically(path) as scratch:
-        scratch.write_bytes(program.model_proto.SerializeToString())
+    return program.model_proto.SerializeToString()
