@@ -31,3 +31,7 @@ def command(
     result = corrupt(data, [*steps, *(more or [])], out=out, seed=seed)
     typer.echo(f"Wrote {result.cases:,} corrupted case(s) to {result.folder}")
     typer.echo(f"Their labels are in {result.manifest}, and what was drawn in {result.parameters}")
+    typer.echo(
+        "Names and dates are gone from the images' headers. File and folder names, the manifest "
+        "and any text in the pixels can still identify patients."
+    )

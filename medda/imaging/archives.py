@@ -7,13 +7,23 @@ import zipfile
 import zlib
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
 from medda.imaging.refs import ImageRef
-from medda.imaging.scan import DecodingError, Scan, check_size, to_unit_range
+from medda.imaging.scan import (
+    MOST_INFLATION,
+    DecodingError,
+    Scan,
+    check_size,
+    require_held,
+    to_unit_range,
+)
+
+MOST_ENTRIES = 2_000_000
+"""In one archive. The largest of MedMNIST has 236,386."""
 
 _BLOCK = 2**20
 _LOCAL_HEADER = struct.Struct("<26xHH")  # Of a zip member; it ends on two lengths to skip.
@@ -24,23 +34,33 @@ class _Header(NamedTuple):
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype
+    length: int
 
 
 def archive_entries(path: Path) -> list[ImageRef]:
     """Every entry of the arrays whose names end in `images`."""
+    counts = {
+        name: shape[0] for name, shape in array_shapes(path).items() if name.endswith("images")
+    }
+    if sum(counts.values()) > MOST_ENTRIES:
+        raise DecodingError(f"it is past the limit of {MOST_ENTRIES:,} images; split it")
+    return [
+        ImageRef((path,), f"{name}/{index}") for name in counts for index in range(counts[name])
+    ]
+
+
+def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """The shape of each array, once it is known that the archive can hold that much."""
     with zipfile.ZipFile(path) as archive:
-        return [
-            ImageRef((path,), f"{name.removesuffix('.npy')}/{index}")
-            for name in sorted(archive.namelist())
-            if name.endswith("images.npy")
-            for index in range(_read_header(archive.open(name)).shape[0])
-        ]
+        names = [name for name in sorted(archive.namelist()) if name.endswith(".npy")]
+        return {name.removesuffix(".npy"): _read_header(archive, name).shape for name in names}
 
 
 def read_entry(path: Path, item: str | None) -> Scan:
     """Decode an entry such as `train_images/12`: grey, colour (channels last) or a volume."""
     name, _, index = (item or "").rpartition("/")
     if not (name and index.isdecimal()):
+        archive_entries(path)  # Whatever kept its entries from being listed is the better reason.
         raise DecodingError(f"it is an archive; name an entry, as in {path.name}#train_images/0")
     status = path.stat()
     with _one_reader_at_a_time:
@@ -48,10 +68,20 @@ def read_entry(path: Path, item: str | None) -> Scan:
     return Scan.of(to_unit_range(entry))
 
 
-def _read_header(member: IO[bytes]) -> _Header:
-    major, _ = npy.read_magic(member)
-    read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    return _Header(*read(member))
+def _read_header(archive: zipfile.ZipFile, name: str) -> _Header:
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DecodingError("its compression is not NumPy's; save it with numpy.savez_compressed")
+    with archive.open(member) as file:
+        major, _ = npy.read_magic(file)
+        read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        header = _Header(*read(file), file.tell())
+    inflation = 1 if member.compress_type == zipfile.ZIP_STORED else MOST_INFLATION
+    require_held(member.file_size, inflation * Path(str(archive.filename)).stat().st_size)
+    if not header.dtype.hasobject:  # Pickled objects have no fixed size.
+        announced = header.length + math.prod(header.shape) * header.dtype.itemsize
+        require_held(announced, member.file_size)
+    return header
 
 
 class _ImageArray:
@@ -67,9 +97,7 @@ class _ImageArray:
             if f"{name}.npy" not in archive.namelist():
                 raise DecodingError(f"the archive has no array '{name}'")
             self._member = archive.getinfo(f"{name}.npy")
-            with archive.open(self._member) as member:
-                self._header = _read_header(member)
-                self._header_length = member.tell()
+            self._header = _read_header(archive, f"{name}.npy")
         self._shape = self._entry_shape()
         check_size(*self._shape[1:3], self._shape[0] * self._shape[3])
         with path.open("rb") as file:
@@ -88,7 +116,7 @@ class _ImageArray:
         if index >= self._header.shape[0]:
             raise DecodingError(f"the array has only {self._header.shape[0]:,} entries")
         length = math.prod(self._shape) * self._header.dtype.itemsize
-        first, skip = divmod(self._header_length + index * length, _BLOCK)
+        first, skip = divmod(self._header.length + index * length, _BLOCK)
         numbers = range(first, first + math.ceil((skip + length) / _BLOCK))
         content = b"".join(map(self._block, numbers))[skip : skip + length]
         entry = np.frombuffer(content, self._header.dtype).reshape(self._shape)

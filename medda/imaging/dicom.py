@@ -2,50 +2,74 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 from pydicom.pixels import apply_color_lut
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from medda.imaging.dicom_codecs import decode_frame, read_decodable
-from medda.imaging.dicom_display import storable_range, to_brightness, to_modality_values
+from medda.imaging.dicom_codecs import decode_frame, frame_count, least_length, read_decodable
+from medda.imaging.dicom_display import (
+    hide_padding,
+    mark_padding,
+    storable_range,
+    to_brightness,
+    to_modality_values,
+)
 from medda.imaging.dicom_series import Frame, arrange
-from medda.imaging.dicom_tags import numbers, read_header
-from medda.imaging.scan import DecodingError, Scan, check_size, to_unit_range
+from medda.imaging.dicom_tags import DicomFile, text
+from medda.imaging.formats import has_dicom_signature
+from medda.imaging.scan import (
+    DecodingError,
+    Scan,
+    check_size,
+    choose_volume,
+    damaged,
+    reason_for,
+    require_held,
+    to_unit_range,
+)
 from medda.imaging.volumes import to_viewing_order
+
+_IMAGES_IN_MOSAIC = (0x0019, 0x0A, "SIEMENS MR HEADER")
 
 
 def read_dicom(paths: Sequence[Path], volume_index: int | None) -> Scan:
     """Decode one file, or the files of one series."""
-    frames, directions = arrange(_list_frames(paths), volume_index)
+    volumes, directions = arrange(list_frames(paths))
+    frames = volumes[choose_volume(len(volumes), volume_index)]
     rows, columns, channels = _frame_shape(frames[0].header)
+    decoded = _stored_values(frames, paths)
+    first = next(decoded)  # Memory is set aside only once the header has proved true.
     pixels = np.empty((len(frames), channels, rows, columns), np.float32)
-    slots_of_file = defaultdict(list)
-    for slot, frame in enumerate(frames):
-        slots_of_file[frame.path].append(slot)
-    convert = to_modality_values if channels == 1 else _to_rgb
-    for path, slots in slots_of_file.items():
+    padding = np.zeros(pixels.shape, bool)
+    for slot, stored in chain([first], decoded):
+        path, header, number = frames[slot]
         with _naming(path, paths):
-            dataset = read_decodable(path)
-            for slot in slots:
-                number = frames[slot].number
-                pixels[slot] = convert(decode_frame(dataset, number), dataset, number)
+            if channels == 1:
+                pixels[slot] = to_modality_values(stored, header, number)
+                mark_padding(stored, header, padding[slot, 0])
+            else:
+                pixels[slot] = _to_rgb(stored, header)
     if channels == 1:
         # One window for all: scanners set one per slice, which would stripe a reformatted volume.
         middle = frames[len(frames) // 2]
+        hide_padding(pixels, padding, middle.header)
         to_brightness(pixels, middle.header, middle.number, _full_range(frames))
         if directions is not None:
             pixels = to_viewing_order(pixels[:, 0], directions)[:, None]
     return Scan.of(pixels)
 
 
-def _list_frames(paths: Sequence[Path]) -> list[Frame]:
+def list_frames(paths: Sequence[Path]) -> list[Frame]:
+    """Every frame of the files, from their headers alone."""
     frames: list[Frame] = []
     for path in paths:
         with _naming(path, paths):
-            header = read_header(path)
+            header = _read_image_header(path)
             rows, columns, channels = shape = _frame_shape(header)
             if frames and shape != _frame_shape(frames[0].header):
                 raise DecodingError("its size differs from the rest of the series; move it away")
@@ -53,12 +77,55 @@ def _list_frames(paths: Sequence[Path]) -> list[Frame]:
                 raise DecodingError(
                     "another patient shares the series' UID; give each patient a folder"
                 )
-        count = int(next(iter(numbers(header, "NumberOfFrames")), 1)) or 1
-        check_size(rows, columns, channels * max(len(frames) + count, len(paths)))
-        if count > path.stat().st_size:
-            raise DecodingError(f"it is too short for the {count:,} frames in its header")
+            count = frame_count(header)
+            check_size(rows, columns, channels * max(len(frames) + count, len(paths)))
+            require_held(least_length(header), path.stat().st_size)
         frames += (Frame(path, header, number) for number in range(count))
     return frames
+
+
+def _read_image_header(path: Path) -> Dataset:
+    with DicomFile(path) as file:
+        header = dcmread(file, stop_before_pixels=True, force=True)
+        is_deflated = header.file_meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+        has_pixels = is_deflated or bool(file.peek())
+    if not (has_pixels and header.get("Rows") and header.get("Columns")):
+        if not has_dicom_signature(path):
+            raise DecodingError("it is not a DICOM file, whatever its name says")
+        if file.ended_inside_element:
+            raise damaged("it ends inside its header")
+        kind = getattr(header.get("SOPClassUID"), "name", "no SOP class")
+        raise DecodingError(f"it is a DICOM object without pixels ({kind})")
+    if not 1 <= header.get("BitsStored", 1) <= header.get("BitsAllocated", 0):
+        raise damaged("its bit depth is impossible")
+    if _is_mosaic(header):
+        raise DecodingError(
+            "it is a Siemens mosaic, which tiles a volume's slices in one picture; "
+            "convert the series to NIfTI with dcm2niix"
+        )
+    return header
+
+
+def _is_mosaic(header: Dataset) -> bool:
+    """Either sign can outlive the other, depending on what has edited the file."""
+    with suppress(KeyError, TypeError):
+        if header.get_private_item(*_IMAGES_IN_MOSAIC).value > 1:
+            return True
+    return "MOSAIC" in text(header, "ImageType").split("\\")
+
+
+def _stored_values(
+    frames: Sequence[Frame], series: Sequence[Path]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each frame's place among `frames` and its values, with each file read once."""
+    slots_of_file = defaultdict(list)
+    for slot, frame in enumerate(frames):
+        slots_of_file[frame.path].append(slot)
+    for path, slots in slots_of_file.items():
+        with _naming(path, series):
+            dataset = read_decodable(path)
+            for slot in slots:
+                yield slot, decode_frame(dataset, frames[slot].number)
 
 
 @contextmanager
@@ -66,22 +133,18 @@ def _naming(path: Path, series: Sequence[Path]) -> Iterator[None]:
     """Say which file of a series is at fault."""
     try:
         yield
-    except (DecodingError, OSError, ValueError, RuntimeError) as error:
-        if len(series) == 1:
+    except Exception as error:
+        if len(series) == 1 or isinstance(error, MemoryError):
             raise
-        raise DecodingError(f"in {path.name}, {error}") from error
+        raise DecodingError(f"in {path.name}, {reason_for(error)}") from error
 
 
 def _frame_shape(header: Dataset) -> tuple[int, int, int]:
-    if not (header.get("Rows") and header.get("Columns")):
-        raise DecodingError("it is truncated or damaged, or a DICOM object without an image")
-    if not 1 <= header.get("BitsStored", 1) <= header.get("BitsAllocated", 0):
-        raise DecodingError("its header is truncated or damaged: the bit depth is impossible")
     is_grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
     return header.Rows, header.Columns, 1 if is_grey else 3
 
 
-def _to_rgb(stored: np.ndarray, header: Dataset, frame: int) -> np.ndarray:
+def _to_rgb(stored: np.ndarray, header: Dataset) -> np.ndarray:
     if header.PhotometricInterpretation == "PALETTE COLOR":
         colours = to_unit_range(apply_color_lut(stored, header)[..., :3])
     else:

@@ -1,88 +1,132 @@
 """Stored values out of a DICOM file, whatever its transfer syntax."""
 
 import struct
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import generate_frames
-from pydicom.pixels import get_decoder, pixel_array
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
-from medda.imaging.scan import DecodingError
+from medda.imaging.dicom_tags import DicomFile, numbers
+from medda.imaging.jpeg import decode_jpeg, read_jpeg_header
+from medda.imaging.scan import MOST_INFLATION, DecodingError, damaged, require_held
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-# Left to itself, pydicom tries GDCM first, which is the least careful with damaged data.
-_PLUGINS = {
-    uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEG2000: "pylibjpeg",
-    uid.JPEG2000Lossless: "pylibjpeg",
+_JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
+_BEST_COMPRESSION = {
+    None: 1,
+    **dict.fromkeys(uid.UncompressedTransferSyntaxes, 1),
+    uid.DeflatedExplicitVRLittleEndian: MOST_INFLATION,
+    uid.RLELossless: 64,
 }
-_JPEG_FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC3, 0xF7)
-_JPEG_START_OF_SCAN = 0xDA
-_JPEG_END = b"\xff\xd9"
+_SHORTEST_STREAM = 24  # Bytes: the markers that any compressed frame needs.
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
+
+
+def frame_count(header: Dataset) -> int:
+    return int(next(iter(numbers(header, "NumberOfFrames")), 1)) or 1
+
+
+def least_length(header: Dataset) -> float:
+    """The fewest bytes that can hold the pixels which a header announces."""
+    if ratio := _BEST_COMPRESSION.get(header.file_meta.get("TransferSyntaxUID") or None):
+        return _plain_length(header) / ratio
+    return frame_count(header) * _SHORTEST_STREAM
 
 
 def read_decodable(path: Path) -> Dataset:
     """A whole file, checked to be safe to hand to a decoder."""
-    dataset = dcmread(path, force=True)
-    if not any(dataset.get(keyword) for keyword in _PIXEL_ELEMENTS):
-        raise DecodingError("its pixel data is missing or truncated")
+    with DicomFile(path) as file:
+        dataset = dcmread(file, force=True)
+    content = next(filter(None, map(dataset.get, _PIXEL_ELEMENTS)), None)
+    if not content:
+        if file.ended_inside_element:
+            raise damaged("it ends inside its pixel data")
+        raise DecodingError("it is a DICOM object without pixels")
     if not dataset.file_meta.get("TransferSyntaxUID"):
         is_implicit, is_little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = (
             uid.ImplicitVRLittleEndian if is_implicit else explicit
         )
-    syntax = dataset.file_meta.TransferSyntaxUID
-    _require_decoder(syntax, dataset.get("BitsStored"))
-    if syntax.is_compressed and syntax != uid.RLELossless:
-        _check_streams(dataset, syntax)
+    if _decoder_for(dataset.file_meta.TransferSyntaxUID).is_native:
+        require_held(_plain_length(dataset), len(content))
+    else:
+        _check_streams(dataset)
     return dataset
 
 
 def decode_frame(dataset: Dataset, frame: int) -> np.ndarray:
     """pydicom turns YBR into RGB here, though the header goes on saying YBR."""
-    plugin = _PLUGINS.get(dataset.file_meta.TransferSyntaxUID, "")
-    return pixel_array(dataset, index=frame, decoding_plugin=plugin)
-
-
-def _require_decoder(syntax: uid.UID, bits: int | None) -> None:
-    problem = f"no decoder is installed for its transfer syntax, {syntax.name} ({syntax})"
+    syntax = dataset.file_meta.TransferSyntaxUID
+    # Left to itself, pydicom tries GDCM first, which is the least careful with damaged data.
+    plugin = "pylibjpeg" if syntax in uid.JPEG2000TransferSyntaxes else ""
     try:
-        decoder = get_decoder(syntax)
+        return _decoder_for(syntax).as_array(dataset, index=frame, decoding_plugin=plugin)[0]
+    except RuntimeError as error:  # pydicom keeps only the words of a codec's error.
+        complaint = str(error).rpartition(": ")[2].strip()
+        if isinstance(error, NotImplementedError) or "support" in str(error).lower():
+            problem = f"it uses a feature of {syntax.name} that is not supported ({complaint})"
+            raise DecodingError(f"{problem}; export the image uncompressed") from error
+        raise damaged(f"its compressed pixel data does not decode: {complaint}") from error
+
+
+def is_available(syntax: str) -> bool:
+    """With `_decode_jpeg_frame`, this makes the module a pydicom decoding plugin."""
+    return syntax in _JPEG_SYNTAXES
+
+
+def _decode_jpeg_frame(stream: bytes, runner: DecodeRunner) -> bytes:
+    header = read_jpeg_header(stream)
+    assert header, "checked by _check_streams"
+    as_rgb = header.states_ycbcr and runner.photometric_interpretation == "RGB"
+    samples = decode_jpeg(stream, header, as_rgb=as_rgb)
+    runner.set_option("planar_configuration", 0)
+    runner.set_option("bits_allocated", 8 * samples.itemsize)
+    return samples.tobytes()
+
+
+@cache
+def _decoder_for(syntax: uid.UID) -> Decoder:
+    if is_available(syntax):  # pydicom's own plugins lack 12-bit JPEG, but for one under the GPL.
+        decoder = Decoder(syntax)
+        decoder.add_plugin("imagecodecs", (__name__, _decode_jpeg_frame.__name__))
+        return decoder
+    try:
+        return get_decoder(syntax)
     except NotImplementedError as error:
-        remedy = "no pydicom plugin reads it, so export the image uncompressed"
-        raise DecodingError(f"{problem}; {remedy}") from error
-    if not decoder.is_available:
-        raise DecodingError(f"{problem}; install one of: {'; '.join(decoder.missing_dependencies)}")
-    is_deep_lossy = syntax == uid.JPEGExtended12Bit and bits != 8
-    if is_deep_lossy and "pylibjpeg" not in decoder.available_plugins:
-        remedy = "install pylibjpeg-libjpeg (GPL-3.0), or export the image uncompressed"
-        raise DecodingError(f"{problem}; {remedy}")
+        problem = f"there is no decoder for its transfer syntax, {syntax.name} ({syntax})"
+        raise DecodingError(f"{problem}; export the image uncompressed") from error
 
 
-def _check_streams(dataset: Dataset, syntax: uid.UID) -> None:
+def _plain_length(header: Dataset) -> float:
+    is_subsampled = header.get("PhotometricInterpretation") == "YBR_FULL_422"
+    samples = 2 if is_subsampled else header.get("SamplesPerPixel") or 1
+    bits = header.Rows * header.Columns * samples * header.BitsAllocated
+    return float(frame_count(header) * bits / 8)
+
+
+def _check_streams(dataset: Dataset) -> None:
     """The codecs trust a stream's own header: a damaged one can hang or abort the process."""
-    count = int(dataset.get("NumberOfFrames") or 1)
+    syntax, count = dataset.file_meta.TransferSyntaxUID, frame_count(dataset)
     measure = _jpeg_2000_shape if syntax in uid.JPEG2000TransferSyntaxes else _jpeg_shape
-    for stream in generate_frames(dataset.PixelData, number_of_frames=count):
-        if measure(stream) != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
-            raise DecodingError("its compressed pixel data is truncated or damaged")
+    shape, found = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel), 0
+    try:
+        for stream in generate_frames(dataset.PixelData, number_of_frames=count):
+            if syntax != uid.RLELossless and measure(stream) != shape:
+                raise DecodingError("its compressed pixel data is truncated or damaged")
+            found += 1
+    except ValueError as error:
+        raise damaged(f"its compressed pixel data does not hold {count:,} frame(s)") from error
+    require_held(count, found)
 
 
 def _jpeg_shape(stream: bytes) -> tuple[int, int, int] | None:
-    """Rows, columns and samples, if the segments lead cleanly to a scan that has an end."""
-    shape, position = None, 2
-    while stream.startswith(b"\xff\xd8") and stream.startswith(b"\xff", position):
-        marker, length = struct.unpack_from(">xBH", stream, position)
-        if marker == _JPEG_START_OF_SCAN:
-            return shape if stream.rfind(_JPEG_END) > position else None
-        if marker in _JPEG_FRAME_MARKERS:
-            bits, rows, columns, samples = struct.unpack_from(">BHHB", stream, position + 4)
-            shape = (rows, columns, samples) if 2 <= bits <= 16 else None
-        position += 1 if marker == 0xFF else 2 + length  # A marker may follow fill bytes.
-    return None
+    header = read_jpeg_header(stream)
+    return header.shape if header else None
 
 
 def _jpeg_2000_shape(stream: bytes) -> tuple[int, int, int] | None:

@@ -4,18 +4,26 @@ pydicom's own functions miss functional groups, fail on empty elements and wrap 
 8-bit LUT, so the chain is written out here after PS3.3 C.11.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from pydicom import Dataset
 
 from medda.imaging.dicom_tags import frame_tags, numbers
 from medda.imaging.scan import stretch
 
+_PADDING_ELEMENTS = ("PixelPadding", "FloatPixelPadding", "DoubleFloatPixelPadding")
+_HARMLESS_PADDING_GAP = 1 / 16  # Of the image's own range.
+_MOST_ABOVE_WINDOW = 0.9
+_LEAST_IN_WINDOW = 0.01
+_SAMPLE_SHAPE = (16, 1, 128, 128)
+
 
 def to_modality_values(stored: np.ndarray, header: Dataset, frame: int) -> np.ndarray:
     """Stored values as float32 in the modality's unit, such as Hounsfield's."""
     tags = frame_tags(header, frame, "PixelValueTransformationSequence")
     if table := _first_table(tags, "ModalityLUTSequence"):
-        return _look_up(stored, table)
+        return _look_up(stored, table, _first_mapped(table, stored.dtype.kind == "i"))
     slope = next(iter(numbers(tags, "RescaleSlope")), 1.0) or 1.0
     intercept = next(iter(numbers(tags, "RescaleIntercept")), 0.0)
     return stored.astype(np.float32) * slope + intercept
@@ -33,17 +41,45 @@ def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:
     return float(ends.min()), float(ends.max())
 
 
+def mark_padding(stored: np.ndarray, header: Dataset, padding: np.ndarray) -> None:
+    """Set `padding` where a frame holds the value, or range of values, that pads its image."""
+    for kind in _PADDING_ELEMENTS:
+        stated = (header.get(f"{kind}Value"), header.get(f"{kind}RangeLimit"))
+        ends = np.array([end for end in stated if isinstance(end, int | float)])
+        if ends.size:
+            ends = ends.astype(stored.dtype)  # Writers confuse US and SS, which hold the same bits.
+            if stored.dtype.kind != "f":
+                unused_bits = 8 * stored.itemsize - header.BitsStored
+                ends = ends << unused_bits >> unused_bits
+            padding |= (ends.min() <= stored) & (stored <= ends.max())
+
+
+def hide_padding(values: np.ndarray, padding: np.ndarray, header: Dataset) -> None:
+    """Give padding the image's darkest value, in place, so that it sets no scale later."""
+    if not padding.any():
+        return
+    low, high = _range_of(values, ~padding)
+    least, greatest = _range_of(values, padding)
+    # A value amid the image's own pads nothing (PS3.3 C.7.5.1.1.2): in CT, 0 is water.
+    if low >= high or low < least <= greatest < high:
+        return
+    darkest = high if _is_negative(header) else low
+    if max(darkest - least, greatest - darkest) > _HARMLESS_PADDING_GAP * (high - low):
+        values[padding] = darkest
+
+
 def to_brightness(
     values: np.ndarray, header: Dataset, frame: int, full_range: tuple[float, float] | None
 ) -> None:
     """Turn frames of modality values into 0 (black) to 1, in place, by one frame's settings."""
     tags = frame_tags(header, frame, "FrameVOILUTSequence")
-    centres, widths = numbers(tags, "WindowCenter"), numbers(tags, "WindowWidth")
-    if table := _first_table(tags, "VOILUTSequence"):
+    table = _first_table(tags, "VOILUTSequence")
+    first = _first_mapped(table, is_signed=not full_range or full_range[0] < 0) if table else 0
+    if table and _meets(values, header, first, first + len(_entries(table)) - 1):
         for one_frame in values:
-            one_frame[:] = _look_up(one_frame, table) / _greatest_entry(table)
-    elif centres and widths and widths[0] > 0:
-        _apply_window(values, centres[0], widths[0], tags.get("VOILUTFunction"))
+            one_frame[:] = _look_up(one_frame, table, first) / _greatest_entry(table)
+    elif window := next(_fitting_windows(values, header, tags), None):
+        _apply_window(values, *window, tags.get("VOILUTFunction"))
     elif full_range:
         values -= full_range[0]
         values /= full_range[1] - full_range[0]
@@ -51,9 +87,56 @@ def to_brightness(
         stretch(values)
     np.fmax(values, 0, out=values)  # Unlike clip, this also makes NaN black.
     np.fmin(values, 1, out=values)
-    is_negative = header.get("PhotometricInterpretation") == "MONOCHROME1"
-    if is_negative or header.get("PresentationLUTShape") == "INVERSE":
+    if _is_negative(header):
         np.subtract(1, values, out=values)
+
+
+def _is_negative(header: Dataset) -> bool:
+    is_monochrome1 = header.get("PhotometricInterpretation") == "MONOCHROME1"
+    return bool(is_monochrome1 or header.get("PresentationLUTShape") == "INVERSE")
+
+
+def _range_of(values: np.ndarray, where: np.ndarray | bool = True) -> tuple[float, float]:
+    """Passing over NaN."""
+    low = np.fmin.reduce(values, axis=None, where=where, initial=np.inf)
+    return float(low), float(np.fmax.reduce(values, axis=None, where=where, initial=-np.inf))
+
+
+def _shades(values: np.ndarray) -> np.ndarray:
+    """A sample of the values. It leaves out the extremes, which a plain background has."""
+    sides = zip(values.shape, _SAMPLE_SHAPE, strict=True)
+    sample = values[tuple(slice(None, None, max(1, side // most)) for side, most in sides)]
+    least, greatest = _range_of(sample)
+    return sample[(least < sample) & (sample < greatest)]
+
+
+def _meets(values: np.ndarray, header: Dataset, low: float, high: float) -> bool:
+    """Whether enough of the image lies between two values."""
+    if not (shades := _shades(values)).size:
+        least, greatest = _range_of(values)
+        return low < greatest and least < high
+    # CT's units are absolute, so its window is right even for a slice that is nearly all air.
+    enough = 0 if header.get("Modality") == "CT" else _LEAST_IN_WINDOW
+    return bool(np.mean((low <= shades) & (shades <= high)) > enough)
+
+
+def _fitting_windows(
+    values: np.ndarray, header: Dataset, tags: Dataset
+) -> Iterator[tuple[float, float]]:
+    """Those that show the image, as one left over from another bit depth does not.
+
+    Air can fill most of an image and lies below a good window, so only the top end is judged.
+    """
+    reach = 1 if tags.get("VOILUTFunction") == "SIGMOID" else 0.5
+    centres, widths = numbers(tags, "WindowCenter"), numbers(tags, "WindowWidth")
+    for centre, width in zip(centres, widths, strict=False):
+        low, high = centre - reach * width, centre + reach * width
+        if width > 0 and _meets(values, header, low, high):
+            above = _shades(values) - high
+            is_nearly_all_above = np.sum(above > 0) > _MOST_ABOVE_WINDOW * above.size
+            is_mostly_far_above = np.sum(above > width / 2) > above.size / 2
+            if not (is_nearly_all_above or is_mostly_far_above):
+                yield centre, width
 
 
 def _apply_window(values: np.ndarray, centre: float, width: float, function: str | None) -> None:
@@ -85,6 +168,14 @@ def _greatest_entry(table: Dataset) -> int:
     return int(2 ** table.LUTDescriptor[2] - 1)
 
 
-def _look_up(values: np.ndarray, table: Dataset) -> np.ndarray:
-    positions = np.rint(values).astype(np.int32) - int(table.LUTDescriptor[1])
+def _first_mapped(table: Dataset, is_signed: bool) -> int:
+    """It is signed if the table's input can be (PS3.3 C.11.2.1.1), which implicit VR cannot say."""
+    first = int(table.LUTDescriptor[1])
+    if is_signed:
+        return first - 2**16 if first >= 2**15 else first
+    return first + 2**16 if first + len(_entries(table)) <= 0 else first
+
+
+def _look_up(values: np.ndarray, table: Dataset, first: int) -> np.ndarray:
+    positions = np.rint(values).astype(np.int32) - first
     return _entries(table).astype(np.float32).take(positions, mode="clip")

@@ -1,5 +1,8 @@
 """DICOM headers, read without touching the pixels."""
 
+import hashlib
+import io
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -9,12 +12,48 @@ from pydicom.multival import MultiValue
 
 from medda.imaging.formats import format_of
 from medda.imaging.refs import ImageRef
+from medda.imaging.scan import DecodingError
+
+MOST_INFLATED_BYTES = 2**29
+"""Of a deflated file, which is inflated whole even to read its header."""
+
+_CHUNK = 2**14
+_PSEUDONYM_PREFIX = "medda-"
+_ELEMENT_START = 8  # Bytes. A whole file ends when pydicom asks for one more of these.
+
+
+class DicomFile(io.BufferedReader):
+    """Python sets aside all that a read asks for, and an element can claim to be 4 GB long."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path)))
+        self._length = path.stat().st_size
+        self.ended_inside_element = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or size < 0:  # pydicom takes the rest only to inflate all of it.
+            return _small_enough_to_inflate(super().read())
+        content = super().read(min(size, self._length))
+        if len(content) < size and (content or size != _ELEMENT_START):
+            self.ended_inside_element = True
+        return content
+
+
+def _small_enough_to_inflate(deflated: bytes) -> bytes:
+    inflater, length = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    for start in range(0, len(deflated), _CHUNK):
+        length += len(inflater.decompress(deflated[start : start + _CHUNK]))
+        if length > MOST_INFLATED_BYTES:
+            limit = f"{MOST_INFLATED_BYTES // 2**20:,} MiB"
+            raise DecodingError(f"it inflates past the limit of {limit}; export it uncompressed")
+    return deflated
 
 
 def read_header(path: Path, keywords: Collection[str] | None = None) -> Dataset:
     """All that precedes the pixel data, or just the named elements, which is quicker."""
     wanted: Any = None if keywords is None else list(keywords)
-    return dcmread(path, stop_before_pixels=True, force=True, specific_tags=wanted)
+    with DicomFile(path) as file:
+        return dcmread(file, stop_before_pixels=True, force=True, specific_tags=wanted)
 
 
 def read_tags(ref: ImageRef, keywords: Collection[str]) -> dict[str, str]:
@@ -26,15 +65,31 @@ def read_tags(ref: ImageRef, keywords: Collection[str]) -> dict[str, str]:
         if format_of(ref.files[0]) != "dicom":
             return {}
         header = read_header(ref.files[0], keywords)
-        texts = {keyword: _as_text(header.get(keyword)) for keyword in keywords}
+        texts = {keyword: text(header, keyword) for keyword in keywords}
     except Exception:  # pydicom has no one type for a malformed file.
         return {}
-    return {keyword: text for keyword, text in texts.items() if text}
+    return {keyword: value for keyword, value in texts.items() if value}
 
 
 def numbers(tags: Dataset, keyword: str) -> list[float]:
     """The values of a numeric element; none if it is absent or empty."""
-    return [float(value) for value in _values(tags.get(keyword)) if str(value).strip()]
+    try:
+        return [float(value) for value in _values(tags.get(keyword)) if str(value).strip()]
+    except ValueError as error:
+        problem = f"its {keyword} is '{text(tags, keyword)[:40]}', which is not a DICOM number"
+        raise DecodingError(f"{problem}; correct that element") from error
+
+
+def text(tags: Dataset, keyword: str) -> str:
+    """The values of an element, joined by a backslash."""
+    return "\\".join(str(part).strip() for part in _values(tags.get(keyword)))
+
+
+def pseudonym(patient: str) -> str:
+    """What stands for a patient's ID in a copy. A pseudonym stands for itself."""
+    if not patient or patient.startswith(_PSEUDONYM_PREFIX):
+        return patient
+    return _PSEUDONYM_PREFIX + hashlib.sha256(patient.encode()).hexdigest()[:16]
 
 
 def frame_tags(header: Dataset, frame: int, macro: str) -> Dataset:
@@ -52,7 +107,3 @@ def _values(value: object) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, MultiValue | list) else [value]
-
-
-def _as_text(value: object) -> str:
-    return "\\".join(str(part).strip() for part in _values(value))

@@ -1,7 +1,6 @@
 """Finding the cases in a folder."""
 
 import os
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -108,11 +107,13 @@ def _remembered_cases(folder: Path, folder_version: tuple[int, ...]) -> list[Ima
 def _cases_among(files: list[Path]) -> Found:
     """The cases that the files of one folder make."""
     cases, not_images = [], 0
-    series = defaultdict(list)
+    series, listed = defaultdict(list), set(files)
     for path in files:
         name = path.name.lower()
         if name.endswith(_KNOWN_BY_NAME):
             cases.append(ImageRef((path,)))
+        elif name.endswith(formats.PAIR_HEADER_SUFFIXES) and formats.other_half(path) in listed:
+            continue  # The pair's .img is the case.
         elif name.endswith(".npz"):
             cases += (entries := _entries_of(path))
             not_images += not entries
@@ -132,14 +133,15 @@ def _cases_among(files: list[Path]) -> Found:
 def _entries_of(archive: Path) -> list[ImageRef]:
     try:
         return archive_entries(archive)
-    except (OSError, ValueError, IndexError, zipfile.BadZipFile):
+    except Exception:  # zipfile and NumPy raise all sorts. Decoding reports it.
         return [ImageRef((archive,))]
 
 
 def _series_of(path: Path) -> str | None:
     """The series that a slice belongs to; "" for an image on its own; None for anything else."""
     if not path.is_file():
-        return "" if path.name.lower().endswith(formats.DICOM_SUFFIXES) else None
+        is_named_as_image = path.name.lower().endswith(formats.DICOM_SUFFIXES)
+        return "" if is_named_as_image or formats.other_half(path) else None
     try:
         kind = formats.format_of(path)
         if kind != "dicom":

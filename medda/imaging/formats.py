@@ -1,15 +1,19 @@
 """Telling formats apart, by content first, because hospital exports often have no extension."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
 Format = Literal["dicom", "nifti", "raster"]
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
+PAIR_HEADER_SUFFIXES, PAIR_VOXEL_SUFFIXES = (".hdr", ".hdr.gz"), (".img", ".img.gz")
+"""NIfTI and Analyze can keep a volume's header and its voxels in two files."""
 RASTER_SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 UNSUPPORTED_SUFFIXES = (
-    ".avif", ".gif", ".heic", ".jp2", ".mgz", ".mha", ".mhd", ".ndpi", ".nrrd", ".svs",
+    ".avif", ".dcm.gz", ".gif", ".heic", ".heif", ".j2k", ".jp2", ".jxl", ".mgh", ".mgz", ".mha",
+    ".mhd", ".mnc", ".ndpi", ".nhdr", ".nii.bz2", ".nrrd", ".pgm", ".ppm", ".svs",
 )  # fmt: skip
 """Images all the same: they are reported as unreadable instead of being passed over."""
 
@@ -25,13 +29,35 @@ _BARE_DICOM_SIGNATURES = tuple(
 
 def format_of(path: Path) -> Format | None:
     """The decoder that suits a file, or None if it looks like no supported image."""
-    with path.open("rb") as file:
-        start = file.read(132)
-    name = path.name.lower()
-    if start[128:] == b"DICM" or start.startswith(_BARE_DICOM_SIGNATURES):
+    start, name = _start_of(path), path.name.lower()
+    if (other := other_half(path)) and other.exists() and start[128:] != b"DICM":
+        return "nifti"  # Bare voxels can begin like anything.
+    if _starts_as_dicom(start):
         return "dicom"
     if start.startswith(_RASTER_SIGNATURES) or name.endswith(RASTER_SUFFIXES):
         return "raster"
-    if name.endswith(NIFTI_SUFFIXES):
+    if name.endswith(NIFTI_SUFFIXES + PAIR_HEADER_SUFFIXES + PAIR_VOXEL_SUFFIXES):
         return "nifti"
     return "dicom" if name.endswith(DICOM_SUFFIXES) else None
+
+
+def has_dicom_signature(path: Path) -> bool:
+    return _starts_as_dicom(_start_of(path))
+
+
+def other_half(path: Path) -> Path | None:
+    """Where the `.hdr` of an `.img` belongs, or the reverse. None for any other file."""
+    if not (match := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path.name, re.IGNORECASE)):
+        return None
+    stem, half, packing = match.groups("")
+    other = "img" if half.lower() == "hdr" else "hdr"
+    return path.with_name(f"{stem}.{other.upper() if half.isupper() else other}{packing}")
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(132)
+
+
+def _starts_as_dicom(start: bytes) -> bool:
+    return start[128:] == b"DICM" or start.startswith(_BARE_DICOM_SIGNATURES)

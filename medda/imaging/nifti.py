@@ -1,12 +1,22 @@
-"""NIfTI volumes, in canonical orientation."""
+"""NIfTI and Analyze volumes, in canonical orientation."""
 
 import math
 from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.analyze import AnalyzeImage
 
-from medda.imaging.scan import DecodingError, Scan, check_size, choose_volume, stretch
+from medda.imaging.formats import other_half
+from medda.imaging.scan import (
+    DecodingError,
+    Scan,
+    check_size,
+    choose_volume,
+    damaged,
+    require_held,
+    stretch,
+)
 from medda.imaging.volumes import to_viewing_order
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
@@ -14,17 +24,44 @@ _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 
 def read_nifti(path: Path, volume_index: int | None) -> Scan:
     """Decode one volume, scaled from its least to its greatest value."""
-    image = nibabel.load(path, mmap=False)
-    if not isinstance(image, nibabel.Nifti1Image):
+    image = open_nifti(path)
+    series = image.shape[3:]
+    chosen = choose_volume(math.prod(series), volume_index)
+    position = np.unravel_index(chosen, series, order="F") if series else ()
+    voxels = np.array(image.dataobj[(..., *position)], dtype=np.float32)
+    return Scan.of(as_slices(stretch(voxels.reshape(volume_shape(image))), image))
+
+
+def open_nifti(path: Path) -> AnalyzeImage:
+    """A file or a pair whose voxels are safe to load. In nibabel, NIfTI is a kind of Analyze."""
+    if (other := other_half(path)) and not other.is_file():
+        raise DecodingError(f"it is half of a pair, and {other.name} is missing; restore that file")
+    try:
+        image = nibabel.load(path, mmap=False)
+    except MemoryError as error:  # Only the header has been read.
+        raise damaged("its header announces an extension that is too large to read") from error
+    if not isinstance(image, AnalyzeImage):
         raise DecodingError("it holds CIFTI surface data and no volume")
-    space, series = image.shape[:3], image.shape[3:]
-    shape = (*space, 1, 1)[:3]
-    thinnest, rows, columns = sorted(shape)
+    if not isinstance(image, nibabel.Nifti1Pair) and image.header["orient"] not in (b"", b"0"):
+        raise DecodingError(
+            "it is an Analyze volume whose orientation programs disagree about; convert it to NIfTI"
+        )
+    thinnest, rows, columns = sorted(volume_shape(image))
     check_size(rows, columns, thinnest)
     if image.get_data_dtype().kind not in "iuf":
         raise DecodingError("its voxels are complex or coloured; save their magnitude instead")
-    chosen = choose_volume(math.prod(series), volume_index)
-    position = np.unravel_index(chosen, series, order="F") if series else ()
-    voxels = np.array(image.dataobj[(..., *position)], dtype=np.float32).reshape(shape)
-    slices = to_viewing_order(stretch(voxels), _RAS_TO_LPS @ image.affine[:3, :3])
-    return Scan.of(slices[:, None])
+    end = image.dataobj.offset + math.prod(image.shape) * image.get_data_dtype().itemsize
+    with image.file_map["image"].get_prepare_fileobj() as file:
+        file.seek(end - 1)
+        # Reading past the end makes gzip compare its checksum, which nibabel never does.
+        require_held(1, len(file.read(2)))
+    return image
+
+
+def volume_shape(image: AnalyzeImage) -> tuple[int, ...]:
+    return (*image.shape, 1, 1)[:3]
+
+
+def as_slices(volume: np.ndarray, image: AnalyzeImage) -> np.ndarray:
+    """A view of one of the image's volumes, as slices × 1 × rows × columns."""
+    return to_viewing_order(volume, _RAS_TO_LPS @ image.affine[:3, :3])[:, None]

@@ -1,44 +1,89 @@
 """PNG, JPEG, TIFF, BMP and WebP, upright and at their native depth."""
 
 import hashlib
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence, JpegImagePlugin, TiffImagePlugin
 from PIL.ImageFile import ImageFile
 
-from medda.imaging.scan import MOST_PIXELS, DecodingError, Scan, check_size, to_unit_range
+from medda.imaging import jpeg
+from medda.imaging.scan import (
+    MOST_INFLATION,
+    MOST_PIXELS,
+    DecodingError,
+    Scan,
+    check_size,
+    damaged,
+    require_held,
+    to_unit_range,
+)
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _LEAST_REDUCED_SIDE = 256
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap rows and columns.
 _WHITE_IS_ZERO = 0
+_MID_GREY = (128, (128, 128, 128))
 
 
 def read_raster(path: Path, least_side: int | None) -> Scan:
     """Decode a file. A large JPEG may come out smaller, but with no side under `least_side`."""
     # Given a path, Pillow maps an uncompressed TIFF into memory and garbles a rotated one.
-    with path.open("rb") as file, _open(file) as image:
-        check_size(image.height, image.width)
-        is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
-        if is_jpeg and min(image.size) >= 2 * _LEAST_REDUCED_SIDE:
-            return _read_large_jpeg(image, least_side)
-        if _has_deep_colour(image):
-            return Scan.of(to_unit_range(_read_deep_colour(image, path)[None]))
-        if isinstance(image, TiffImagePlugin.TiffImageFile):
-            return Scan.of(_read_tiff(image))
-        return Scan.of(to_unit_range(_channels(image)[None]))
+    with path.open("rb") as file:
+        if file.peek().startswith(jpeg.START):
+            return _read_jpeg(file.read(), least_side)
+        with _open(file) as image:
+            has_deep_colour = _has_deep_colour(image)
+            if image.format == "PNG":
+                _load_png(image, path)
+            if has_deep_colour:
+                return Scan.of(to_unit_range(_read_deep_colour(image, path)[None]))
+            if isinstance(image, TiffImagePlugin.TiffImageFile):
+                return Scan.of(_read_tiff(image))
+            return Scan.of(to_unit_range(_channels(image)[None]))
 
 
 def _open(file: BinaryIO) -> ImageFile:
     try:
-        return Image.open(file, formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
     except Image.DecompressionBombError as error:
         message = f"it is past the limit of {MOST_PIXELS:,} pixels; reduce or tile it"
         raise DecodingError(message) from error
     except Image.UnidentifiedImageError as error:
-        raise DecodingError("its header is damaged, or it is not an image") from error
+        raise _why_unidentified(file) from error
+    check_size(image.height, image.width)
+    return image
+
+
+def _why_unidentified(file: BinaryIO) -> DecodingError:
+    """Pillow says why only when it is asked for one format."""
+    file.seek(0)
+    start = file.read(16)
+    for name in _FORMATS:
+        opener, accepts = Image.OPEN[name]
+        if accepts and accepts(start):
+            file.seek(0)
+            try:
+                opener(file, "")
+            except SyntaxError as error:
+                if "unknown pixel mode" in str(error):
+                    return DecodingError(
+                        "its pixel type is not supported; save it as grey or RGB of 8 or 16 bits, "
+                        "or as grey in 32-bit floats"
+                    )
+            return damaged(f"its {name} header is unreadable")
+    return DecodingError("it is not an image in a supported format, whatever its name says")
+
+
+def _load_png(image: ImageFile, path: Path) -> None:
+    """Pillow leaves black the rows that a PNG's data does not reach. libpng refuses the file."""
+    require_held(image.width * image.height / 8, MOST_INFLATION * path.stat().st_size)
+    last_row = image.crop((0, image.height - 1, image.width, image.height))
+    if not any(last_row.tobytes()):
+        imagecodecs.png_decode(path.read_bytes())
 
 
 def _channels(image: Image.Image) -> np.ndarray:
@@ -51,6 +96,25 @@ def _channels(image: Image.Image) -> np.ndarray:
     if image.mode != "RGB":
         image = image.convert("RGBA")
     return np.asarray(image).transpose(2, 0, 1)[:3]
+
+
+def _read_jpeg(stream: bytes, least_side: int | None) -> Scan:
+    if header := jpeg.read_jpeg_header(stream):
+        check_size(*header.shape[:2])
+        jpeg.check_jpeg_length(header, len(stream))
+        if not header.suits_pillow:
+            samples = np.atleast_3d(jpeg.decode_jpeg(stream, header, as_rgb=True))
+            return Scan.of(to_unit_range(samples.transpose(2, 0, 1)[None]))
+    with _open(BytesIO(stream)) as image:
+        if min(image.size) >= 2 * _LEAST_REDUCED_SIDE:
+            scan = _read_large_jpeg(image, least_side)
+        else:
+            scan = Scan.of(to_unit_range(_channels(image)[None]))
+        # Rows that the data does not reach are mid-grey, and EXIF may have turned them anywhere.
+        corners = [(x, y) for x in (0, -1) for y in (0, -1)]
+        if header and any(image.getpixel(corner) in _MID_GREY for corner in corners):
+            jpeg.decode_jpeg(stream, header, as_rgb=True)
+    return scan
 
 
 def _read_large_jpeg(image: ImageFile, least_side: int | None) -> Scan:
@@ -92,6 +156,13 @@ def _read_tiff(image: TiffImagePlugin.TiffImageFile) -> np.ndarray:
     # Pillow inverts such files itself only up to 8 bits.
     photometric = image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION)
     inverted = photometric == _WHITE_IS_ZERO and image.mode.startswith(("I", "F"))
-    pages = ImageSequence.Iterator(image)
-    pixels = to_unit_range(np.stack([_channels(pages[number]) for number in numbers]))
+    pixels = to_unit_range(np.stack([_read_page(image, number) for number in numbers]))
     return 1 - pixels if inverted else pixels
+
+
+def _read_page(image: TiffImagePlugin.TiffImageFile, number: int) -> np.ndarray:
+    image.seek(number)
+    # Pillow leaves black the rows that no strip covers.
+    covered = max((tile.extents[3] for tile in image.tile if tile.extents), default=np.inf)
+    require_held(image.tag_v2[TiffImagePlugin.IMAGELENGTH], covered)
+    return _channels(image)

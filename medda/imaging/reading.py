@@ -11,7 +11,7 @@ from medda.imaging.formats import format_of
 from medda.imaging.nifti import read_nifti
 from medda.imaging.raster import read_raster
 from medda.imaging.refs import ImageRef
-from medda.imaging.scan import DecodingError, Scan, UnreadableImageError
+from medda.imaging.scan import DecodingError, Scan, UnreadableImageError, reason_for
 from medda.imaging.volumes import is_blank
 
 
@@ -38,7 +38,7 @@ def read_scan(
     except MemoryError:
         raise
     except Exception as error:  # On damaged files, the decoding libraries raise all sorts.
-        raise UnreadableImageError(ref.name, _reason(error)) from error
+        raise UnreadableImageError(ref.name, reason_for(error)) from error
     if all(map(is_blank, scan.pixels)):
         raise UnreadableImageError(ref.name, "it is constant: every pixel has the same value")
     return scan
@@ -60,14 +60,3 @@ def _decode(ref: ImageRef, volume_index: int | None, least_side: int | None) -> 
         case "raster":
             return read_raster(path, least_side)
     raise DecodingError("its format is not supported; convert it to DICOM, NIfTI, PNG or TIFF")
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "the file does not exist"
-    if isinstance(error, PermissionError):
-        return "you have no permission to read it"
-    detail = " ".join(str(error).split()).rstrip(".")
-    if isinstance(error, DecodingError):
-        return detail
-    return f"it is truncated or damaged ({detail or type(error).__name__})"

@@ -1,7 +1,12 @@
 """What every decoder returns, and the limits and scaling that they share."""
 
 import hashlib
+import re
+import struct
+import zlib
 from dataclasses import dataclass
+from gzip import BadGzipFile
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -11,8 +16,13 @@ MOST_PIXELS = 80_000_000
 """In one image or slice. The largest mammograms have about half as many."""
 MOST_VOXELS = 2**31
 """In one volume, each colour channel counted: 8,192 CT slices of 512 × 512."""
+MOST_INFLATION = 1032
+"""How many bytes one byte can stand for in a deflate stream (zip, gzip, PNG)."""
 
 _DETECTOR_DEPTHS = (8, 10, 12, 14, 16)
+_DAMAGE = (EOFError, struct.error, zlib.error, BadGzipFile, BadZipFile)
+_WORDS_FOR_DAMAGE = re.compile("truncated|broken|not enough image data", re.IGNORECASE)
+"""Pillow and libpng have no error type of their own for it."""
 
 
 class DecodingError(Exception):
@@ -47,6 +57,30 @@ class Scan:
         for one_slice in pixels:
             digest.update(np.ascontiguousarray(one_slice).data)
         return cls(pixels, digest.hexdigest()[:32], (pixels.shape[2], pixels.shape[3]))
+
+
+def damaged(evidence: str) -> DecodingError:
+    return DecodingError(f"it is truncated or damaged ({evidence})")
+
+
+def reason_for(error: Exception) -> str:
+    """Why a file cannot be read. It is called damaged only where the error shows that it is."""
+    if isinstance(error, FileNotFoundError):
+        return "the file does not exist"
+    if isinstance(error, PermissionError):
+        return "you have no permission to read it"
+    detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    if isinstance(error, DecodingError):
+        return detail
+    if isinstance(error, _DAMAGE) or _WORDS_FOR_DAMAGE.search(detail):
+        return str(damaged(detail))
+    return f"it cannot be decoded ({detail}); export it again, uncompressed"
+
+
+def require_held(announced: float, held: float) -> None:
+    """Refuse a header that promises more than its file can hold, before memory is set aside."""
+    if announced > held:
+        raise damaged("its header announces more pixels than it holds")
 
 
 def check_size(rows: int, columns: int, planes: int = 1) -> None:

@@ -5,14 +5,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from medda.data.cases import Cases
+from medda.data.headers import read_headers, with_headers
 from medda.data.sources import read_cases
 from medda.errors import InputError, some_of
-from medda.files import require_unused, writing
+from medda.files import new_folder, require_unused
+from medda.imaging.dicom_tags import pseudonym
 from medda.imaging.discovery import find_images
 from medda.imaging.formats import format_of
 from medda.imaging.reading import read_scan
@@ -26,6 +27,7 @@ from medda.scanner.copies.raster import copy_raster
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
+from medda.tables.names import fold
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Corrupted:
 def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: int = 0) -> Corrupted:
     """Copy `data` to `out` in the same layout and formats, through a profile or chain of steps.
 
-    The copy appears only when it is complete.
+    The copy appears only when it is complete. Its images' headers name nobody, but its paths and
+    its manifest are the original's.
     """
     virtual = VirtualScanner(scanner, seed)
     place, folder = Path(data).expanduser().resolve(), require_unused(Path(out))
@@ -61,25 +64,23 @@ def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: in
     cases = read_cases(place)
     base = place if place.is_dir() else place.parent
     root = Path(os.path.commonpath([base, *(ref.files[0].parent for ref in cases.refs)]))
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".unfinished", dir=folder) as scratch, writing(folder):
-        draft = Corrupted(Path(scratch), len(cases))
+    with new_folder(folder) as scratch:
+        draft = Corrupted(scratch, len(cases))
         digests = _copy_all(cases, root, draft.folder, virtual)
         names = _names_of_copies(cases, root, draft.folder)
         columns = {name: cells for name, cells in cases.known_columns().items() if any(cells)}
         write_csv(pd.DataFrame({"path": names, **columns}), draft.manifest)
         write_csv(pd.DataFrame(_parameter_rows(names, digests, virtual)), draft.parameters)
-        for child in list(draft.folder.iterdir()):
-            child.rename(folder / child.name)
     return Corrupted(folder, len(cases))
 
 
 def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -> list[list[str]]:
     digests, problems = [], []
-    for ref in track(cases.refs, "Corrupting", total=len(cases)):
+    work = zip(cases.refs, _patient_ids(cases), strict=True)
+    for ref, patient in track(work, "Corrupting", total=len(cases)):
         copy_of = {path: folder / path.relative_to(root) for path in ref.files}
         try:
-            digests.append(_copy(ref, copy_of, scanner))
+            digests.append(_copy(ref, copy_of, scanner, patient))
         except UnreadableImageError as error:
             problems.append(f"{error.name}: {error.reason}")
         except DecodingError as error:
@@ -90,7 +91,16 @@ def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -
     return digests
 
 
-def _copy(ref: ImageRef, copy_of: dict[Path, Path], scanner: VirtualScanner) -> list[str]:
+def _patient_ids(cases: Cases) -> list[str]:
+    """Each copy's PatientID. A placeholder gets no pseudonym, which would pass for a person."""
+    stated = with_headers(Cases.build(cases.refs, {})).known_columns()["patient"]
+    synthetic = read_headers(cases.refs, ["SyntheticData"])["SyntheticData"] == "YES"
+    return stated.where(synthetic, stated.map(fold).map(pseudonym)).tolist()
+
+
+def _copy(
+    ref: ImageRef, copy_of: dict[Path, Path], scanner: VirtualScanner, patient: str
+) -> list[str]:
     scan = read_scan(ref, volume_index=0)  # It also explains what is wrong with a damaged file.
     source, copy = next(iter(copy_of.items()))
     copy.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +110,7 @@ def _copy(ref: ImageRef, copy_of: dict[Path, Path], scanner: VirtualScanner) -> 
         return [scan.digest]
     match format_of(source):
         case "dicom":
-            return copy_dicom(copy_of, scanner)
+            return copy_dicom(copy_of, scanner, patient)
         case "nifti":
             return copy_nifti(source, copy, scanner)
     return copy_raster(source, copy, scan, scanner)

@@ -52,6 +52,13 @@ def test_what_is_no_entry_is_refused(tmp_path, item, reason):
         read_image(f"{tmp_path}/a.npz{item}")
 
 
+def test_an_archive_with_too_many_entries_is_not_listed(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", images=np.zeros((2_000_001, 1, 1), np.uint8))
+    [whole] = find_images(tmp_path).images
+    with pytest.raises(InputError, match="limit of 2,000,000 images"):
+        read_scan(whole)
+
+
 def test_a_damaged_archive_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", images=images(30, 40, 40))
     content = bytearray((tmp_path / "a.npz").read_bytes())

@@ -1,13 +1,15 @@
 import io
 
+import jpeg_ls
 import numpy as np
 import pytest
+from imagecodecs import jpeg8_encode
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from pydicom import dcmread, uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate, get_frame
-from pydicom.pixels import apply_windowing, convert_color_space
+from pydicom.pixels import apply_windowing, convert_color_space, pixel_array
 
 from medda.errors import InputError
 from medda.imaging.dicom_tags import read_tags
@@ -21,6 +23,7 @@ from tests.imaging.writers import (
     save,
     table,
     volume,
+    with_stream,
     write_dicom,
     write_raster,
 )
@@ -92,6 +95,97 @@ def test_a_voi_lut_is_scaled_by_its_depth_with_no_window_on_top(shown, count, fi
     read = shown(VOILUTSequence=[table(first, entries, bits)], WindowCenter=10, WindowWidth=20)
     expected = entries[np.clip(DEEP.astype(int) - first, 0, count - 1)] / (2**bits - 1)
     assert_allclose(read[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("stored", "intercept", "first"),
+    [(DEEP, -1024, -160), (DEEP, -1024, 160), (DEEP.astype(np.int16), 40_000, 40_100)],
+)
+def test_a_voi_lut_starts_where_its_input_says_in_either_vr(
+    shown, syntax, stored, intercept, first
+):
+    lut = [table(first, np.arange(2000) * 32, 16)]
+    tags = {"RescaleSlope": 1, "RescaleIntercept": intercept, "VOILUTSequence": lut}
+    expected = np.clip(stored.astype(int) + intercept - first, 0, 1999) * 32 / 65535
+    assert_allclose(shown(stored, bits=16, syntax=syntax, **tags)[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"WindowCenter": 128, "WindowWidth": 256},
+        {"WindowCenter": 128, "WindowWidth": 256, "Modality": "CT"},
+        {"WindowCenter": 512, "WindowWidth": 1024},
+        {"WindowCenter": 0, "WindowWidth": 1},
+        {"WindowCenter": 30_000, "WindowWidth": 20_000, "VOILUTFunction": "SIGMOID"},
+        {"VOILUTSequence": [table(9000, range(256), 8)]},
+    ],
+)
+def test_a_window_that_misses_the_pixels_counts_as_absent(shown, photometric, tags):
+    on_black = np.pad(DEEP, 40)
+    assert_array_equal(shown(on_black, photometric, **tags), shown(on_black, photometric))
+
+
+def test_a_later_window_stands_in_for_one_that_misses(shown):
+    read = shown(WindowCenter=[128, 2000], WindowWidth=[256, 1000])
+    assert_allclose(read, window(DEEP, 2000, 1000), atol=1e-6)
+
+
+def test_a_ct_window_holds_for_a_slice_that_is_nearly_all_air(shown):
+    units = picture().astype(np.int16) // 8 - 1000
+    units[20:23, 30:34] = np.arange(20, 80, 5).reshape(3, 4)
+    read = shown(units, Modality="CT", WindowCenter=40, WindowWidth=80)
+    assert_allclose(read, window(units, 40, 80), atol=1e-6)
+
+
+@pytest.fixture
+def padded(tmp_path):
+    def write_and_read(pixels, photometric, vr, *ends, **tags):
+        dataset = dicom(pixels, photometric, **tags)
+        for keyword, end in zip(
+            ("PixelPaddingValue", "PixelPaddingRangeLimit"), ends, strict=False
+        ):
+            dataset.add_new(keyword, vr, end)
+        return read_image(save(tmp_path / "padded.dcm", dataset))
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize("tags", [{}, {"WindowCenter": 0, "WindowWidth": 20_000}])
+@pytest.mark.parametrize(
+    ("fill", "declared"),
+    [
+        ([-32768], ("SS", -32768)),
+        ([-2000], ("US", 2**16 - 2000)),
+        ([32767], ("SS", 32767)),
+        ([-3000, -2500, -2000], ("SS", -2000, -3000)),
+    ],
+)
+def test_padding_is_as_dark_as_the_darkest_anatomy(padded, photometric, tags, fill, declared):
+    pixels, twin = DEEP.astype(np.int16), DEEP.astype(np.int16)
+    pixels[20:40, :9] = np.resize(fill, 9)
+    twin[20:40, :9] = DEEP.max() if photometric == "MONOCHROME1" else DEEP.min()
+    expected = padded(twin, photometric, "SS", **tags)
+    assert_array_equal(padded(pixels, photometric, *declared, **tags), expected)
+
+
+@pytest.mark.parametrize("value", [0, int(DEEP[30, 30])])
+def test_padding_next_to_or_amid_the_anatomy_changes_nothing(padded, value):
+    pixels = np.pad(DEEP.clip(16), 4)
+    expected = padded(pixels, "MONOCHROME2", "US")
+    assert_array_equal(padded(pixels, "MONOCHROME2", "US", value), expected)
+
+
+@pytest.mark.parametrize("sign", ["image type", "count"])
+def test_a_mosaic_is_refused_with_the_remedy(tmp_path, sign):
+    dataset = dicom(DEEP, ImageType=["ORIGINAL", "PRIMARY", "M" if sign == "count" else "MOSAIC"])
+    if sign == "count":
+        dataset.private_block(0x19, "SIEMENS MR HEADER", create=True).add_new(0x0A, "US", 16)
+    with pytest.raises(InputError, match=r"mosaic.*dcm2niix"):
+        read_image(save(tmp_path / "a.dcm", dataset))
 
 
 def test_a_modality_lut_comes_before_the_window(shown):
@@ -166,6 +260,46 @@ def test_lossless_syntaxes_give_the_same_pixels(shown, tmp_path, syntax):
     assert dcmread(tmp_path / "a.dcm").file_meta.TransferSyntaxUID == syntax
 
 
+@pytest.mark.parametrize("bits", [2, 6, 7, 12])
+def test_jpeg_ls_of_any_depth(tmp_path, bits):
+    stored = (DEEP >> (12 - bits)).astype(np.uint8 if bits <= 8 else np.uint16)
+    stream = bytes(jpeg_ls.encode_buffer(stored.tobytes(), *stored.shape, 1, bits))
+    dataset = with_stream(dicom(stored, bits=bits), uid.JPEGLSLossless, stream)
+    read = read_image(save(tmp_path / "a.dcm", dataset))
+    assert_allclose(read[0], stored / (2**bits - 1), atol=1e-6)
+
+
+def test_lossy_jpeg_of_twelve_bits(tmp_path):
+    stream = jpeg8_encode(DEEP, level=100, bitspersample=12)
+    dataset = with_stream(dicom(DEEP, bits=12), uid.JPEGExtended12Bit, stream)
+    assert_allclose(read_image(save(tmp_path / "a.dcm", dataset))[0], DEEP / 4095, atol=1e-3)
+    assert read_image(sample("JPGExtended.dcm")).shape == (1, 1024, 256)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "SC_rgb_jpeg.dcm", "SC_rgb_jpeg_app14_dcmd.dcm", "SC_jpeg_no_color_transform.dcm",
+        "SC_rgb_dcmtk_+eb+cr.dcm", "SC_rgb_dcmtk_+eb+cy+s2.dcm",
+    ],
+)  # fmt: skip
+def test_colour_jpeg_from_other_encoders_agrees_with_pillow(name):
+    expected = pixel_array(dcmread(sample(name)), decoding_plugin="pillow") / 255
+    assert_allclose(read_image(sample(name)), expected.transpose(2, 0, 1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("SC_rgb_jpeg_gdcm.dcm", "SC_rgb_rle.dcm"),
+        ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm"),
+    ],
+)
+def test_lossless_jpeg_from_other_encoders_is_exact(name, twin):
+    assert_array_equal(read_image(sample(name)), read_image(sample(twin)))
+
+
 def test_big_endian_gives_the_same_pixels():
     big, little = read_image(sample("MR_small_bigendian.dcm")), read_image(sample("MR_small.dcm"))
     assert_array_equal(big, little)
@@ -178,9 +312,7 @@ def test_a_file_with_no_preamble_meta_or_extension_is_read(tmp_path):
     assert_allclose(read_image(tmp_path / "IM1")[0], DEEP / 4095, atol=1e-6)
 
 
-def test_a_syntax_with_no_decoder_names_the_file_the_syntax_and_the_package(tmp_path):
-    with pytest.raises(InputError, match=r"JPGExtended\.dcm.*JPEG Extended.*pylibjpeg-libjpeg"):
-        read_image(sample("JPGExtended.dcm"))
+def test_a_syntax_with_no_decoder_names_the_file_and_the_syntax(tmp_path):
     video = dicom(DEEP, PixelData=encapsulate([b"film"]))
     video.file_meta.TransferSyntaxUID = uid.MPEG2MPML
     with pytest.raises(InputError, match=r"a\.dcm.*MPEG2.*export the image uncompressed"):
@@ -234,6 +366,12 @@ def test_a_damaged_stream_header_never_reaches_the_codec(tmp_path, syntax, marke
 def test_oversized_files_are_refused_from_the_header(shown, tags, limit):
     with pytest.raises(InputError, match=f"limit of {limit}"):
         shown(**tags)
+
+
+def test_a_deflated_file_is_not_inflated_past_the_limit(shown, monkeypatch):
+    monkeypatch.setattr("medda.imaging.dicom_tags.MOST_INFLATED_BYTES", 2**20)
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        shown(np.eye(1024, dtype=np.uint16), syntax=uid.DeflatedExplicitVRLittleEndian)
 
 
 def test_tags_are_text_and_only_dicom_has_them(tmp_path):

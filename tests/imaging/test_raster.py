@@ -3,6 +3,7 @@ import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -44,6 +45,15 @@ def test_values_of_any_depth_in_sixteen_bits_have_full_contrast(tmp_path, suffix
 )
 def test_float_and_signed_tiff_are_scaled_by_their_range(tmp_path, stored):
     assert_allclose(read_image(write_raster(tmp_path / "a.tif", stored))[0], GREY / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("picture", [GREY, COLOUR])
+def test_a_jpeg_file_of_twelve_bits_is_read(tmp_path, picture):
+    deep = picture.astype(np.uint16) * 16
+    stream = imagecodecs.jpeg8_encode(deep, 100, bitspersample=12, subsampling="444")
+    (tmp_path / "a.jpg").write_bytes(stream)
+    expected = np.atleast_3d(deep).transpose(2, 0, 1) / 4095
+    assert_allclose(read_image(tmp_path / "a.jpg"), expected, atol=2e-3)
 
 
 def test_deep_tiff_where_zero_is_white_is_inverted(tmp_path):

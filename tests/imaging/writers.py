@@ -1,11 +1,12 @@
 """Small image files in every format, for tests."""
 
-import gdcm
 import nibabel
 import numpy as np
+from imagecodecs import jpeg8_encode, jpegls_encode
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.encaps import encapsulate
 
 AXIAL = (1, 0, 0, 0, 1, 0)
 SAGITTAL = (0, 1, 0, 0, 0, -1)
@@ -43,7 +44,7 @@ def item(**tags):
 def table(first, entries, bits):
     """An item of a modality or VOI LUT sequence."""
     lut = Dataset()
-    lut.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    lut.add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(entries), first, bits])
     lut.add_new("LUTData", "OW", np.asarray(entries, "<u2").tobytes())
     return lut
 
@@ -58,36 +59,28 @@ def dicom(pixels, photometric="MONOCHROME2", bits=None, **tags):
 
 def write_dicom(path, pixels, photometric="MONOCHROME2", bits=None, syntax=None, **tags):
     dataset = dicom(pixels, photometric, bits, **tags)
-    needs_gdcm = syntax in (uid.JPEGLosslessSV1, uid.JPEGLSLossless)
-    if syntax and not syntax.is_compressed:
-        dataset.file_meta.TransferSyntaxUID = syntax
-    elif syntax and not needs_gdcm:
+    if syntax == uid.JPEGLosslessSV1:
+        stream = jpeg8_encode(pixels, lossless=True, bitspersample=dataset.BitsStored)
+        with_stream(dataset, syntax, stream)
+    elif syntax == uid.JPEGLSLossless:
+        with_stream(dataset, syntax, jpegls_encode(pixels))
+    elif syntax and syntax.is_compressed:
         dataset.compress(syntax)
-    save(path, dataset)
-    if needs_gdcm:
-        _compress_with_gdcm(path, syntax)
-    return path
+    elif syntax:
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return save(path, dataset)
+
+
+def with_stream(dataset, syntax, stream):
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.add_new("PixelData", "OB", encapsulate([stream]))
+    return dataset
 
 
 def save(path, dataset):
     path.parent.mkdir(parents=True, exist_ok=True)
     dataset.save_as(path, enforce_file_format=True)
     return path
-
-
-def _compress_with_gdcm(path, syntax):
-    reader, change, writer = (
-        gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter(),
-    )  # fmt: skip
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.GetTSType(str(syntax))))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
 
 
 def write_series(folder, slices, orientation=AXIAL, prefix="IM", series_uid=None, **tags):

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -17,6 +18,7 @@ from medda.imaging.reading import read_scan
 from medda.imaging.scan import stretch
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import read_table
+from tests.imaging.writers import dicom, item, save, write_dicom
 
 # The markers make any flip or transposition visible.
 CHAIN = ["gamma:2", "gaussian_noise:sigma=0.03", "markers:1,height_percent=30"]
@@ -191,6 +193,97 @@ def test_an_archive_keeps_its_labels(tmp_path):
     assert_corrupted(f"{source}#test_images/1", read_cases(result.manifest).refs[-1].name, 0.002)
 
 
+def test_a_deep_jpeg_stays_deep(tmp_path):
+    stream = imagecodecs.jpeg8_encode(noise(20, 30, most=4095, dtype=np.uint16), bitspersample=12)
+    (tmp_path / "a.jpg").write_bytes(stream)
+    medda.corrupt(tmp_path / "a.jpg", CHAIN, out=tmp_path / "out")
+    assert_corrupted(tmp_path / "a.jpg", tmp_path / "out/a.jpg")
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Pair, nibabel.AnalyzeImage])
+def test_a_pair_stays_a_pair(tmp_path, kind):
+    kind(noise(10, 12, 9), np.diag([-1.0, 1, 2, 1])).to_filename(tmp_path / "a.img")
+    result = medda.corrupt(tmp_path / "a.img", CHAIN, out=tmp_path / "out")
+    before, after = (
+        read_scan(ref_for(tmp_path / "a.img")),
+        read_scan(*read_cases(result.folder).refs),
+    )
+    expected = stretch(VirtualScanner(CHAIN)(before.pixels, before.digest))
+    np.testing.assert_allclose(after.pixels, expected, atol=1e-5)
+
+
+def test_no_image_file_keeps_text_that_identifies_anyone(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    secrets = ("DOE", "19610203", "51.4771", "1.2.777")
+    code = item(CodeMeaning="DOE")
+    dataset = dicom(
+        noise(12, 10),
+        PatientName="DOE^JANE",
+        PatientID="DOE-1",
+        PatientBirthDate="19610203",
+        StudyDescription="Mrs DOE",
+        AccessionNumber="DOE7",
+        GPSLatitude=["51.4771", 0, 0],
+        FrameOfReferenceUID="1.2.777",
+        OtherPatientIDsSequence=[item(PatientID="DOE-2")],
+        OperatorIdentificationSequence=[item(PersonIdentificationCodeSequence=[code])],
+        SharedFunctionalGroupsSequence=[item(FrameContentSequence=[item(FrameComments="DOE")])],
+    )
+    for parent in (dataset, dataset.SharedFunctionalGroupsSequence[0]):
+        parent.private_block(0x11, "VENDOR", create=True).add_new(1, "OB", b"DOE ")
+    dataset.add_new(0x60003000, "OW", b"DOE ")  # An overlay.
+    dataset.preamble, dataset.file_meta.SourceApplicationEntityTitle = b"DOE " * 32, "DOE"
+    save(data / "a.dcm", dataset)
+    volume = nibabel.Nifti1Image(noise(9, 9, 9), np.eye(4))
+    analyze = nibabel.AnalyzeImage(noise(9, 9, 9), np.eye(4))
+    for field in ("descrip", "aux_file", "db_name", "intent_name"):
+        volume.header[field] = analyze.header["patient_id"] = "DOE"
+    volume.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"DOE"))
+    volume.to_filename(data / "b.nii")
+    analyze.to_filename(data / "c.img")
+    (exif := Image.Exif()).update({270: "DOE"})
+    for suffix in ("jpg", "png", "tif", "webp"):
+        Image.fromarray(noise(12, 10)).save(data / f"d.{suffix}", exif=exif)
+    np.savez(data / "e.npz", images=noise(1, 12, 10), DOE=["DOE"])
+    (data / "list.csv").write_text(
+        "path\na.dcm\nb.nii\nc.img\nd.jpg\nd.png\nd.tif\nd.webp\ne.npz#images/0"
+    )
+
+    result = medda.corrupt(data / "list.csv", "blur:1", out=tmp_path / "out")
+    copies = {path: c for path, c in contents(result.folder).items() if path.suffix != ".csv"}
+    assert len(copies) == 9
+    assert [(p, s) for p, content in copies.items() for s in secrets if s.encode() in content] == []
+    assert read_scan(ref_for(result.folder / "b.nii")).pixels.shape == (9, 1, 9, 9)
+
+
+def test_copies_group_by_pseudonym_and_the_manifest_leads_back_to_the_patients(tmp_path):
+    for number, patient in enumerate(["A17", "a17", "B2", "anonymous"]):
+        tags = {"PatientID": patient, "InstitutionName": "St Mary", "ViewPosition": "AP"}
+        write_dicom(tmp_path / f"data/{number}.dcm", noise(12, 10 + number), **tags)
+    result = medda.corrupt(tmp_path / "data", "blur:1", out=tmp_path / "out")
+    original = read_cases(tmp_path / "data").known_columns()
+    assert read_cases(result.manifest).known_columns()["patient"].equals(original["patient"])
+    copies = read_cases(result.folder).known_columns()
+    first, second, third, unknown = copies["patient"]
+    assert first == second != third
+    assert not {first, third} & {"", *original["patient"]}
+    assert unknown == ""
+    assert copies["site"].equals(original["site"])
+    assert pydicom.dcmread(result.folder / "0.dcm").ViewPosition == "AP"
+
+
+def test_an_interrupted_copy_leaves_nothing_and_can_be_repeated(phantom, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("medda.workflows.corrupt._parameter_rows", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            medda.corrupt(phantom.target, "blur:1", out=tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+    assert medda.corrupt(phantom.target, "blur:1", out=tmp_path / "out").parameters.is_file()
+
+
 def test_unreadable_images_are_listed_and_leave_no_partial_copy(cli, phantom, tmp_path):
     data = shutil.copytree(phantom.source, tmp_path / "data")
     (data / "NORMAL/empty.png").touch()
@@ -199,7 +292,7 @@ def test_unreadable_images_are_listed_and_leave_no_partial_copy(cli, phantom, tm
     assert finished.status == 2
     assert "empty.png" in finished.err
     assert "zz.dcm" in finished.err
-    assert not list((tmp_path / "out").iterdir())
+    assert list(tmp_path.iterdir()) == [data]
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,17 @@ from medda.scanner.virtual import VirtualScanner
 
 
 def copy_archive(source: Path, copy: Path, scanner: VirtualScanner) -> None:
-    """Corrupt every image in the archive. Its other arrays, such as labels, stay as they are."""
+    """Corrupt every image in the archive. Labels are kept; other arrays could name patients."""
     entries_of = defaultdict(list)
     for entry in archive_entries(source):
         entries_of[f"{str(entry.item).rpartition('/')[0]}.npy"].append(entry)
     with ZipFile(source) as original, ZipFile(copy, "w", ZIP_DEFLATED) as archive:
         for name in original.namelist():
+            entries = entries_of.get(name)
+            if not entries and not name.endswith("labels.npy"):
+                continue
             with archive.open(name, "w", force_zip64=True) as member:
-                if entries := entries_of.get(name):
+                if entries:
                     scans = track(map(read_scan, entries), "Corrupting", total=len(entries))
                     np.save(member, [corrupt_to_integers(s, scanner).squeeze() for s in scans])
                 else:

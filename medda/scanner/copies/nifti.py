@@ -1,31 +1,39 @@
-"""NIfTI copies, with the original's header, affine, axis order and intensity range."""
+"""NIfTI copies, with the original's affine, axis order and intensity range but not its text."""
 
 from pathlib import Path
 
 import nibabel
 import numpy as np
 
+from medda.imaging.nifti import as_slices, open_nifti, volume_shape
 from medda.imaging.scan import Scan, stretch
-from medda.imaging.volumes import to_viewing_order
 from medda.scanner.virtual import VirtualScanner
 
 
 def copy_nifti(source: Path, copy: Path, scanner: VirtualScanner) -> list[str]:
     """Every volume of a 4-D file is corrupted, each with a draw of its own."""
-    image = nibabel.load(source, mmap=False)
-    assert isinstance(image, nibabel.Nifti1Image)
+    image = open_nifti(source)
     voxels = image.get_fdata(dtype=np.float32)
-    volumes = voxels.reshape(*(*image.shape, 1)[:3], -1, order="F")
-    directions = image.affine[:3, :3] * [[-1], [-1], [1]]  # From NIfTI's RAS to DICOM's LPS.
+    volumes = voxels.reshape(*volume_shape(image), -1, order="F")
     digests = []
     for volume in np.moveaxis(volumes, -1, 0):
         finite = volume[np.isfinite(volume)]
         # A view of the volume, so that writing to it undoes the reorientation.
-        slices = to_viewing_order(stretch(volume), directions)[:, None]
+        slices = as_slices(stretch(volume), image)
         digests.append(Scan.of(slices).digest)
         slices[:] = finite.min() + np.ptp(finite) * scanner(slices, digests[-1])
-    result = type(image)(volumes.reshape(image.shape, order="F"), None, image.header)
+    voxels = volumes.reshape(image.shape, order="F")
+    if isinstance(image, nibabel.Nifti1Pair):
+        result = type(image)(voxels, None, image.header)
+    else:  # An Analyze header has fields for the patient, and none for the affine.
+        result = nibabel.Nifti1Pair(voxels, image.affine)
     result.set_data_dtype(np.float32)
-    result.header["descrip"] = "Simulated scanner (medda). Not for clinical use."
+    header = result.header
+    header.extensions.clear()  # Converters put whole DICOM headers there.
+    header["vox_offset"] = 0
+    for field, value in header.items():
+        if value.dtype.kind == "S" and field != "magic":
+            header[field] = b""
+    header["descrip"] = "Simulated scanner (medda). Not for clinical use."
     result.to_filename(copy)
     return digests

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image
 
+from medda.imaging.jpeg import read_jpeg_header
 from medda.imaging.scan import Scan
 from medda.scanner.corruption import Slices
 from medda.scanner.virtual import VirtualScanner
@@ -26,11 +28,18 @@ _ENCODINGS = {
 
 def copy_raster(source: Path, copy: Path, scan: Scan, scanner: VirtualScanner) -> list[str]:
     """The copy is upright and has no metadata. OpenCV writes it: Pillow has no 16-bit colour."""
+    pages = corrupt_to_integers(scan, scanner)
+    header = read_jpeg_header(source.read_bytes())
+    if header and not header.suits_pillow:
+        bits = 8 * pages.itemsize
+        copy.write_bytes(
+            imagecodecs.jpeg8_encode(pages[0].copy(), lossless=True, bitspersample=bits)
+        )
+        return [scan.digest]
     with Image.open(source) as image:
         suffix, options = _ENCODINGS[str(image.format)]
-    pages = [np.ascontiguousarray(page[..., ::-1]) for page in corrupt_to_integers(scan, scanner)]
-    _, content = cv2.imencodemulti(suffix, pages, options)
-    copy.write_bytes(content.tobytes())
+    blue_first = [np.ascontiguousarray(page[..., ::-1]) for page in pages]
+    copy.write_bytes(cv2.imencodemulti(suffix, blue_first, options)[1].tobytes())
     return [scan.digest]
 
 
