@@ -9,7 +9,7 @@ from medda.cli.terminal import print_table
 if TYPE_CHECKING:
     from medda.reporting.document import Report, Table
 
-_COLOURS = {"helped": "blue", "harmed": "red", "warning": "red"}
+_COLOURS = {"helped": "blue"} | dict.fromkeys(("mixed", "harmed", "missed", "warning"), "red")
 
 
 def print_report(report: "Report") -> None:

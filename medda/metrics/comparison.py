@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -10,11 +11,22 @@ from scipy.special import bdtr, ndtr
 
 from medda.metrics.delong import difference_variance
 from medda.metrics.estimate import Estimate, Z, exact_margin
-from medda.metrics.intervals import EXACT, NO_VARIATION, proportions
+from medda.metrics.intervals import (
+    EXACT,
+    FEW_PATIENTS,
+    NO_VARIATION,
+    WIDENED,
+    proportions,
+    unseen_in_mean,
+    widened,
+)
 from medda.metrics.resampling import Bootstrap, percentile_limits
-from medda.metrics.summary import HEADLINE, Assessment, Scored
+from medda.metrics.summary import HEADLINE, Assessment, Scored, averaged_metric
 
 Name = TypeVar("Name")
+
+IDENTICAL = "identical predictions"
+SAME_SCORE = 1e-6  # Scoring one model twice can change the last bits.
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,7 @@ class Difference(Estimate):
     test: str | None = None
     p: float | None = None
     adjusted_p: float | None = None
-    """After Holm's correction across the models that were set against the baseline."""
+    """After Holm's correction: across the models or, for a class's sensitivity, the classes."""
 
 
 def compare_with_baseline(
@@ -36,10 +48,30 @@ def compare_with_baseline(
         for name, other in others.items()
     }
     for metric in HEADLINE:
-        tested = {name: p for name, row in differences.items() if (p := row[metric].p) is not None}
-        for name, adjusted in zip(tested, holm(list(tested.values())), strict=True):
-            differences[name][metric] = replace(differences[name][metric], adjusted_p=adjusted)
+        column = _corrected({name: row[metric] for name, row in differences.items()})
+        for name, difference in column.items():
+            differences[name][metric] = difference
     return differences
+
+
+def compare_sensitivities(
+    baseline: Assessment, model: Assessment, bootstrap: Bootstrap
+) -> dict[int, Difference]:
+    """Among several classes, the difference in each one's sensitivity, which a mean can hide."""
+    return _corrected(
+        {
+            index: _difference(
+                "sensitivity", model.of_class(index), baseline.of_class(index), bootstrap
+            )
+            for index in model.per_class
+        }
+    )
+
+
+def _corrected(family: dict[Name, Difference]) -> dict[Name, Difference]:
+    tested = {name: one.p for name, one in family.items() if one.p is not None}
+    adjusted = zip(tested, holm(list(tested.values())), strict=True)
+    return family | {name: replace(family[name], adjusted_p=p) for name, p in adjusted}
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -61,30 +93,79 @@ def _difference(
     value, patients = float(values[0]), model.patients[metric]
     if math.isnan(value):
         return Difference.missing("a class has no cases")
+    if abs(value) < NO_VARIATION and _are_identical(metric, model.scored, baseline.scored):
+        return Difference(0.0, 0.0, 0.0, IDENTICAL, None, 1.0)
     if patients < 2:
         return Difference.without_interval(value, "a class has a single patient")
     if np.nanmax(np.abs(values - value)) < NO_VARIATION:
         # Every patient points the same way, so all that can be done is to count them.
         margin, p = exact_margin(patients), mcnemar(patients * (abs(value) > NO_VARIATION), 0)
         low, high = value - margin * (1 + value), value + margin * (1 - value)
-        return Difference(value, low, high, EXACT, "sign test", p)
+        difference = Difference(value, low, high, EXACT, "sign test", p)
+    elif metric == "auc" and not bootstrap.clustered and model.scored.positive is not None:
+        difference = _delong(value, model.scored, baseline.scored, model.scored.positive)
+    else:
+        difference = _from_resamples(values, bootstrap)
+    difference = _widen(
+        difference, np.hypot(_unseen(metric, model), _unseen(metric, baseline)[::-1])
+    )
+    if metric == "auc":
+        return difference
+    return _for_decisions(difference, metric, model.scored, baseline.scored, bootstrap)
 
+
+def _are_identical(metric: str, model: Scored, baseline: Scored) -> bool:
+    """Whether the two are one model for this metric. Equal decisions alone may be chance."""
+    if metric != "auc" and (model.predictions != baseline.predictions).any():
+        return False
+    orders = (np.argsort(one.scores, axis=0, kind="stable") for one in (model, baseline))
+    return np.allclose(model.scores, baseline.scores, rtol=0, atol=SAME_SCORE) or np.array_equal(
+        *orders
+    )
+
+
+def _from_resamples(values: np.ndarray, bootstrap: Bootstrap) -> Difference:
     resampled = values[1:][~np.isnan(values[1:])]
     against = min((resampled < NO_VARIATION).sum(), (resampled > -NO_VARIATION).sum())
     p = min(1.0, 2 * (int(against) + 1) / (len(resampled) + 1))
+    if not against:  # Beyond what the resamples can count, where Holm's method needs to see.
+        p = min(p, _normal_p(values[0], resampled.std()))
     method = f"paired {bootstrap.method}"
-    difference = Difference(value, *percentile_limits(resampled), method, method, p)
-    if metric != "auc":
-        return _for_decisions(difference, metric, model.scored, baseline.scored, bootstrap)
-    if bootstrap.clustered or model.scored.positive is None:
+    return Difference(float(values[0]), *percentile_limits(resampled), method, method, p)
+
+
+def _unseen(metric: str, model: Assessment) -> np.ndarray:
+    """What resampling misses of the classes with few patients, downwards and upwards."""
+    if metric == "accuracy":
+        return np.zeros(2)
+    is_mean_of_two = metric == "balanced_accuracy" and model.scored.positive is not None
+    names = ("sensitivity", "specificity") if is_mean_of_two else (averaged_metric(metric),)
+    parts = product(model.classes.values(), names)
+    return unseen_in_mean(
+        [one.unseen(name) * (one.patients[name] < FEW_PATIENTS) for one, name in parts]
+    )
+
+
+def _widen(difference: Difference, unseen: np.ndarray) -> Difference:
+    """The p-value grows with the interval, so that one patient cannot decide a verdict."""
+    value, low, high, p = difference.value, difference.low, difference.high, difference.p
+    if not unseen.any() or value is None or low is None or high is None or p is None:
         return difference
-    return _delong(value, model.scored, baseline.scored, model.scored.positive)
+    low, high = widened(value, (low, high), unseen)
+    towards_zero = value - low if value > 0 else high - value
+    p = max(p, _normal_p(value, towards_zero / Z))
+    method = f"{difference.method}, {WIDENED}"
+    return replace(difference, low=max(low, -1), high=min(high, 1), method=method, p=p)
+
+
+def _normal_p(value: float, error: float) -> float:
+    return 2 * float(ndtr(-abs(value) / max(error, NO_VARIATION)))
 
 
 def _delong(value: float, model: Scored, baseline: Scored, positive: int) -> Difference:
     truth, _, scores = model.against_rest(positive)
     error = math.sqrt(difference_variance(truth, scores, baseline.scores[:, positive]))
-    p = 2 * float(ndtr(-abs(value) / max(error, NO_VARIATION)))
+    p = _normal_p(value, error)
     return Difference(
         value, max(value - Z * error, -1), min(value + Z * error, 1), "DeLong", "DeLong", p
     )
@@ -97,11 +178,16 @@ def _for_decisions(
     shares = {"accuracy": np.ones(len(model.labels), dtype=bool)}
     if model.positive is not None:
         shares = proportions(*model.against_rest(model.positive)[:2])
-    changed = (model.predictions != baseline.predictions) & shares.get(metric, True)
+    right = [one.predictions == one.labels for one in (model, baseline)]
+    # Only the mean specificity of several classes depends on which wrong class was called.
+    changed = (
+        right[0] != right[1]
+        if metric != "specificity"
+        else model.predictions != baseline.predictions
+    )
+    changed &= shares.get(metric, True)
     if metric in shares and not bootstrap.clustered:
-        gained, lost = (
-            int((changed & (s.predictions == s.labels)).sum()) for s in (model, baseline)
-        )
+        gained, lost = (int((changed & cases).sum()) for cases in right)
         return replace(difference, test="McNemar", p=mcnemar(gained, lost))
     # Resampling alone would find four changed patients significant.
     least = mcnemar(bootstrap.patients_among(changed), 0)

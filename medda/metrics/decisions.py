@@ -10,9 +10,8 @@ FromRates = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def rate_formulas(prevalence: float | None) -> dict[str, FromRates]:
-    """The metrics that are monotonic functions of sensitivity and specificity alone."""
+    """The ratios that are monotonic functions of sensitivity and specificity alone."""
     formulas: dict[str, FromRates] = {
-        "balanced_accuracy": lambda se, sp: (se + sp) / 2,
         "positive_likelihood_ratio": lambda se, sp: se / (1 - sp),
         "negative_likelihood_ratio": lambda se, sp: (1 - se) / sp,
     }
@@ -36,6 +35,7 @@ def one_versus_rest(
             "sensitivity": sensitivity,
             "specificity": specificity,
             "accuracy": (tp + tn) / (tp + tn + fp + fn),
+            "balanced_accuracy": (sensitivity + specificity) / 2,
             "ppv": tp / (tp + fp),
             "npv": tn / (tn + fn),
             "f1": 2 * tp / (2 * tp + fp + fn),

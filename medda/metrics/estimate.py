@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
 
+from scipy.optimize import brentq
+
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 
@@ -33,14 +35,28 @@ class Estimate:
         return cls(float(value), None, None, f"no interval: {reason}")
 
 
-def wilson(successes: int, trials: int) -> Estimate:
+def wilson(successes: float, trials: float, method: str = "Wilson") -> Estimate:
     """Wilson's score interval for a proportion of independent cases."""
     share, pull = successes / trials, Z**2 / trials
     centre = (share + pull / 2) / (1 + pull)
     reach = Z * math.sqrt((share * (1 - share) + pull / 4) / trials) / (1 + pull)
     low = 0.0 if successes == 0 else centre - reach
     high = 1.0 if successes == trials else centre + reach
-    return Estimate.of(share, low, high, "Wilson")
+    return Estimate.of(share, low, high, method)
+
+
+def newcombe(auc: float, positives: int, negatives: int, method: str = "Newcombe") -> Estimate:
+    """The score interval of an AUC strictly between 0 and 1 (Newcombe, Stat Med 2006).
+
+    Its variance comes from the counts and not from the scores, so a few cases suffice.
+    """
+    others = (positives + negatives) / 2 - 1
+
+    def excess(limit: float) -> float:
+        shape = 1 + others * ((1 - limit) / (2 - limit) + limit / (1 + limit))
+        return (limit - auc) ** 2 - Z**2 * limit * (1 - limit) * shape / (positives * negatives)
+
+    return Estimate.of(auc, brentq(excess, 0, auc), brentq(excess, auc, 1), method)
 
 
 def exact_margin(patients: int) -> float:

@@ -1,14 +1,15 @@
 """Every metric of one model on labelled cases, for two classes or many."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from medda.metrics import decisions, intervals
 from medda.metrics.calibration import calibration
-from medda.metrics.estimate import Estimate, wilson
+from medda.metrics.estimate import Estimate
+from medda.metrics.intervals import OneClass
 from medda.metrics.ranking import FixedPoints, ranking
 from medda.metrics.resampling import Bootstrap, Replicates, Statistic
 
@@ -60,10 +61,23 @@ class Assessment:
 
     scored: Scored
     metrics: dict[str, Estimate]
-    per_class: dict[int, dict[str, Estimate]]
     replicates: Replicates
     patients: dict[str, int]
     """How many patients each metric rests on."""
+    classes: dict[int, OneClass]
+    """The judged classes, each against the rest."""
+
+    @property
+    def per_class(self) -> dict[int, dict[str, Estimate]]:
+        """Empty for two classes, where `metrics` says it all."""
+        if self.scored.positive is not None:
+            return {}
+        return {index: one.estimates for index, one in self.classes.items()}
+
+    def of_class(self, index: int) -> "Assessment":
+        """With this class as the positive one."""
+        one, scored = self.classes[index], replace(self.scored, positive=index)
+        return Assessment(scored, one.estimates, one.replicates, one.patients, {index: one})
 
 
 def summarise(
@@ -95,17 +109,17 @@ def assess(scored: Scored, bootstrap: Bootstrap, extras: Extras | None = None) -
         overall, *(_class_statistic(scored, index, bootstrap, extras) for index in classes)
     )
     formulas = decisions.rate_formulas(extras.prevalence if extras else None)
-    per_class, patients = {}, []
-    for index, replicates in zip(classes, each, strict=True):
-        truth, called, scores = scored.against_rest(index)
-        patients.append(intervals.patients_behind(bootstrap, truth, called, replicates))
-        per_class[index] = intervals.one_versus_rest_estimates(
-            bootstrap, truth, called, scores, replicates, formulas
+    by_class = {
+        index: intervals.one_versus_rest(
+            bootstrap, *scored.against_rest(index), replicates, formulas
         )
+        for index, replicates in zip(classes, each, strict=True)
+    }
     if scored.positive is None:
-        assessment = _over_classes(scored, bootstrap, pooled, each, patients, per_class)
+        assessment = _over_classes(scored, bootstrap, pooled, by_class)
     else:
-        assessment = Assessment(scored, per_class[scored.positive], {}, each[0], patients[0])
+        one = by_class[scored.positive]
+        assessment = Assessment(scored, one.estimates, one.replicates, one.patients, by_class)
     if extras and not scored.are_probabilities:
         unknown = dict.fromkeys(CALIBRATION, Estimate.missing("the scores are not probabilities"))
         for estimates in (assessment.metrics, *assessment.per_class.values()):
@@ -137,34 +151,39 @@ def _unranked(weights: np.ndarray) -> Replicates:
 
 
 def _over_classes(
-    scored: Scored,
-    bootstrap: Bootstrap,
-    pooled: Replicates,
-    each: list[Replicates],
-    patients_by_class: list[dict[str, int]],
-    per_class: dict[int, dict[str, Estimate]],
+    scored: Scored, bootstrap: Bootstrap, pooled: Replicates, by_class: dict[int, OneClass]
 ) -> Assessment:
-    replicates = {name: _macro_mean([values[name] for values in each]) for name in each[0]}
-    replicates |= {name: _recentred(replicates[name]) for name in RANKING[1:] if name in replicates}
-    replicates["balanced_accuracy"] = replicates["sensitivity"]
-    replicates |= {name: pooled[name] for name in pooled if name in replicates}
-    # A mean over classes is known at least as well as if each were as small as the rarest.
-    patients = {
-        name: min(min(part[name] for part in patients_by_class) * len(each), bootstrap.patients)
-        for name in replicates
-    }
-    patients |= {"accuracy": bootstrap.patients, "balanced_accuracy": patients["sensitivity"]}
-    metrics = {
-        name: intervals.resampled(name, values, patients[name], bootstrap.method)
-        if name in pooled or np.isfinite(values[0])
-        else Estimate.missing("it is undefined for a class")
-        for name, values in replicates.items()
-    }
-    if not bootstrap.clustered:
-        metrics["accuracy"] = wilson(
-            (scored.labels == scored.predictions).sum(), bootstrap.patients
+    each = list(by_class.values())
+    replicates, patients, metrics = {}, {}, {}
+    for name in each[0].replicates:
+        if name in pooled:
+            replicates[name], patients[name] = pooled[name], bootstrap.patients
+            metrics[name] = intervals.resampled(
+                name, pooled[name], bootstrap.patients, bootstrap.method
+            )
+            continue
+        part = averaged_metric(name)
+        mean = _macro_mean([one.replicates[part] for one in each])
+        replicates[name] = _recentred(mean) if name in RANKING[1:] else mean
+        # A mean over classes is known at least as well as if each were as small as the rarest.
+        rarest = min(one.patients[part] for one in each)
+        patients[name] = min(rarest * len(each), bootstrap.patients)
+        unseen = intervals.unseen_in_mean([one.unseen(part) for one in each])
+        metrics[name] = (
+            intervals.class_mean(name, replicates, patients[name], unseen, bootstrap)
+            if np.isfinite(mean[0])
+            else Estimate.missing("it is undefined for a class")
         )
-    return Assessment(scored, metrics, per_class, replicates, patients)
+    right = scored.labels == scored.predictions
+    metrics["accuracy"] = intervals.proportion(
+        bootstrap, right, np.ones_like(right), metrics["accuracy"]
+    )
+    return Assessment(scored, metrics, replicates, patients, by_class)
+
+
+def averaged_metric(name: str) -> str:
+    """Among several classes, the metric of each class that `name` is the mean of."""
+    return "sensitivity" if name == "balanced_accuracy" else name
 
 
 def _macro_mean(by_class: Collection[np.ndarray]) -> np.ndarray:

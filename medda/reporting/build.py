@@ -72,5 +72,5 @@ def _subtitle(results: Results) -> str:
     if cohort.positive is not None:
         parts = [f"{cohort.classes[cohort.positive]} against {cohort.classes[1 - cohort.positive]}"]
     if run is not None:
-        parts += [run.card.architecture.backbone, run.record.method, run.record.created[:10]]
+        parts += [run.backbone, run.record.method, run.record.created[:10]]
     return " · ".join(parts)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from medda.metrics.estimate import Estimate
+from medda.metrics.verdict import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ class Change(float):
 
 
 Cell = str | int | float | Estimate | None
-Tone = Literal["plain", "note", "warning", "helped", "harmed", "inconclusive"]
+Tone = Literal["plain", "note", "warning"] | Outcome
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Report:
     """The first is the summary, which the terminal shows too."""
     results: dict[str, Any] = field(repr=False)
     """The content of `metrics.json`."""
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        return dict(self.results["verdict"])
 
     @property
     def tables(self) -> list[Table]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from medda.metrics.summary import Scored
+from medda.metrics.verdict import Goal
 from medda.recipe.report import ReportSettings
 from medda.runs.card import ModelCard
 from medda.runs.record import RunRecord
@@ -83,6 +84,32 @@ class Run:
     history: pd.DataFrame | None
     source: Cohort | None
     """The source's test split."""
+
+    @property
+    def is_adapted(self) -> bool:
+        """False for a source-only model, and for a method that returned to the baseline."""
+        return self.card.sites[-1] == "target"
+
+    @property
+    def inherits_from_source(self) -> bool:
+        """Whether the card's calibration, threshold and source results predate the adaptation."""
+        return self.record.command == "adapt" or "source" not in self.card.sites
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether this run started from the weights that the backbone's name ends in."""
+        weights = (self.recipe.get("model") or {}).get("weights")
+        return self.record.command == "train" and weights == "pretrained"
+
+    @property
+    def backbone(self) -> str:
+        name = self.card.architecture.backbone
+        return name if self.is_pretrained else name.partition(".")[0]
+
+    @property
+    def goal(self) -> Goal | None:
+        decision = self.card.decision
+        return None if decision.wanted is None else Goal(decision.rule, decision.wanted)
 
 
 @dataclass(frozen=True)

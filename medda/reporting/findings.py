@@ -1,26 +1,37 @@
 """What a reader must be told first: the verdict, warnings, and how the results may be read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from medda.errors import some_of
-from medda.metrics.comparison import Difference
-from medda.metrics.verdict import Outcome, judge, no_better_than
+from medda.metrics.comparison import IDENTICAL
+from medda.metrics.intervals import FEW_PATIENTS
+from medda.metrics.verdict import Goal, Measure, Outcome, deciding_p, judge, no_better_than
 from medda.reporting import wording
 from medda.reporting.evaluation import Role
 from medda.reporting.results import Results
 from medda.reporting.subgroups import find_column
 
-FEW_PATIENTS = 10
+MOST_CLASSES_NAMED = 3
+
+_OPENINGS = {
+    "helped": "Adaptation helped",
+    "mixed": "The result is mixed",
+    "harmed": "Adaptation harmed",
+    "missed": "The model misses its goal",
+    "inconclusive": "The result is inconclusive",
+}
 
 
 class Verdict(NamedTuple):
     outcome: Outcome | None
-    """None when there is no baseline to judge against."""
+    """None when there is neither a baseline to judge against nor a missed goal."""
     sentence: str
+    falls: Sequence[Measure] = ()
+    rises: Sequence[Measure] = ()
 
 
 @dataclass(frozen=True)
@@ -41,42 +52,81 @@ def _verdict(results: Results) -> Verdict:
             reason = "no evaluated case has a label, so help or harm cannot be measured"
             return Verdict("inconclusive", f"The result is inconclusive: {reason}.")
         return Verdict(None, "No evaluated case has a label, so performance cannot be measured.")
+    goal = results.evaluation.run.goal if results.evaluation.run else None
+    missed = goal if goal and goal.is_missed(results.metrics("model")) else None
+    return _against_baseline(results, missed) if has_baseline else _alone(results, missed)
+
+
+def _alone(results: Results, missed: Goal | None) -> Verdict:
     primary = results.evaluation.settings.primary_endpoint
-    if not has_baseline:
-        value = wording.with_limits(results.metrics("model")[primary])
-        if results.metrics("model")[primary].value is None:
-            value = "not estimable"
-        return Verdict(
-            None, f"{wording.metric_title(primary)} is {value}, with no baseline to compare."
-        )
+    level = _level(primary, results)
+    if missed is None:
+        return Verdict(None, f"{wording.capitalised(level)}, with no baseline to compare.")
+    clauses = [_shortfall(missed, results), *[level] * (primary != missed.metric)]
+    return Verdict("missed", f"{_OPENINGS['missed']}: {'; '.join(clauses)}.")
 
-    outcome, metric = judge(results.differences["model"], primary)
-    difference, name = results.differences["model"][metric], wording.metric_name(metric)
+
+def _against_baseline(results: Results, missed: Goal | None) -> Verdict:
+    """One sentence, bad news first: falls, the missed goal, then gains."""
+    primary, differences = (
+        results.evaluation.settings.primary_endpoint,
+        results.differences["model"],
+    )
+    outcome, falls, rises = judge(differences, results.class_differences, primary, missed)
+    clauses = [_changes(falls, "fell", results)] if falls else []
+    clauses += [_shortfall(missed, results)] if missed else []
+    if all(one.method == IDENTICAL or one.value is None for one in differences.values()):
+        clauses.append(f"the predictions are the baseline's, and {_level(primary, results)}")
+    elif outcome in ("inconclusive", "missed"):
+        clauses.append(_change(primary, "went", results))
+    elif rises:
+        if outcome == "helped" and no_better_than(0.5, results.metrics("model")["auc"]):
+            outcome, clauses = "inconclusive", ["the model is at chance"]
+        gains = [one for one in rises if isinstance(one, str)] or rises
+        clauses.append(("but " if clauses else "") + _changes(gains, "rose", results))
+    return Verdict(outcome, f"{_OPENINGS[outcome]}: {'; '.join(clauses)}.", falls, rises)
+
+
+def _level(metric: str, results: Results) -> str:
+    estimate = results.metrics("model")[metric]
+    value = "not estimable" if estimate.value is None else wording.with_limits(estimate)
+    return f"{wording.metric_name(metric)} is {value}"
+
+
+def _shortfall(goal: Goal, results: Results) -> str:
+    return f"{_level(goal.metric, results)}, which misses the wanted {goal.wanted:g}"
+
+
+def _changes(measures: Sequence[Measure], verb: str, results: Results) -> str:
+    """The first in full, the others in brief, and of the classes those that moved most."""
+    metrics = [one for one in measures if isinstance(one, str)]
+    classes = [one for one in measures if isinstance(one, int)]
+    classes.sort(key=lambda index: -abs(results.class_differences[index].value or 0))
+    named: list[Measure] = [*metrics, *classes[:MOST_CLASSES_NAMED]]
+    clauses = [_change(one, verb, results, brief=one != named[0]) for one in named]
+    if rest := len(classes[MOST_CLASSES_NAMED:]):
+        clauses.append(f"it {verb} for {rest} more of the classes")
+    return wording.listed(clauses)
+
+
+def _change(measure: Measure, verb: str, results: Results, *, brief: bool = False) -> str:
+    roles: tuple[Role, ...] = ("baseline", "model")
+    if isinstance(measure, str):
+        name, difference = wording.metric_name(measure), results.differences["model"][measure]
+        before, after = (results.metrics(role)[measure] for role in roles)
+    else:
+        name = f"sensitivity for '{results.labelled.classes[measure]}'"
+        difference = results.class_differences[measure]
+        before, after = (results.assessments[r].per_class[measure]["sensitivity"] for r in roles)
     if difference.value is None:
-        return Verdict(outcome, f"The result is inconclusive: {name} is {difference.method}.")
-    opening = {
-        "helped": f"Adaptation helped: {name} rose",
-        "harmed": f"Adaptation harmed: {name} fell",
-        "inconclusive": f"The result is inconclusive: {name} went",
-    }[outcome]
-    if outcome == "helped" and no_better_than(0.5, results.metrics("model")["auc"]):
-        outcome = "inconclusive"
-        opening = f"The result is inconclusive: the model is at chance, though {name} rose"
-    before, after = (wording.point(results.metrics(role)[metric]) for role in ("baseline", "model"))
-    return Verdict(
-        outcome, f"{opening} from {before} to {after} ({_evidence(difference, results)})."
-    )
-
-
-def _evidence(difference: Difference, results: Results) -> str:
-    if difference.adjusted_p is None:
-        return difference.method
-    p = wording.p_value(difference.adjusted_p)
-    kind = "Holm-adjusted p" if len(results.differences) > 1 else "p"
-    return (
-        f"difference {wording.point(difference)}, 95% CI {wording.limits(difference)}; "
-        f"{kind} {p if p.startswith('<') else f'= {p}'}"
-    )
+        return f"{name} is {difference.method}"
+    change = f"{name} {verb} from {wording.point(before)} to {wording.point(after)}"
+    if (p := deciding_p(measure, difference)) is None:
+        return f"{change} ({difference.method})"
+    kind, shown = "p" if p == difference.p else "Holm-adjusted p", wording.p_value(p)
+    test = f"{kind} {shown if shown.startswith('<') else f'= {shown}'}"
+    size = f"difference {wording.point(difference)}, 95% CI {wording.limits(difference)}; "
+    return f"{change} ({'' if brief else size}{test})"
 
 
 def _warnings(results: Results) -> Iterator[str]:
@@ -114,7 +164,7 @@ def _notes(results: Results) -> Iterator[str]:
     evaluation, labelled = results.evaluation, results.labelled
     if evaluation.run and evaluation.run.record.transductive:
         yield (
-            "Transductive result: adaptation saw these images, without their labels. "
+            "Transductive result: adaptation saw images of these patients, without their labels. "
             "Performance on new images from the site may be lower."
         )
     if evaluation.run and evaluation.run.record.simulated_shift:
@@ -138,7 +188,7 @@ def _class_notes(results: Results) -> Iterator[str]:
     if rare := [f"'{name}'" for name, count in patients.items() if 0 < count < FEW_PATIENTS]:
         yield (
             f"Fewer than {FEW_PATIENTS} {cohort.unit}s are labelled {some_of(rare)}; "
-            "intervals that rest on so few are rough."
+            "intervals that rest on so few are widened, or left out."
         )
     if cohort.positive is None and results.evaluation.settings.prevalence is not None:
         yield "The stated prevalence is not used, because it needs two classes."

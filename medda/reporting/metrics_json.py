@@ -1,10 +1,12 @@
 """The content of `metrics.json`. The judged model's figures are `metrics`, at every level."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from medda.metrics.verdict import Measure
 from medda.reporting.evaluation import Cohort, Role
-from medda.reporting.findings import find
+from medda.reporting.findings import Verdict, find
 from medda.reporting.page import RESEARCH_USE, SYNTHETIC
 from medda.reporting.results import Results
 from medda.runs.versioned import FORMAT_VERSION
@@ -20,11 +22,31 @@ def metrics_document(results: Results) -> dict[str, Any]:
         "method": record and record.method,
         "transductive": record and record.transductive,
         "simulated_shift": record and record.simulated_shift,
-        "verdict": findings.verdict._asdict()
-        | {"primary_endpoint": evaluation.settings.primary_endpoint},
+        "verdict": _verdict(findings.verdict, results),
         "warnings": findings.warnings,
         "notes": findings.notes,
     } | _numbers(results)
+
+
+def _verdict(verdict: Verdict, results: Results) -> dict[str, Any]:
+    run, classes = results.evaluation.run, results.labelled.classes
+    wanted = None
+    if run and (goal := run.goal):
+        metrics = results.metrics("model")
+        met = None if metrics[goal.metric].value is None else not goal.is_missed(metrics)
+        wanted = {"metric": goal.metric, "value": goal.wanted, "met": met}
+
+    def names(measures: Sequence[Measure]) -> list[str]:
+        return [one if isinstance(one, str) else f"sensitivity:{classes[one]}" for one in measures]
+
+    return {
+        "outcome": verdict.outcome,
+        "sentence": verdict.sentence,
+        "primary_endpoint": results.evaluation.settings.primary_endpoint,
+        "fell": names(verdict.falls),
+        "rose": names(verdict.rises),
+        "wanted": wanted,
+    }
 
 
 def _numbers(results: Results) -> dict[str, Any]:
@@ -40,6 +62,10 @@ def _numbers(results: Results) -> dict[str, Any]:
         "resamples": results.bootstrap.resamples,
         **_by_model({role: results.metrics(role) for role in reversed(cohort.outputs)}),
         "differences": _by_model(results.differences),
+        "class_differences": {
+            cohort.classes[index]: {"sensitivity": asdict(difference)}
+            for index, difference in results.class_differences.items()
+        },
         "per_class": {
             cohort.classes[index]: _by_model(
                 {role: a.per_class[index] for role, a in assessments.items()}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medda.metrics.comparison import Difference, compare_with_baseline
+from medda.metrics.comparison import Difference, compare_sensitivities, compare_with_baseline
 from medda.metrics.decisions import confusion_counts
 from medda.metrics.estimate import Estimate
 from medda.metrics.ranking import FixedPoints
@@ -32,6 +32,8 @@ class Results:
     assessments: dict[Role, Assessment]
     differences: dict[Role, dict[str, Difference]]
     """Against the baseline; empty without one."""
+    class_differences: dict[int, Difference]
+    """Among several classes, the judged model's sensitivity for each less the baseline's."""
     subgroups: dict[str, list[Subgroup]]
     source: dict[Role, Estimates]
 
@@ -61,7 +63,7 @@ def compute(evaluation: Evaluation) -> Results:
     bootstrap = Bootstrap(labelled.patients, settings.resamples)
     source = _source_metrics(evaluation)
     if not labelled:
-        return Results(evaluation, labelled, bootstrap, {}, {}, {}, source)
+        return Results(evaluation, labelled, bootstrap, {}, {}, {}, {}, source)
     extras = Extras(
         prevalence=None if labelled.positive is None else settings.prevalence,
         fixed=FixedPoints(settings.fixed_specificity, settings.fixed_sensitivity),
@@ -72,6 +74,7 @@ def compute(evaluation: Evaluation) -> Results:
     others = dict(assessments)
     baseline = others.pop("baseline", None)
     differences = compare_with_baseline(baseline, others, bootstrap) if baseline else {}
+    by_class = compare_sensitivities(baseline, assessments["model"], bootstrap) if baseline else {}
     subgroups = {
         title: [
             _subgroup(name, labelled.select(cases), settings.resamples)
@@ -79,7 +82,9 @@ def compute(evaluation: Evaluation) -> Results:
         ]
         for title, groups in divide(labelled.columns, settings.subgroups).items()
     }
-    return Results(evaluation, labelled, bootstrap, assessments, differences, subgroups, source)
+    return Results(
+        evaluation, labelled, bootstrap, assessments, differences, by_class, subgroups, source
+    )
 
 
 def _subgroup(name: str, cohort: Cohort, resamples: int) -> Subgroup:
@@ -106,4 +111,4 @@ def _source_metrics(evaluation: Evaluation) -> dict[Role, Estimates]:
         else Estimate.without_interval(value, "stored with the model")
         for name in HEADLINE
     }
-    return {"model": recalled}
+    return {"baseline" if run.inherits_from_source else "model": recalled}

@@ -1,5 +1,7 @@
 """How metrics and numbers are written."""
 
+from collections.abc import Sequence
+
 from medda.metrics.comparison import Difference
 from medda.metrics.estimate import Estimate
 
@@ -58,6 +60,11 @@ def with_limits(estimate: Estimate) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def unit_title(unit: str) -> str:

@@ -3,10 +3,10 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from medda.metrics.comparison import Difference, compare_with_baseline, holm
+from medda.metrics.comparison import Difference, compare_sensitivities, compare_with_baseline, holm
 from medda.metrics.resampling import Bootstrap
-from medda.metrics.summary import HEADLINE, assess
-from medda.metrics.verdict import judge
+from medda.metrics.summary import HEADLINE, Scored, assess
+from medda.metrics.verdict import Goal, judge
 from tests.metrics.samples import binary, drawn
 
 
@@ -43,10 +43,53 @@ def test_shared_resamples_detect_a_gain_that_separate_intervals_hide():
     assert auc.p < 0.01
 
 
-def test_identical_models_do_not_differ_but_the_interval_has_width():
-    for difference in compare(drawn(), np.arange(200), same=drawn())["same"].values():
-        assert (difference.value, difference.p) == (0, 1)
-        assert difference.low < 0 < difference.high
+@pytest.mark.parametrize("patients", [np.arange(200), np.arange(200) // 5, np.zeros(200)])
+def test_identical_predictions_differ_by_exactly_nothing(patients):
+    for found in compare(drawn(), patients, same=drawn())["same"].values():
+        assert (found.value, found.low, found.high, found.p) == (0, 0, 0, 1)
+
+
+def test_a_moved_threshold_leaves_the_auc_identical():
+    baseline = drawn()
+    found = compare(
+        baseline, np.arange(200), moved=binary(baseline.labels, baseline.scores[:, 1] ** 2)
+    )
+    assert (found["moved"]["auc"].low, found["moved"]["auc"].high) == (0, 0)
+    assert found["moved"]["sensitivity"].high < 0
+
+
+def test_two_models_that_are_both_perfect_here_may_still_differ():
+    truth, rng = np.arange(40) % 2, np.random.default_rng(0)
+    first, second = (binary(truth, 0.6 * truth + 0.4 * rng.random(40)) for _ in range(2))
+    for found in compare(first, np.arange(40), second=second)["second"].values():
+        assert found.low < 0 == found.value < found.high
+
+
+def three_classes(labels, called):
+    return Scored(labels, np.eye(3)[called] * 0.7 + 0.1, called, None)
+
+
+def test_one_patient_in_a_class_of_one_is_no_significant_harm():
+    labels, cases = np.repeat([0, 1, 2], [100, 100, 1]), np.arange(201)
+    baseline = three_classes(labels, np.where(cases % 10 == 1, (labels + 1) % 2, labels))
+    model = three_classes(labels, np.where(cases % 10 == 0, (labels + 1) % 2, labels))
+    found = compare(baseline, cases, model=model)["model"]
+    assert found["balanced_accuracy"].value == pytest.approx(-1 / 3)
+    for name in ("auc", "balanced_accuracy"):
+        assert found[name].high > 0
+        assert found[name].p > 0.05
+
+
+def test_each_class_is_tested_and_corrected_for_their_number():
+    labels, cases = np.repeat([0, 1, 2], 60), np.arange(180)
+    called = [np.where(cases < 12, 1, labels), np.where(cases >= 168, 1, labels)]
+    bootstrap = Bootstrap(cases, 200)
+    before, after = (assess(three_classes(labels, each), bootstrap) for each in called)
+    found = compare_sensitivities(before, after, bootstrap)
+    assert [one.value for one in found.values()] == pytest.approx([0.2, 0, -0.2])
+    assert (found[2].p, found[2].adjusted_p) == pytest.approx((2 / 2**12, 6 / 2**12))
+    overall = compare_with_baseline(before, {"model": after}, bootstrap)["model"]
+    assert judge(overall, found, "auc")[1:] == ([2], [0])
 
 
 def test_four_changed_patients_are_not_significant_however_many_there_are_in_all():
@@ -61,28 +104,36 @@ def test_a_handful_of_patients_cannot_give_a_significant_result():
     truth = np.array([0, 0, 1, 1])
     found = compare(binary(truth, 1 - truth), np.arange(4), model=binary(truth, truth))["model"]
     assert found["auc"].value == 1
-    assert judge(found, "auc").outcome == "inconclusive"
+    assert judge(found, {}, "auc").outcome == "inconclusive"
+
+
+UP, DOWN, GOAL = (0.1, 0.01), (-0.1, 0.01), Goal("sensitivity", 0.9)
+TRADE = {"sensitivity": (-0.02, 0.01), "specificity": (0.3, 0.01), "balanced_accuracy": UP}
 
 
 @pytest.mark.parametrize(
-    ("changes", "primary", "expected"),
+    ("changes", "primary", "missed", "expected"),
     [
-        ({"auc": (0.1, 0.01)}, "auc", ("helped", "auc")),
-        ({"auc": (0.1, 0.06)}, "auc", ("inconclusive", "auc")),
-        ({"balanced_accuracy": (0.1, 0.01)}, "auc", ("inconclusive", "auc")),
-        (
-            {"auc": (0.1, 0.01), "balanced_accuracy": (-0.1, 0.01)},
-            "auc",
-            ("harmed", "balanced_accuracy"),
-        ),
-        ({"sensitivity": (0.1, 0.01), "auc": (-0.1, 0.01)}, "sensitivity", ("harmed", "auc")),
-        ({"sensitivity": (-0.1, 0.01)}, "sensitivity", ("harmed", "sensitivity")),
-        ({"auc": (0.1, 0.01), "specificity": (-0.1, 0.01)}, "auc", ("helped", "auc")),
+        ({"auc": UP}, "auc", None, "helped"),
+        ({"auc": (0.1, 0.06)}, "auc", None, "inconclusive"),
+        ({"auc": (-0.1, 0.06)}, "auc", None, "harmed"),  # Its own p is 0.03.
+        ({"balanced_accuracy": UP}, "auc", None, "inconclusive"),
+        ({"auc": UP, "balanced_accuracy": DOWN}, "auc", None, "harmed"),
+        ({"sensitivity": UP, "auc": DOWN}, "sensitivity", None, "harmed"),
+        ({"sensitivity": DOWN}, "auc", None, "harmed"),
+        ({"specificity": DOWN}, "auc", None, "harmed"),
+        ({"auc": UP, "specificity": DOWN}, "auc", None, "mixed"),
+        (TRADE, "auc", None, "mixed"),
+        (TRADE | {"balanced_accuracy": (-0.01, 0.9)}, "auc", None, "harmed"),
+        (TRADE, "sensitivity", None, "harmed"),
+        (TRADE, "auc", GOAL, "harmed"),
+        ({"auc": UP}, "auc", GOAL, "mixed"),
+        ({}, "auc", GOAL, "missed"),
     ],
 )
-def test_verdict(changes, primary, expected):
+def test_verdict(changes, primary, missed, expected):
     differences = {
         name: Difference(value, None, None, "", p=p / 2, adjusted_p=p)
         for name, (value, p) in (dict.fromkeys(HEADLINE, (0, 1)) | changes).items()
     }
-    assert judge(differences, primary) == expected
+    assert judge(differences, {}, primary, missed).outcome == expected

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit, softmax
 from sklearn import metrics as sk
+from statsmodels.stats.proportion import proportion_confint
 
 from medda.metrics import resampling
 from medda.metrics.calibration import calibration_curve
@@ -133,6 +134,35 @@ def test_a_single_positive_patient_gives_no_auc_interval():
         binary([1, 1, 0, 0, 0, 0], [0.9, 0.3, 0.1, 0.4, 0.2, 0.6]), [0, 0, 1, 2, 3, 4]
     )
     assert (metrics["auc"].value, metrics["auc"].low) == (0.75, None)
+
+
+@pytest.mark.parametrize("images", [1, 3])
+def test_a_class_of_one_patient_leaves_the_mean_over_classes_unsure(images):
+    labels = np.repeat([0, 1, 2], [200, 200, 1])
+    scores = softmax(4 * np.eye(3)[labels] + np.random.default_rng(0).normal(size=(401, 3)), axis=1)
+    copies = np.arange(401).repeat(images)
+    metrics = metrics_of(Scored(labels, scores, scores.argmax(axis=1), None).select(copies), copies)
+    for name in ("auc", "sensitivity", "balanced_accuracy", "f1", "average_precision"):
+        assert metrics[name].value > 0.8
+        assert metrics[name].low < 0.75
+    assert metrics["accuracy"].low > 0.95
+
+
+def test_three_positives_that_are_all_found_prove_little():
+    truth = np.arange(203) < 3
+    scores = np.where(truth, 0.8, np.linspace(0, 0.82, 203))
+    metrics = metrics_of(binary(truth, scores, threshold=0.7))
+    down = [metrics[name].value - metrics[name].low for name in ("sensitivity", "specificity")]
+    balanced = metrics["balanced_accuracy"]
+    assert balanced.value - balanced.low == pytest.approx(np.hypot(*down) / 2, abs=0.01)
+    assert metrics["auc"].low < 0.7 < 0.97 < metrics["auc"].value
+    assert metrics["f1"].method == "no interval: it rests on under 10 patients"
+
+
+def test_one_error_among_patients_with_several_images_gets_wilsons_interval():
+    truth, patients = np.repeat([1, 0], 60), np.arange(120) // 3
+    found = metrics_of(binary(truth, np.where(patients == 0, 0, truth)), patients)["sensitivity"]
+    assert (found.low, found.high) == pytest.approx(proportion_confint(19, 20, method="wilson"))
 
 
 def test_scores_outside_0_to_1_are_ranked_but_not_calibrated():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import medda
 from medda.cli.summary import print_report
 from medda.metrics.summary import HEADLINE
 from medda.reporting.build import build_report
@@ -91,7 +92,8 @@ def test_the_case_flow_accounts_for_every_case(run):
 def test_the_methods_say_what_ran(run):
     methods = text_of(run.report, "Methods")
     for expected in (
-        "resnet18.tv_in1k",
+        "backbone resnet18. It started from the weights in a local file",
+        "AUC, which is medda's default",
         "250 steps",
         "Youden",
         "whole patients",
@@ -99,6 +101,81 @@ def test_the_methods_say_what_ran(run):
         "transductive",
     ):
         assert expected in methods
+
+
+def rewrite(path, **changes):
+    content = json.loads(path.read_text())
+    path.write_text(json.dumps(content | changes))
+
+
+def test_a_return_to_the_baseline_is_not_called_adapted(tmp_path):
+    fabricate_run(tmp_path, skill={"baseline": 2, "model": 2})
+    shutil.copy(tmp_path / "baseline/predictions.csv", tmp_path)
+    rewrite(tmp_path / "model/model.json", sites=["target", "source"], method="source_only")
+    report = built(tmp_path)
+    assert "the predictions are the baseline's" in report.verdict["sentence"]
+    assert table_of(report, "summary").header[-1] == "Not adapted (dsan)"
+    assert "the unadapted model was kept" in text_of(report, "Methods")
+    assert "checkpoints" not in text_of(report, "Methods")
+
+
+def test_a_source_free_run_does_not_claim_the_originals_source_results(tmp_path):
+    report = built(fabricate_run(tmp_path, labelled=False, command="adapt", method="shot"))
+    assert list(report.results["source"]) == ["baseline"]
+    assert table_of(report, "source").header == ["Metric", "As first trained"]
+    assert "chosen before adaptation" in text_of(report, "Methods")
+    assert "tv_in1k" not in report.subtitle + text_of(report, "Methods")
+
+
+def with_errors(root, wanted=None, **errors):
+    """A run in which each model gets the first so many cases of each class wrong."""
+    fabricate_run(root, skill={"model": 2, "baseline": 2}, patients=240)
+    table = pd.read_csv(root / "predictions.csv")
+    place, is_ill = table.groupby("label").cumcount(), table.label == "PNEUMONIA"
+    for role, (missed, false_alarms) in errors.items():
+        is_wrong = place < np.where(is_ill, missed, false_alarms)
+        called = np.where(is_ill != is_wrong, "PNEUMONIA", "NORMAL")
+        folder = root / "baseline" if role == "baseline" else root
+        table.assign(prediction=called).to_csv(folder / "predictions.csv", index=False)
+    if wanted:
+        decision = {"positive_class": "PNEUMONIA", "threshold": THRESHOLD, "wanted": wanted}
+        rewrite(root / "model/model.json", decision=decision | {"rule": "sensitivity"})
+    return root
+
+
+def test_a_trade_states_the_fall_first_and_then_the_gain(tmp_path):
+    verdict = write_run_metrics(with_errors(tmp_path, baseline=(0, 90), model=(20, 5)))["verdict"]
+    assert (verdict["outcome"], verdict["fell"]) == ("mixed", ["sensitivity"])
+    assert verdict["rose"] == ["balanced_accuracy", "specificity"]
+    assert verdict["sentence"].startswith("The result is mixed: sensitivity fell from 1.000 to")
+    assert "; but balanced accuracy rose" in verdict["sentence"]
+
+
+def test_a_lost_goal_is_a_harm_in_every_format(tmp_path, capsys):
+    root = with_errors(tmp_path / "run", 0.9, baseline=(0, 90), model=(50, 5))
+    report = medda.report(root, out=tmp_path / "out", formats="json,csv,latex")
+    assert report.verdict["wanted"] == {"metric": "sensitivity", "value": 0.9, "met": False}
+    print_report(report)
+    files = ("metrics.json", "tables/verdict.csv", "tables.tex")
+    texts = [(tmp_path / "out" / name).read_text(encoding="utf-8") for name in files]
+    for text in (*texts, capsys.readouterr().out.partition("\n")[0]):
+        assert "Adaptation harmed: sensitivity fell from 1.000" in text
+        assert "misses the wanted 0.9" in text
+
+
+@pytest.mark.parametrize(("wanted", "outcome"), [(0.9, "missed"), (0.5, None)])
+def test_a_goal_is_judged_without_a_baseline_too(tmp_path, wanted, outcome):
+    shutil.rmtree(with_errors(tmp_path, wanted, model=(50, 5)) / "baseline")
+    assert write_run_metrics(tmp_path)["verdict"]["outcome"] == outcome
+
+
+def test_a_class_that_is_lost_is_named_though_the_mean_rose(tmp_path):
+    path = fabricate_run(tmp_path, SKIN, skill={"baseline": 1.5, "model": 5}, patients=300)
+    table = pd.read_csv(path / "predictions.csv")
+    table.replace({"prediction": {"mel": "nv"}}).to_csv(path / "predictions.csv", index=False)
+    verdict = write_run_metrics(path)["verdict"]
+    assert verdict["sentence"].startswith("The result is mixed: sensitivity for 'mel' fell")
+    assert "but AUC rose" in verdict["sentence"]
 
 
 def test_harm_and_chance_are_said_first(tmp_path):

@@ -38,7 +38,8 @@ def _parts(cell: Cell) -> tuple[object, ...]:
 
 
 def write(report: Report, folder: Path) -> None:
-    for table in report.tables:
+    row = [report.verdict["outcome"], report.verdict["sentence"]]
+    for table in (Table("verdict", "", ["Outcome", "Verdict"], [row]), *report.tables):
         frame = to_frame(table)
         if report.synthetic:
             frame.insert(0, "Data", "SYNTHETIC")

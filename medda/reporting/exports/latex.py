@@ -62,7 +62,8 @@ def to_latex(table: Table, *, synthetic: bool = False) -> str:
 def write(report: Report, folder: Path) -> None:
     tables = (to_latex(table, synthetic=report.synthetic) for table in report.tables)
     preface = f"% Needs \\usepackage{{booktabs}}. {RESEARCH_USE}\n"
-    write_text(folder / "tables.tex", "\n".join([preface, *tables]))
+    verdict = _escape(report.verdict["sentence"]) + "\n"
+    write_text(folder / "tables.tex", "\n".join([preface, verdict, *tables]))
 
 
 def _cell(cell: Text, stack: bool) -> str:

@@ -17,9 +17,9 @@ from medda.runs.record import RunRecord
 from medda.tables import read_table
 
 _RULES = {
-    "youden": "maximises Youden's index",
-    "sensitivity": "reaches a sensitivity of {wanted:g}",
-    "specificity": "reaches a specificity of {wanted:g}",
+    "youden": "maximise Youden's index",
+    "sensitivity": "reach a sensitivity of {wanted:g}",
+    "specificity": "reach a specificity of {wanted:g}",
 }
 
 
@@ -48,7 +48,7 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
         source = reader.read(paths, record.source_unit or record.unit)[0].labelled()
     cases = read_table(folder.cases, ("path", "patient", "label", "domain", "split", "excluded"))
     run = Run(record, card, recipe, cases, _read_history(folder.history), source or None)
-    operating_point = _operating_point(card)
+    operating_point = _operating_point(run)
     if (own := reader.thresholds.get("baseline")) not in (None, card.decision.threshold):
         operating_point += f" The baseline's own is {own:.4g}."
     synthetic = record.synthetic or card.synthetic
@@ -64,7 +64,7 @@ class _CohortReader:
         self.classes = card.classes
         name = card.decision.positive_class
         self.positive = None if name is None else card.classes.index(name)
-        self.titles = {"baseline": "Baseline", "adabn": "AdaBN", "model": _title(record)}
+        self.titles = {"baseline": "Baseline", "adabn": "AdaBN", "model": _title(record, card)}
         self.thresholds = {"model": card.decision.threshold}
         if folder.baseline.card.exists():
             self.thresholds["baseline"] = ModelCard.read(folder.baseline.card).decision.threshold
@@ -82,10 +82,12 @@ class _CohortReader:
         return ModelTable(table, Output(self.titles[role], scores, predictions, threshold))
 
 
-def _title(record: RunRecord) -> str:
+def _title(record: RunRecord, card: ModelCard) -> str:
     if record.command == "evaluate":
         return "Model"
-    return "Source-only" if record.method == "source_only" else f"Adapted ({record.method})"
+    if record.method == "source_only":
+        return "Source-only"
+    return f"{'Adapted' if card.sites[-1] == 'target' else 'Not adapted'} ({record.method})"
 
 
 def _read_recipe(path: Path) -> tuple[dict[str, Any], ReportSettings]:
@@ -105,16 +107,17 @@ def _read_history(path: Path) -> pd.DataFrame | None:
     return numbers.dropna(axis="columns", how="all")
 
 
-def _operating_point(card: ModelCard) -> str:
-    decision = card.decision
+def _operating_point(run: Run) -> str:
+    decision = run.card.decision
     if decision.threshold is None:
         return (
             "Each case goes to the class whose probability is highest after division by its "
             "prevalence in the source's validation data."
         )
+    when = " before adaptation" if run.inherits_from_source and run.is_adapted else ""
     return (
         f"A case is called '{decision.positive_class}' at a probability of "
-        f"{decision.threshold:.4g} or more. That threshold "
-        f"{_RULES[decision.rule].format(wanted=decision.wanted)} on the source's validation data, "
-        "and was fixed before these cases were scored."
+        f"{decision.threshold:.4g} or more. That threshold was chosen{when} to "
+        f"{_RULES[decision.rule].format(wanted=decision.wanted)} on the source's validation data. "
+        "These cases played no part in the choice."
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from medda.reporting.document import Block, Paragraph, Table
 from medda.reporting.results import Results
 
@@ -26,8 +28,10 @@ def checklist(results: Results) -> Iterator[Block]:
 def _topics(results: Results) -> list[tuple[str, tuple[str, ...], Any, str]]:
     run, has_labels = results.evaluation.run, bool(results.labelled)
     trained = run is not None and run.record.command == "train"
-    adapted = run is not None and run.card.method != "source_only"
-    calibrated = has_labels and results.labelled.scored("model").are_probabilities
+    adapted = run is not None and run.is_adapted
+    has_history = run is not None and run.history is not None
+    has_two_classes = len(np.unique(results.labelled.labels)) > 1
+    calibrated = has_two_classes and results.labelled.scored("model").are_probabilities
     independence = "Evidence that no evaluated patient was used in development."
     if run is not None and run.record.transductive:
         independence = "A test on images that adaptation never saw."
@@ -50,7 +54,7 @@ def _topics(results: Results) -> list[tuple[str, tuple[str, ...], Any, str]]:
         (
             "How the final model was chosen",
             ALL,
-            trained and "The settings and the training history.",
+            trained and f"The settings{' and the training history' if has_history else ''}.",
             "Every other model or setting that was tried.",
         ),
         (

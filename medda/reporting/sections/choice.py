@@ -19,6 +19,7 @@ def choice(results: Results) -> Iterator[Block]:
     run = results.evaluation.run
     if run is None or (made := run.record.choice) is None:
         return
+    scores = [name for name in SCORES if any(name in one.scores for one in made.candidates)]
     rows = [
         [
             one.name,
@@ -27,15 +28,17 @@ def choice(results: Results) -> Iterator[Block]:
             else f"dropped: {one.dropped}"
             if one.dropped
             else "sound",
-            *map(one.scores.get, SCORES),
+            *map(one.scores.get, scores),
         ]
         for one in made.candidates
     ]
     yield Paragraph(made.reason)
+    if not rows:
+        return
     yield Table(
         "candidates",
         "The candidates and their label-free scores. Higher is better.",
-        ["Candidate", "Outcome", *SCORES.values()],
+        ["Candidate", "Outcome", *(SCORES[name] for name in scores)],
         rows,
         "No target label was used. The scores are for review; they did not rank the candidates.",
     )

@@ -19,7 +19,8 @@ def sites(results: Results) -> Iterator[Block]:
 
 def site_table(results: Results) -> Iterator[Table]:
     """Each site's results and, where the source's are known, the change from them."""
-    source, each_site = results.source.get("model"), results.subgroups.get("Site", [])
+    source = results.source.get("model") or results.source.get("baseline")
+    each_site = results.subgroups.get("Site", [])
     if not (source or each_site):
         return
     overall = Subgroup("All evaluated", results.labelled, {"model": results.metrics("model")})
@@ -32,6 +33,8 @@ def site_table(results: Results) -> Iterator[Table]:
         for site in (*each_site, overall)
     ]
     note = "A negative difference is a drop from the source's test split." if source else ""
+    if source and "model" not in results.source:
+        note += " The source's figures are from before adaptation."
     yield Table("sites", f"{results.title('model')} by site.", header, rows, note)
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from medda.metrics.intervals import EXACT
+from medda.metrics.intervals import EXACT, FEW_PATIENTS
+from medda.recipe.report import ReportSettings
 from medda.reporting import wording
 from medda.reporting.document import Block, Paragraph
 from medda.reporting.evaluation import Run
@@ -10,10 +11,11 @@ from medda.reporting.results import Results
 from medda.reporting.sections.summary import describe
 
 _FREEZING = {
-    "none": "with every layer trainable",
-    "early": "with its early stages frozen",
-    "all": "frozen",
+    "none": "every layer was trained",
+    "early": "its early stages were frozen",
+    "all": "it was frozen",
 }
+_STARTS = {"pretrained": "the pretrained weights of that name", "random": "random weights"}
 
 
 def methods(results: Results) -> Iterator[Block]:
@@ -26,55 +28,76 @@ def methods(results: Results) -> Iterator[Block]:
 
 def _model(run: Run, results: Results) -> Iterator[str]:
     card, record, outputs = run.card, run.record, results.labelled.outputs
-    size, architecture = card.preprocessing.image_size, card.architecture
+    size = card.preprocessing.image_size
     yield (
         f"Images were prepared with medda's '{card.preprocessing.modality}' pipeline at {size} × "
-        f"{size} pixels and classified with the backbone {architecture.backbone}, "
-        f"{_FREEZING[architecture.freeze]}."
+        f"{size} pixels and classified with the backbone {run.backbone}."
     )
     if record.command == "evaluate":
         yield f"The saved model (method '{card.method}') was applied unchanged."
     elif record.command == "adapt":
-        yield f"A saved model was adapted with the method '{record.method}', without source images."
+        yield "The run began with a saved model, which is its baseline, and had no source images."
+        yield from _method(run)
     else:
-        yield from _training(run)
-    if "baseline" in outputs and record.command == "train":
-        yield "The baseline was trained on the source alone, with the same backbone and seed."
-    elif "baseline" in outputs and record.command == "adapt":
-        yield "The baseline is the model before adaptation."
+        yield from _training(run, has_baseline="baseline" in outputs)
     if "adabn" in outputs:
-        yield "AdaBN is the baseline with the target's normalisation statistics."
-    yield "A temperature and a bias calibrated the probabilities on the source's validation data."
+        yield "AdaBN is the unadapted model with the target's normalisation statistics."
+    when = ", before adaptation" if run.inherits_from_source and run.is_adapted else ""
+    yield f"A temperature and a bias calibrated the model on the source's validation data{when}."
     if shares := card.calibration.prevalence:
         listed = ", ".join(
             f"{name} {share:.1%}" for name, share in zip(card.classes, shares, strict=True)
         )
-        yield f"They were then moved, with any threshold, to these class shares: {listed}."
+        yield f"Probabilities and any threshold were then moved to these class shares: {listed}."
     if record.simulated_shift:
         yield "The scanner shift was simulated, so this is a stress test."
     if record.transductive:
-        yield "The evaluation is transductive: adaptation saw the evaluated images, unlabelled."
+        yield (
+            "The evaluation is transductive: adaptation saw images of the evaluated patients, "
+            "unlabelled."
+        )
 
 
-def _training(run: Run) -> Iterator[str]:
-    record, train = run.record, run.recipe.get("train") or {}
-    used = run.cases["split"].value_counts()
-    trained = wording.counted(int(used.get("train", 0)), "source case")
+def _training(run: Run, *, has_baseline: bool) -> Iterator[str]:
+    record, used = run.record, run.cases["split"].value_counts()
+    if weights := (run.recipe.get("model") or {}).get("weights"):
+        start = _STARTS.get(weights, "the weights in a local file")
+        yield f"It started from {start}, and {_FREEZING[run.card.architecture.freeze]}."
     seed = f" (seed {run.recipe['seed']})" if "seed" in run.recipe else ""
-    yield f"The source was split by {record.source_unit or record.unit}."
-    yield f"The model was fitted to {trained} with the method '{record.method}'{seed}."
-    if run.history is not None and train.get("steps") and train.get("batch_size"):
-        yield f"Training took {train['steps']:,} steps, with batches of {train['batch_size']:,}."
-    if record.choice and run.history is not None:
-        yield "Each candidate then went on from the baseline, for further steps."
+    trained = wording.counted(int(used.get("train", 0)), "source case")
+    yield (
+        f"The source was split by {record.source_unit or record.unit}, and training used "
+        f"{trained}{seed}."
+    )
     if labelled := int(used.get("labelled", 0)):
         cases = wording.counted(labelled, "labelled target case")
-        yield f"It also learnt from {cases}, which were not scored."
-    if run.history is not None and (selection := train.get("selection")):
+        yield f"It also used {cases}, which were not scored."
+    if has_baseline and record.method != "source_only":
+        steps = (run.recipe.get("train") or {}).get("steps")
+        length = f" for {steps:,} steps" if steps else ""
+        yield f"A baseline was trained{length} without adaptation, with the same backbone and seed."
+    yield from _method(run)
+    yield "The evaluated cases' labels played no part in training, selection or calibration."
+
+
+def _method(run: Run) -> Iterator[str]:
+    """Steps are counted in the history: a recipe's are those of the source model."""
+    record, train = run.record, run.recipe.get("train") or {}
+    if not run.is_adapted and record.method != "source_only":
+        yield f"The method '{record.method}' was asked for, and the unadapted model was kept."
+        return
+    yield f"The method was '{record.method}'."
+    if run.history is None or not (steps := int(run.history["step"].max())):
+        return
+    batches = f", with batches of {train['batch_size']:,}" if train.get("batch_size") else ""
+    if record.choice:
+        yield f"Its candidates went on from the baseline, for {steps:,} steps in all{batches}."
+        return
+    yield f"It trained for {steps:,} steps{batches}."
+    if selection := train.get("selection"):
         which = "the last" if selection == "last" else f"the best by the score '{selection}'"
         sound = " that had not collapsed" if train.get("guard") else ""
         yield f"Of the checkpoints{sound}, {which} was kept."
-    yield "The evaluated cases' labels played no part in training, selection or calibration."
 
 
 def _statistics(results: Results) -> Iterator[str]:
@@ -94,11 +117,15 @@ def _statistics(results: Results) -> Iterator[str]:
             f"Wilson's for a single proportion, and otherwise percentiles of a bootstrap "
             f"({resamples})."
         )
-    methods = {
-        estimate.method for a in results.assessments.values() for estimate in a.metrics.values()
-    }
-    if EXACT in methods:
+    classes = [one for each in results.assessments.values() for one in each.classes.values()]
+    if any(one.estimates[name].method == EXACT for one in classes for name in one.estimates):
         yield f"Perfect scores were given an exact bound from the number of {cohort.unit}s."
+    if any(one.sparse for one in classes):
+        yield (
+            f"Where a figure rested on under {FEW_PATIENTS} {cohort.unit}s or on very few errors, "
+            "its interval came from the counts "
+            "(Wilson's, or Newcombe's for an AUC) and widened those of the figures made from it."
+        )
     if results.differences:
         yield from _testing(results)
     yield (
@@ -115,11 +142,20 @@ def _testing(results: Results) -> Iterator[str]:
             f"({', '.join(sorted(tests))})."
         )
     if len(results.differences) > 1:
-        yield f"Holm's method corrected each metric for the {len(results.differences)} comparisons."
-    run, primary = results.evaluation.run, results.evaluation.settings.primary_endpoint
-    when = ", named in the recipe beforehand" if run and "report" in run.recipe else ""
+        count = len(results.differences)
+        yield f"Holm's method corrected a metric's gain, but not its fall, for the {count} models."
+    if results.class_differences:
+        yield "Each class's sensitivity was tested too, with Holm's correction for their number."
+    primary, origin = results.evaluation.settings.primary_endpoint, ""
+    if primary == ReportSettings().primary_endpoint:
+        origin = ", which is medda's default"
+    elif results.evaluation.run:
+        origin = ", which was set before the run"
     yield (
-        f"The primary endpoint was {wording.metric_name(primary)}{when}. A significant fall "
-        "(p < 0.05) in it, in AUC or in balanced accuracy counted as harm; otherwise a "
-        "significant rise in it counted as help, if the AUC was better than chance."
+        f"The primary endpoint was {wording.metric_name(primary)}{origin}. A significant fall "
+        "(p < 0.05) in it, in AUC or in balanced accuracy counted as harm. So did one in a "
+        "sensitivity or specificity, unless a significant gain came with it, balanced accuracy "
+        "was no lower and no wanted value was lost by it, which counted as mixed. Help was a "
+        "significant rise in the primary endpoint with no such fall, any wanted value met, and "
+        "an AUC better than chance."
     )

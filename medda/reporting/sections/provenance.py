@@ -11,6 +11,8 @@ from medda.reporting.results import Results
 
 # The `data` section is left out, because it names folders and may name patients.
 RECIPE_SECTIONS = ("preprocessing", "model", "method", "train", "decision")
+# `adapt` writes a whole recipe, but these are defaults there and not how the model was made.
+UNKNOWN_TO_ADAPT = ("backbone", "weights", "steps", "learning_rate", "balance_classes", "rule")
 DIGEST_LENGTH = 16
 
 
@@ -39,10 +41,16 @@ def _run_facts(run: Run) -> dict[str, str]:
         ),
         "Time": ", ".join(f"{stage} {seconds:,.0f} s" for stage, seconds in record.timings.items()),
     } | {
-        f"Recipe: {section}": ", ".join(_settings(run.recipe.get(section) or {}))
+        f"Recipe: {section}": ", ".join(_settings(_applied(run, section)))
         for section in RECIPE_SECTIONS
     }
     return {item: value for item, value in facts.items() if value}
+
+
+def _applied(run: Run, section: str) -> dict[str, Any]:
+    unknown = UNKNOWN_TO_ADAPT if run.record.command == "adapt" and section != "method" else ()
+    given = run.recipe.get(section) or {}
+    return {key: value for key, value in given.items() if key not in unknown}
 
 
 def _settings(section: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The first screen, and the paired tests behind its verdict."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from medda.metrics.comparison import Difference
 from medda.metrics.summary import HEADLINE
@@ -72,10 +73,20 @@ def row_title(metric: str, results: Results) -> str:
 
 
 def source_table(results: Results) -> Iterator[Table]:
-    if results.source:
-        cohort = results.evaluation.run and results.evaluation.run.source
-        caption = f"Internal testing on the source{f': {describe(cohort)}' if cohort else ''}."
+    if not (results.source and (run := results.evaluation.run)):
+        return
+    if run.source:
+        caption = f"Internal testing on the source: {describe(run.source)}."
         yield side_by_side("source", caption, results, results.source)
+        return
+    # Adapting without the source's images cannot renew the figures that a model carries.
+    table = side_by_side(
+        "source",
+        "Internal testing on the source, when the model was first trained.",
+        results,
+        {"model": next(iter(results.source.values()))},
+    )
+    yield replace(table, header=["Metric", "As first trained"])
 
 
 def _predicted_classes(cohort: Cohort) -> Table:
@@ -91,21 +102,32 @@ def _predicted_classes(cohort: Cohort) -> Table:
 def comparison(results: Results) -> Iterator[Block]:
     primary = results.evaluation.settings.primary_endpoint
     for role, differences in reversed(results.differences.items()):
-        rows: list[list[Cell]] = [
-            [
-                wording.metric_title(metric) + (" (primary)" if metric == primary else ""),
-                difference,
-                *(None if p is None else PValue(p) for p in (difference.p, difference.adjusted_p)),
-            ]
+        titled = {
+            wording.metric_title(metric) + (" (primary)" if metric == primary else ""): difference
             for metric, difference in differences.items()
-        ]
+        }
         yield Table(
             f"differences_{role}",
             f"{results.title(role)} less the baseline, on the same cases.",
             ["Metric", "Difference", "p", "Holm p"],
-            rows,
+            _test_rows(titled),
             _tests(differences),
         )
+    if by_class := results.class_differences:
+        yield Table(
+            "differences_by_class",
+            f"Each class's sensitivity: {results.title('model')} less the baseline.",
+            ["Class", "Difference", "p", "Holm p"],
+            _test_rows({results.labelled.classes[index]: one for index, one in by_class.items()}),
+            "Holm's method corrects for the number of classes.",
+        )
+
+
+def _test_rows(differences: dict[str, Difference]) -> list[list[Cell]]:
+    return [
+        [title, one, *(None if p is None else PValue(p) for p in (one.p, one.adjusted_p))]
+        for title, one in differences.items()
+    ]
 
 
 def _tests(differences: dict[str, Difference]) -> str:

@@ -4,6 +4,8 @@
 #let callouts = (
   helped: (blue, rgb("#eaf3f9")),
   harmed: (red, rgb("#fcf0e6")),
+  mixed: (red, rgb("#fcf0e6")),
+  missed: (red, rgb("#fcf0e6")),
   warning: (red, rgb("#fcf0e6")),
   inconclusive: (muted, rgb("#f4f5f7")),
 )
