@@ -75,12 +75,13 @@ def source_classes(source: Cases, wanted: Sequence[str] | None, where: str) -> t
 
 
 def _require_exclusive(classes: Sequence[str], where: str) -> None:
-    for label, findings in class_names.listed_findings(classes).items():
-        if len(findings) > 1:
+    for label in classes:
+        if class_names.lists_several(label, classes):
+            first = class_names.findings_in(label)[0]
             raise InputError(
                 f"{where} has labels that list several findings, such as '{label}', and classes "
                 "must exclude each other. Choose one finding for each domain, as in --set "
-                f"'data.source.finding={findings[0]}' --set 'data.target.finding={findings[0]}'. "
+                f"'data.source.finding={first}' --set 'data.target.finding={first}'. "
                 "If it is a class of its own, give it a single name with data.rename."
             )
 

@@ -8,7 +8,7 @@ import pandas as pd
 from medda.data.cases import Cases
 from medda.errors import InputError, some_of, unknown_name
 from medda.recipe.findings import FindingSettings
-from medda.tables.classes import NO, YES, listed_findings, names_no_finding
+from medda.tables.classes import LIST_MARK, NO, YES, findings_in, names_no_finding
 from medda.tables.names import column_key, fold, without_missing
 
 DEFAULT_FINDING = "pneumonia"
@@ -44,7 +44,9 @@ def label_by_listed_finding(cases: Cases, settings: FindingSettings, place: Path
     labels = cases.table["label"]
     if settings == FindingSettings() or (labels == "").all():
         return cases
-    listed = listed_findings(labels.unique())
+    listed = {
+        label: findings_in(label, LIST_MARK) + findings_in(label) for label in labels.unique()
+    }
     names = sorted({name for names in listed.values() for name in names})
     wanted = column_key(settings.finding or "")
     finding = next((name for name in names if column_key(name) in (wanted, f"no{wanted}")), None)
@@ -62,7 +64,7 @@ def label_by_listed_finding(cases: Cases, settings: FindingSettings, place: Path
             return "1"
         if keys <= {f"no{wanted}"} or all(map(names_no_finding, listed[label])):
             return "0" if label else ""
-        return "-1" if keys == {"uncertain"} else OTHER_FINDING
+        return "-1" if keys <= {"uncertain", "unknown"} else OTHER_FINDING
 
     name = finding if finding and column_key(finding) == wanted else settings.finding
     codes = labels.map({label: code(label) for label in listed})

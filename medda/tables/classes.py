@@ -28,6 +28,8 @@ WELL = NO | {
 }
 DENIALS = NO | {"non", "not", "without", "w/o", "free", "absence", "none"}
 WORD = re.compile(r"^-1$|w/o|[^\W_]+|[+-]$")
+LIST_MARK = "[|;]"
+ANY_MARK = r"[|;]|(?<!\d)[,+&/]| and "
 NAMES_AN_ABSENCE = re.compile(
     r"(no|not|without|w/o|absence of|free of|negative for) .+|.+ (absent|free)"
     # Other names with "non", such as non-Hodgkin lymphoma, may be a disease.
@@ -73,22 +75,19 @@ def names_no_finding(name: str) -> bool:
     return WELL.issuperset(words) or "".join(words) in ("nofinding", "nofindings")
 
 
-def listed_findings(labels: Iterable[str]) -> dict[str, list[str]]:
-    """The findings that each label lists, such as the two of `Effusion|Mass`."""
+def findings_in(label: str, marks: str = ANY_MARK) -> list[str]:
+    """The names that a label lists, such as the two of `Effusion|Mass`."""
+    if label.startswith("[") and label.endswith("]"):  # As Python writes a list.
+        label, marks = label[1:-1], ","
+    return [name for part in re.split(marks, label) if (name := part.strip(" '\""))]
 
-    def split(label: str, marks: str) -> list[str]:
-        is_list = label.startswith("[") and label.endswith("]")  # As Python writes one.
-        parts = re.split("," if is_list else marks, label[1:-1] if is_list else label)
-        return [name for part in parts if (name := part.strip(" '\""))]
 
-    listed = {label: split(label, "[|;]") for label in labels}
-    # One name may hold these marks too, as "carcinoma, in situ" does.
-    alone = {fold(label) for label in listed}
-    loosely = {label: split(label, r"[|;]|(?<!\d)[,+&/]| and ") for label in listed}
-    is_loose = any(
-        len(parts) > 1 and alone.issuperset(map(fold, parts)) for parts in loosely.values()
-    )
-    return loosely if is_loose else listed
+def lists_several(label: str, labels: Iterable[str]) -> bool:
+    """A comma may be part of one name, as in "carcinoma, in situ", unless each part is a label."""
+    if len(findings_in(label, LIST_MARK)) > 1:
+        return True
+    parts = findings_in(label)
+    return len(parts) > 1 and set(map(fold, parts)) <= set(map(fold, labels))
 
 
 def _words(name: str) -> list[str]:

@@ -58,7 +58,7 @@ def _decode(path: Path) -> str:
 def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:
     lines = io.StringIO(text, newline="")
     for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
-        yield [cell.strip() for cell in row]
+        yield [cell.strip().strip("\0") for cell in row]
 
 
 def _require_even_rows(path: Path, grid: Grid, separator: str) -> None:

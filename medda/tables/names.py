@@ -15,13 +15,16 @@ NOT_A_VALUE = MISSING | {"none", "unknown", "not recorded", "not available"}
 """These may be classes, but they are never a number or a person."""
 ANONYMOUS = re.compile(r"anon|anonym(ous|i[sz]ed)?|de-?identified|removed")
 """What anonymisers write for everyone."""
+INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+"""What comes along when text is pasted from a web page, or from Explorer."""
 # Three zeros may be thousands: 1.000 is not 1.
 WHOLE_NUMBER = re.compile(r"([-−]?\d+)[.,](?:0{1,2}|0{4,})(?:[eE]\+00)?")
 
 
 def fold(name: str) -> str:
     """The form in which names are compared: `Normal` is `NORMAL`, and `1.0` is `1`."""
-    return plain_number(" ".join(unicodedata.normalize("NFKC", name).casefold().split()))
+    visible = INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
+    return plain_number(" ".join(visible.casefold().split()))
 
 
 def plain_number(cell: str) -> str:

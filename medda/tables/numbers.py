@@ -11,6 +11,7 @@ from medda.tables.names import NOT_A_VALUE
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+TO_ASCII = str.maketrans("−－０１２３４５６７８９．，％", "--0123456789.,%")
 
 
 def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
@@ -19,7 +20,7 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
     Decimal commas and percentages are understood. `1,234` is refused unless other cells show that
     the comma is a decimal mark, and `1.234` where they do.
     """
-    cells = [cell.replace("−", "-").strip() for cell in column.tolist()]
+    cells = [cell.translate(TO_ASCII).strip() for cell in column.tolist()]
     clear = "".join(cell for cell in cells if not MAYBE_THOUSANDS.fullmatch(cell))
     thousands_mark = "." if "," in clear else ","
     values = []

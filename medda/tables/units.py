@@ -14,6 +14,7 @@ from medda.tables.columns import CaseTable
 from medda.tables.names import fold, names_nobody, plain_number
 
 SCIENTIFIC = re.compile(r"(\d(?:[.,]\d+)?)[eE]\+(\d{1,3})")
+GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
 MONTH = "(?:Jan|Feb|Mar|Mrz|Apr|May|Mai|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez)"
 DATE = re.compile(
     rf"\d\d?(?:-|\. ){MONTH}(?:-\d+)?|{MONTH}[- ]\d\d"
@@ -35,8 +36,14 @@ class Units(NamedTuple):
 
 
 def identifier_key(identifier: str) -> str:
-    """The form in which identifiers are compared. A spreadsheet saves `007` as `7`."""
+    """The form in which identifiers are compared.
+
+    A spreadsheet saves `007` as `7`,
+    and may save `1000` as `1,000`.
+    """
     key = fold(identifier)
+    if GROUPED_DIGITS.fullmatch(key):
+        key = re.sub(r"\D", "", key)
     return (key.lstrip("0") or "0") if key.isdigit() else key
 
 
@@ -75,7 +82,11 @@ def _restored(cell: str) -> str:
 def read_groupings(table: CaseTable) -> dict[str, dict[str, pd.Series]]:
     """The lesion and id columns that hold rows together, by role and name."""
     lesions = [name for name in table.names("lesion") if _identifies_lesions(table, name)]
-    ids = [name for name in table.names("id") if _divides_into_groups(table.frame[name])]
+    patients = table.column("patient")
+    needs_ids = patients is None or any(map(names_nobody, patients.unique()))
+    ids = [
+        name for name in table.names("id") if needs_ids and _divides_into_groups(table.frame[name])
+    ]
     return {
         role: {name: read_identifiers(table, name) for name in names}
         for role, names in (("lesion", lesions), ("id", ids))

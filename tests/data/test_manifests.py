@@ -163,6 +163,17 @@ def test_a_comma_or_a_plus_can_be_part_of_one_class(manifest):
     assert set(source_classes(read_cases(path), None, "The source")) == set(labels)
 
 
+def test_a_finding_is_found_in_any_list(manifest):
+    rows = [
+        'scans/0.png,"Hernia, Mass"',
+        "scans/1.png,\"['mass', 'edema']\"",
+        "scans/2.png,[]",
+        "scans/3.png,NA",
+    ]
+    cases = read_cases(manifest("path,label", *rows), findings=FindingSettings(finding="mass"))
+    assert cases.table["label"].tolist() == ["mass", "mass", "no mass", ""]
+
+
 def test_a_finding_applies_to_class_folders_too(tmp_path):
     write_images(tmp_path, "Edema/0.png", "mass/1.png", "normal/2.png")
     cases = read_cases(tmp_path, findings=FindingSettings(finding="edema"))

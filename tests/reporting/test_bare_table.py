@@ -43,6 +43,9 @@ def value(content, metric):
     [
         CLEAN,
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN + ",2.9\n",
+        CLEAN + "Total,2.9\n",
+        CLEAN.replace("1,0.9", "1\u200b,０．９\0"),
         "My results\n\n" + CLEAN.upper().replace("\n1,0.7", "\n\n1.0,0.7"),
         CLEAN.replace("\n1,", "\nYes,").replace("\n0,", "\nno,").replace("Yes", "YES", 1),
         CLEAN.replace("\n1,", "\nTB,").replace("\n0,", "\nnormal,"),
@@ -121,10 +124,6 @@ def test_the_patients_that_medda_filled_in_are_not_taken_for_real(results):
     assert results("patient,lesion_id,label,score\na,a,1,0.9\nb,b,0,0.1\n")["unit"] == "lesion"
 
 
-def test_the_default_threshold_on_raw_scores_is_a_warning(results):
-    assert "not probabilities" in " ".join(results("label,score\n1,2.5\n0,-1\n")["warnings"])
-
-
 def test_many_classes_go_to_the_highest_score(results):
     content = results("label,prob_a,prob_b,prob_c\nA,.6,.3,.1\nb,.2,.5,.3\nb,.1,.2,.7\n")
     assert content["confusion"]["metrics"] == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
@@ -139,6 +138,12 @@ def test_a_baseline_is_paired_by_identity(results, identity):
     )
     content = results(text, baseline=backwards.replace("0.2", ""))
     assert content["left_out"] == {"no score": 1}
+    assert content["baseline"] == content["metrics"]
+
+
+def test_a_baseline_may_have_other_column_names(results):
+    theirs = NAMED.replace("label,score", "truth,risk")
+    content = results(NAMED, baseline=theirs, label="truth", score="risk")
     assert content["baseline"] == content["metrics"]
 
 
@@ -168,6 +173,7 @@ def test_a_table_from_the_phantom_stays_synthetic(results):
         (NAMED + "d,1,0.5\n", ["--baseline", "named.csv"], "row 5 is a case that named.csv lacks"),
         (NAMED.replace("b,1,0.4\n", ""), ["--baseline", "named.csv"], "that a.csv lacks"),
         (NAMED.replace("a,", "1.23457E+11,"), ["--column", "patient=id"], "was shortened"),
+        (CLEAN + "1,85\n", [], "row 8: the score is not between 0 and 1"),
         (CLEAN + "#REF!,0.5\n", [], "row 8: '#REF!'"),
         (CLEAN, ["--column", "label"], "write ROLE=NAME"),
         (CLEAN, ["--subgroup", "ward"], "Unknown subgroup column 'ward'"),

@@ -78,5 +78,6 @@ def test_sound_identifiers_are_kept(table):
     assert cells.tolist() == ["100000", "12", "123456789012", *sound.split()]
 
 
-def test_dropped_zeros_do_not_make_another_person():
+def test_dropped_zeros_and_added_separators_do_not_make_another_person():
     assert identifier_key("007") == identifier_key("7.0") != identifier_key("70")
+    assert {identifier_key(cell) for cell in ("1,000", "1.000", "1\xa0000")} == {"1000"}

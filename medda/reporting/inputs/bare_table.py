@@ -16,6 +16,7 @@ from medda.tables.columns import Columns
 from medda.tables.names import fold
 
 DEFAULT_THRESHOLD = 0.5
+ROUNDING = 1e-6
 
 
 def read_bare_table(
@@ -27,6 +28,10 @@ def read_bare_table(
     settings: ReportSettings,
 ) -> Evaluation:
     table = PredictionTable(path, columns)
+    tables: dict[Role, PredictionTable] = {"model": table}
+    if baseline is not None:
+        tables = {"baseline": PredictionTable(baseline, columns), **tables}
+        _let_one_table_use_usual_names(list(tables.values()))
     classes = _classes(table, positive_class)
     if len(classes) > 2 and (positive_class is not None or threshold is not None):
         raise InputError(
@@ -36,22 +41,14 @@ def read_bare_table(
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a finite number, not {threshold}.")
     positive, notes = _positive(table, classes, positive_class)
-    warnings = []
 
-    tables: dict[Role, PredictionTable] = {"model": table}
-    if baseline is not None:
-        tables = {"baseline": PredictionTable(baseline, columns), **tables}
     models, rules = {}, {}
     for role, each in tables.items():
         title = role.capitalize()
         output, rules[title] = _decide(title, each, classes, positive, threshold)
         models[role] = ModelTable(each, output)
-        scores = output.scores[each.known(each.labels) != ""]
-        if threshold is None and output.threshold and (abs(scores - 0.5) > 0.5).any():
-            warnings.append(
-                f"{title}: the scores are not probabilities, so the default threshold of 0.5 may "
-                "mean nothing. Give --threshold, or read only the ranking metrics."
-            )
+        if threshold is None and output.threshold:
+            _require_probabilities(each, output.scores)
     cohort, unscored = join(models, classes, positive, table.unit)
     notes += table.units.notes
     if table.unit == "case":
@@ -64,15 +61,26 @@ def read_bare_table(
         rule += f"; the baseline's {rules['Baseline']}"
     operating_point = f"Decisions {rule}. No threshold was tuned on these cases by medda."
     return Evaluation(
-        cohort,
-        settings,
-        operating_point,
-        table.is_synthetic,
-        None,
-        unscored,
-        (*notes,),
-        (*warnings,),
+        cohort, settings, operating_point, table.is_synthetic, None, unscored, (*notes,)
     )
+
+
+def _let_one_table_use_usual_names(tables: list[PredictionTable]) -> None:
+    """The two may come from different programs. A name that neither has is still refused."""
+    for role, name in list(tables[0].asked.items()):
+        if len(lacking := [table for table in tables if not table.spelt_like(name)]) == 1:
+            del lacking[0].asked[role]
+
+
+def _require_probabilities(table: PredictionTable, scores: np.ndarray) -> None:
+    """On logits or on percentages, a threshold of 0.5 would give meaningless figures."""
+    is_outside = (abs(scores - 0.5) > 0.5 + ROUNDING).any(axis=1)
+    if len(rows := table.frame.index[is_outside & (table.known(table.labels) != "")]):
+        raise InputError(
+            f"{table.path}, row {rows[0]}: the score is not between 0 and 1, so the default "
+            "threshold of 0.5 does not apply. Give the lowest positive score with --threshold: "
+            "0 for logits, for example, or 50 for percentages."
+        )
 
 
 def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:

@@ -194,7 +194,9 @@ def _identities(*tables: PredictionTable) -> list[pd.MultiIndex]:
 
 def _shared_keys(tables: Sequence[PredictionTable]) -> dict[str, list[pd.Series]]:
     """By name, the cells of each table: its paths, or else every identifier."""
-    if all(table.names("path") for table in tables) and not tables[-1].asked.get("id"):
+    if all(table.names("path") for table in tables) and not any(
+        table.asked.get("id") for table in tables
+    ):
         paths = [table.require("path") for table in tables]
         loose = [
             cells.map(lambda p: posixpath.normpath(fold(p).replace("\\", "/"))) for cells in paths
