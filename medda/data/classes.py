@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 from medda.data.cases import Cases
 from medda.errors import InputError, some_of
 from medda.tables import classes as class_names
-from medda.tables.classes import positive_class_by_name
 from medda.tables.names import fold, one_spelling
-
-__all__ = ["positive_class_by_name"]
 
 
 def rename_classes(cases: Cases, new_names: Mapping[str, str]) -> Cases:
@@ -95,7 +92,3 @@ def _in_natural_order(name: str) -> list[str | int]:
 def choose_positive_class(classes: Sequence[str], stated: str | None) -> str | None:
     """`data.positive_class`, or the class that the names point to. An unclear one is refused."""
     return class_names.choose_positive_class(classes, stated, "data.positive_class")
-
-
-def stated_positive_class(classes: Sequence[str], stated: str) -> str | None:
-    return choose_positive_class(classes, stated)

@@ -2,7 +2,14 @@ import pytest
 
 from medda.data.sets import load_case_set
 from medda.errors import InputError
-from tests.data.toy_sets import TINY, exclusions, study_of, write_class_folders, write_images
+from tests.data.toy_sets import (
+    TINY,
+    exclusions,
+    study_of,
+    write_class_folders,
+    write_images,
+    write_lines,
+)
 
 
 @pytest.fixture
@@ -37,6 +44,7 @@ def test_classes_are_renamed_merged_and_cut_down(source, tmp_path):
         target={"path": target, "rename": {"X": "c"}},
         rename={"a": "ab", "b": "ab", "typo": "ab"},
         classes=["c", "ab"],
+        positive_class="c",
     )
     assert study.classes == ("c", "ab")
     assert class_sizes(study) == [4, 8]
@@ -44,6 +52,20 @@ def test_classes_are_renamed_merged_and_cut_down(source, tmp_path):
     assert exclusions(study) == {("target", "the class is not in data.classes"): 3}
     assert any(note.startswith("Labels chose the target's cases") for note in study.notes)
     assert "The recipe renames classes that no case has: typo." in study.notes
+
+
+def test_a_recipe_names_the_columns_of_all_manifests_or_of_one(tmp_path):
+    write_images(tmp_path, *(f"{number}.png" for number in range(10)))
+    rows = [f"{number}.png,{number % 2}" for number in range(10)]
+    source = write_lines(tmp_path / "a.csv", "scan,ill", *rows[:8])
+    target = write_lines(tmp_path / "b.csv", "scan,krank", *rows[8:])
+    study = study_of(
+        source=source,
+        target={"path": target, "columns": {"label": "krank"}},
+        columns={"path": "scan", "label": "ill"},
+    )
+    assert (study.positive_class, class_sizes(study)) == ("1", [4, 4])
+    assert sorted(study.evaluated.cases.table["label"]) == ["0", "1"]
 
 
 def class_sizes(study):
