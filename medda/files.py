@@ -6,8 +6,9 @@ import math
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 from filelock import FileLock, Timeout
@@ -16,7 +17,13 @@ from platformdirs import user_cache_path
 from medda.errors import InputError, MeddaError
 
 UNFINISHED = ".unfinished"
+PARTIAL = ".*.partial*"
+"""What `atomically` leaves if its process is killed."""
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+class OutputTakenError(InputError):
+    """The output belongs to other work: going on would overwrite it, or mix the two."""
 
 
 @contextmanager
@@ -56,8 +63,15 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomically(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    with atomically(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(text)
+        flush_to_disk(file)
+
+
+def flush_to_disk(file: IO[Any]) -> None:
+    """Without this, a power cut after the renaming can leave an empty file."""
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def write_json(path: Path, content: object) -> None:
@@ -66,11 +80,15 @@ def write_json(path: Path, content: object) -> None:
 
 def require_unused(path: Path) -> Path:
     """Refuse an output path that already holds something. Call it before the work starts."""
-    if path.exists() and (
-        not path.is_dir() or any(entry.name != UNFINISHED for entry in path.iterdir())
-    ):
-        raise InputError(f"{path} already exists and is never overwritten. Choose another --out.")
+    if path.exists() and not (path.is_dir() and all(map(_is_scratch, path.iterdir()))):
+        raise OutputTakenError(
+            f"{path} already exists and is never overwritten. Choose another --out."
+        )
     return path
+
+
+def _is_scratch(entry: Path) -> bool:
+    return entry.name == UNFINISHED or entry.match(PARTIAL)
 
 
 @contextmanager
@@ -79,11 +97,25 @@ def sole_writer(path: Path, lock: Path) -> Iterator[None]:
     try:
         held = FileLock(lock).acquire(timeout=0)
     except Timeout:
-        raise InputError(
+        raise OutputTakenError(
             f"Another command is writing {path} right now. Wait for it, or choose another --out."
         ) from None
     with held:
         yield
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Be the only writer of a folder that is filled in place, so that the work can be resumed."""
+    is_new = not folder.exists()
+    with sole_writer(folder, folder / UNFINISHED / "lock"):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):  # Only an empty one goes.
+                    folder.rmdir()
 
 
 @contextmanager

@@ -11,10 +11,32 @@ def command(
     data: Annotated[Path, Argument(help="Class folders, or a manifest with labels.")],
     out: Annotated[Path, Option(help="A new folder for the results.")],
     site: options.Site = None,
+    device: options.Device = "auto",
+    exclude_seen: Annotated[
+        bool,
+        Option(
+            "--exclude-seen", help="Leave out the images and patients that the model learnt from."
+        ),
+    ] = False,
+    other_patients: Annotated[
+        bool,
+        Option(
+            "--other-patients", help="Identifiers equal to the training data's are other people's."
+        ),
+    ] = False,
 ) -> None:
     """Score a model on labelled images, at its stored threshold."""
     from medda.cli.summary import print_report
     from medda.workflows.evaluate import evaluate
 
-    print_report(evaluate(model, data, out=out, site=site))
+    report = evaluate(
+        model,
+        data,
+        out=out,
+        site=site,
+        device=device,
+        exclude_seen=exclude_seen,
+        other_patients=other_patients,
+    )
+    print_report(report)
     echo(f"The report is {out / 'report.html'}")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medda.runs.folder import RunFolder
+from medda.runs.versioned import FORMAT_VERSION, read_document
 
 
 class Trial(NamedTuple):
@@ -17,6 +18,15 @@ class Trial(NamedTuple):
     @property
     def folder(self) -> RunFolder:
         return RunFolder(self.root)
+
+    @property
+    def is_from_earlier_release(self) -> bool:
+        return bool(read_document(self.folder.record)["format_version"] < FORMAT_VERSION)
+
+    def finished_seed(self) -> RunFolder | None:
+        """A finished run of this task and method, with any seed."""
+        folders = map(RunFolder, sorted(self.root.parent.glob("seed-*")))
+        return next((folder for folder in folders if folder.is_finished), None)
 
     @property
     def embedding(self) -> Path:

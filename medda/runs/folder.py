@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from medda.runs.card import CARD_FILE
 
@@ -40,6 +41,14 @@ class ModelOutputs:
 class RunFolder(ModelOutputs):
     """Written by `train` and `adapt`. `evaluate` writes the same, less what training makes."""
 
+    @classmethod
+    def around(cls, model: Path) -> Self | None:
+        """The run that this model folder, its own or its baseline's, still lies in."""
+        model = model.resolve()
+        runs = (cls(root) for root in model.parents[:2])
+        homes = (run for run in runs if model in (run.model, run.baseline.model))
+        return next((run for run in homes if run.cases.is_file() and run.recipe.is_file()), None)
+
     @property
     def baseline(self) -> ModelOutputs:
         return ModelOutputs(self.root / "baseline")
@@ -74,6 +83,11 @@ class RunFolder(ModelOutputs):
     def checkpoints(self) -> Path:
         """Present only while the run is unfinished."""
         return self.root / "checkpoints"
+
+    @property
+    def identity(self) -> Path:
+        """The settings and images that the checkpoints belong to."""
+        return self.checkpoints / "identity.json"
 
     @property
     def is_finished(self) -> bool:

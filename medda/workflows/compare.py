@@ -1,22 +1,22 @@
 """`medda compare`: methods × seeds × tasks, in one table."""
 
-import json
 import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medda.errors import InputError
-from medda.files import require_unused, write_json
+from medda.files import OutputTakenError, require_unused, working_in
 from medda.methods import BASELINE, METHODS
 from medda.recipe.loading import Overrides, with_overrides
 from medda.recipe.schema import Recipe
 from medda.runs.comparison import Trial
-from medda.runs.versioned import FORMAT_VERSION
-from medda.workflows.running.claim import require_same
+from medda.runs.versioned import RESTORE
+from medda.workflows.running.identity import Identity
 from medda.workflows.train import Place, recipe_with_data
 
 if TYPE_CHECKING:
@@ -66,32 +66,35 @@ def compare(
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
-    identity = {"format_version": FORMAT_VERSION, "oracle": oracle, **base.model_dump(mode="json")}
-    record = folder / "comparison.json"
-    if is_new := not record.exists():
-        require_unused(folder)
-    else:
-        require_same(folder, json.loads(record.read_bytes()), identity)
+    with working_in(folder):
+        record, identity = folder / "comparison.json", Identity(base, oracle=oracle)
+        if is_new := not record.exists():
+            require_unused(folder)
+        else:
+            started = Identity.read(record, RESTORE)
+            started.require_same(identity, folder)
+            identity = started
 
-    from medda.reporting.comparison import write_comparison
-    from medda.workflows.comparing.jobs import Job
+        from medda.reporting.comparison import write_comparison
+        from medda.workflows.comparing.jobs import Job
 
-    _check_methods(base, names)
-    work = [
-        Job(_recipes(task, settings, names, seed, folder), oracle, seed == base.seed)
-        for task, settings in tasks.items()
-        for seed in range(base.seed, base.seed + seeds)
-    ]
-    write_json(record, identity)
-    try:
-        failures = _run(work, folder, jobs, slurm)
-    except InputError:
-        if is_new and not (folder / "runs").exists():  # The corrected command may use this folder.
-            record.unlink()
-            shutil.rmtree(folder / LOGS, ignore_errors=True)
-        raise
-    trials = [trial for job in work for trial in job.recipes]
-    return Comparison(folder, *write_comparison(trials, failures, folder))
+        _check_methods(base, names)
+        work = [
+            Job(_recipes(task, settings, names, seed, folder, identity), oracle, seed == base.seed)
+            for task, settings in tasks.items()
+            for seed in range(base.seed, base.seed + seeds)
+        ]
+        if is_new:
+            identity.write(record)
+        try:
+            failures = _run(work, folder, jobs, slurm)
+        except InputError:
+            if is_new and not (folder / "runs").exists():  # The corrected command may use it.
+                record.unlink()
+                shutil.rmtree(folder / LOGS, ignore_errors=True)
+            raise
+        trials = [trial for job in work for trial in job.recipes]
+        return Comparison(folder, *write_comparison(trials, failures, folder))
 
 
 def _tasks(base: Recipe, name: str, all_pairs: bool) -> dict[str, Recipe]:
@@ -105,12 +108,12 @@ def _tasks(base: Recipe, name: str, all_pairs: bool) -> dict[str, Recipe]:
 
 
 def _recipes(
-    task: str, base: Recipe, methods: Iterable[str], seed: int, folder: Path
+    task: str, base: Recipe, methods: Iterable[str], seed: int, folder: Path, comparison: Identity
 ) -> dict[Trial, Recipe]:
     home = folder / "runs" / re.sub(r"\W+", "_", task)
     return {
-        Trial(task, method, seed, home / method / f"seed-{seed}"): with_overrides(
-            base, {"method.name": method, "seed": seed, "train.baseline": True}
+        Trial(task, method, seed, home / method / f"seed-{seed}"): comparison.with_its_defaults(
+            with_overrides(base, {"method.name": method, "seed": seed, "train.baseline": True})
         )
         for method in methods
     }
@@ -129,23 +132,29 @@ def _check_methods(base: Recipe, names: Iterable[str]) -> None:
 def _run(
     work: Sequence["Job"], folder: Path, processes: int, slurm: Mapping[str, Any] | None
 ) -> dict[Trial, str]:
-    from medda.workflows.comparing.executors import Pending, in_processes, on_slurm
+    from medda.workflows.comparing.executors import here, in_processes, on_slurm
     from medda.workflows.comparing.jobs import describe
 
-    pending: Iterable[Pending[dict[Trial, str]]] = work
     if slurm is not None:
         pending = on_slurm(work, slurm, folder / LOGS)
-    elif processes > 1:
-        pending = in_processes(work, processes)
+    else:
+        pending = in_processes(work, processes) if processes > 1 else here(work)
     failures: dict[Trial, str] = {}
     errors = []
-    for job, wait in zip(work, pending, strict=True):
-        try:
-            failures |= wait()
-        except Exception as error:  # The job never started, or its process died.
-            errors.append(error)
-            lost = [trial for trial in job.recipes if not trial.folder.is_finished]
-            failures |= dict.fromkeys(lost, describe(error))
+    with closing(pending):  # No job may outlast the lock on the folder.
+        for job, wait in zip(work, pending, strict=True):
+            try:
+                if isinstance(outcome := wait(), InputError):
+                    raise outcome
+                failures |= outcome
+            except OutputTakenError:
+                raise
+            except Exception as error:  # The job never started, or its process died.
+                errors.append(error)
+                # After bad input, nothing vouches for its finished runs either.
+                is_refused = isinstance(error, InputError)
+                lost = [one for one in job.recipes if is_refused or not one.folder.is_finished]
+                failures |= dict.fromkeys(lost, describe(error))
     if len(errors) == len(work) and isinstance(errors[0], InputError):
         raise errors[0]
     return failures

@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 
 import pandas as pd
@@ -7,6 +8,7 @@ import yaml
 
 import medda
 from medda.errors import InputError, TrainingError
+from medda.files import working_in
 from medda.methods.dann import DANN
 from medda.models.model import Model
 from medda.training import loop
@@ -58,8 +60,40 @@ def test_a_failed_run_is_recorded_and_a_restart_does_only_what_is_left(sites, tm
     assert {"curves_1", "tsne_1", "tsne_3"} <= set(second.report.figures)
     for name in ("report.html", "report.md", "tables.tex"):
         assert "dsan" in (tmp_path / "out" / name).read_text()
-    with pytest.raises(InputError, match=r"other settings or images: train\.steps"):
+    with pytest.raises(InputError, match=r"other settings, images or labels: train\.steps"):
         compare(sites, tmp_path / "out", overrides=QUICK | {"train.steps": 5})
+
+
+def test_corrected_labels_or_a_second_writer_stop_it_before_anything_changes(tmp_path, trained):
+    sites, out = toy.write_sites(tmp_path), tmp_path / "out"
+    compare(sites, out, "", seeds=2)
+    with working_in(out), pytest.raises(InputError, match="Another command"):
+        compare(sites, out)
+    table, image = (out / "runs.csv").read_bytes(), next(sites.target.glob("NORMAL/*"))
+    image.rename(sites.target / "PNEUMONIA" / image.name)
+    trained.clear()
+    with pytest.raises(InputError, match="the label of 1 scored cases has changed"):
+        compare(sites, out)
+    shutil.rmtree(out / "runs/pneumonia_dsan/source_only/seed-0")
+    with pytest.raises(InputError, match="seed-1 no longer hold"):
+        compare(sites, out)
+    assert (trained, (out / "runs.csv").read_bytes()) == ([], table)
+
+
+def test_a_comparison_of_format_1_goes_on_alike_after_a_move(tmp_path, trained):
+    compare(toy.write_sites(tmp_path / "old"), tmp_path / "old" / "out", "")
+    for path in [*tmp_path.rglob("run.json"), *tmp_path.rglob("comparison.json")]:
+        document = json.loads(path.read_text()) | {"format_version": 1}
+        document.get("train", {}).pop("cuda_graphs", None)  # As if that key were newer.
+        path.write_text(json.dumps(document))
+    home = (tmp_path / "old").rename(tmp_path / "new")
+    trained.clear()
+    comparison = compare(toy.Sites(home / "source", home / "target"), home / "out")
+    assert trained == [("dsan", 0)]
+    assert comparison.runs["error"].isna().all()
+    recipe = yaml.safe_load((home / "out/runs/pneumonia_dsan/dsan/seed-0/recipe.yaml").read_text())
+    assert recipe["train"]["match_classes"] is False
+    assert "An earlier release of medda made 1 of these 2" in (home / "out/report.md").read_text()
 
 
 def test_the_oracle_figure_changes_no_model(sites, tmp_path):
@@ -133,4 +167,4 @@ def test_slurms_refusal_is_explained_and_leaves_the_folder_usable(sites, tmp_pat
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"Invalid generic resource.*gpus_per_node=1.*--slurm"):
         compare(sites, tmp_path / "out", slurm={"slurm_partition": "cpu"})
-    assert not any((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()

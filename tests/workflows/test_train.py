@@ -11,6 +11,7 @@ import pytest
 import medda
 from medda.data import phantom
 from medda.errors import InputError
+from medda.files import working_in
 from tests import toy
 
 
@@ -26,7 +27,7 @@ def arguments(sites, out, settings=toy.TINY):
 def test_the_run_folder_holds_both_models_and_their_results(tiny_run):
     files = {path.relative_to(tiny_run.root).as_posix() for path in tiny_run.root.rglob("*.*")}
     each = {"model/model.json", "model/weights.safetensors", "history.csv", "predictions.csv"}
-    each.add("source_predictions.csv")
+    each |= {"source_predictions.csv", "model/seen_images.json"}
     once = {"recipe.yaml", "run.json", "cases.csv", "metrics.json", "report.html"}
     assert files == once | each | {f"baseline/{name}" for name in {*each, "adabn_predictions.csv"}}
     results = json.loads((tiny_run.root / "metrics.json").read_text())
@@ -90,7 +91,7 @@ def test_ctrl_c_then_resume_gives_the_unbroken_run(stage, tiny_run, sites, tmp_p
         toy.train_tiny(sites, run, settings)
     with pytest.raises(InputError, match="Add --resume"):
         toy.train_tiny(sites, run, settings)
-    with pytest.raises(InputError, match=r"other settings or images: train\.steps"):
+    with pytest.raises(InputError, match=r"other settings, images or labels: train\.steps"):
         toy.train_tiny(sites, run, {"train.steps": 41}, resume=True)
     with pytest.raises(InputError, match=r"images\.target"):
         toy.train_tiny(sites, run, settings, resume=True, target=sites.target / "NORMAL")
@@ -120,6 +121,71 @@ def test_a_finished_run_is_never_overwritten(sites, tiny_run, cli):
     for extra in ([], ["--resume"]):
         assert cli(*arguments(sites, tiny_run.root), *extra).status == 2
     assert weights(tiny_run.root) == before
+
+
+def manifest_of(folder, path, flipped=()):
+    """The folder's cases, with the other label at the `flipped` rows."""
+    images = sorted(folder.rglob("*.png"))
+    labels = [
+        toy.CLASSES.index(image.parent.name) ^ (n in flipped) for n, image in enumerate(images)
+    ]
+    pd.DataFrame({"path": images, "label": [toy.CLASSES[n] for n in labels]}).to_csv(
+        path, index=False
+    )
+    return path
+
+
+def test_a_finished_run_does_not_stand_for_corrected_labels(sites, tiny_run, tmp_path):
+    run, settings = shutil.copytree(tiny_run.root, tmp_path / "run"), {"train.steps": 40}
+    target = manifest_of(sites.target, tmp_path / "target.csv", flipped=(0, 31))
+    with pytest.raises(InputError, match="the label of 2 scored cases has changed"):
+        toy.train_tiny(sites, run, settings, resume=True, target=target)
+    source = manifest_of(sites.source, tmp_path / "source.csv", flipped=(0, 79))
+    with pytest.raises(InputError, match="labels: images"):
+        toy.train_tiny(sites, run, settings, resume=True, source=source)
+    assert (run / "predictions.csv").read_bytes() == (
+        tiny_run.root / "predictions.csv"
+    ).read_bytes()
+
+
+def test_a_resumed_run_takes_corrected_target_labels_and_no_damaged_checkpoint(
+    sites, tiny_run, tmp_path, interrupt_at, caplog
+):
+    run, settings = tmp_path / "run", {"train.steps": 40}
+    with interrupt_at("dsan", 25):
+        toy.train_tiny(sites, run, settings)
+    identity = run / "checkpoints" / "identity.json"
+    whole = identity.read_bytes()
+    identity.write_bytes(b"")
+    with pytest.raises(InputError, match=r"identity\.json is damaged"):
+        toy.train_tiny(sites, run, settings, resume=True)
+    identity.write_bytes(whole)
+    with working_in(run), pytest.raises(InputError, match="Another command"):
+        toy.train_tiny(sites, run, settings, resume=True)
+    with (run / "checkpoints" / "model" / "dsan.pt").open("r+b") as checkpoint:
+        checkpoint.seek(200_000)
+        checkpoint.write(bytes(4096))
+    (run / ".cases.1.partial.csv").touch()
+    target = manifest_of(sites.target, tmp_path / "target.csv", flipped=(0, 1))
+    toy.train_tiny(sites, run, settings, resume=True, target=target)
+    assert "dsan.pt is damaged" in caplog.text
+    assert weights(run) == weights(tiny_run.root)
+    assert (pd.read_csv(run / "predictions.csv")["label"] == "PNEUMONIA").sum() == 18
+    assert not list(run.glob(".*"))
+
+
+def test_another_programs_checkpoints_are_no_run_to_resume(sites, tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints" / "best.ckpt").touch()
+    with pytest.raises(InputError, match="never overwritten"):
+        toy.train_tiny(sites, tmp_path, resume=True)
+
+
+def test_an_adaptation_goes_on_only_from_the_same_model(tiny_run, tmp_path):
+    options = {"method": "adabn", "out": tmp_path, "overrides": {"report.resamples": 200}}
+    medda.adapt(tiny_run.root / "baseline", tiny_run.target, **options)
+    with pytest.raises(InputError, match=r"images\.weights"):
+        medda.adapt(tiny_run.root, tiny_run.target, resume=True, **options)
 
 
 def without_the_source(sites):

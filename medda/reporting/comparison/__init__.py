@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from medda.errors import some_of
 from medda.reporting.comparison import figures, results, tables
 from medda.reporting.document import Block, Paragraph, Report, Section
 from medda.reporting.exports import FORMATS
@@ -24,8 +25,9 @@ def write_comparison(
     mark = {"provenance": "SYNTHETIC"} if synthetic else {}
     write_csv(runs.assign(**mark), folder / "runs.csv")
     write_csv(summary.assign(**mark), folder / "summary.csv")
+    caveats = [*_caveats(records, len(failures)), *_earlier_release(finished)]
     sections = [
-        Section("Results", [*_caveats(records, len(failures)), *tables.result_tables(summary)]),
+        Section("Results", [*caveats, *tables.result_tables(summary)]),
         Section("Learning curves", figures.learning_curves(finished)),
         Section("Features", figures.embeddings(finished)),
     ]
@@ -52,3 +54,17 @@ def _caveats(records: Sequence[RunRecord], failed: int) -> list[Block]:
     if any(record.simulated_shift for record in records):
         caveats.append(Paragraph("The shift is simulated, so this is a stress test.", "note"))
     return caveats
+
+
+def _earlier_release(finished: Sequence[Trial]) -> list[Block]:
+    earlier = [trial for trial in finished if trial.is_from_earlier_release]
+    if not earlier:
+        return []
+    runs = [*dict.fromkeys(f"{trial.method} with seed {trial.seed}" for trial in earlier)]
+    text = (
+        f"An earlier release of medda made {len(earlier)} of these {len(finished)} runs: "
+        f"{some_of(runs)}. So that all are trained alike, a named method matches classes here only "
+        "if the recipe says so, as it did then. Only newer runs have today's guard and today's "
+        "`auto`. For a comparison under today's defaults, choose another --out."
+    )
+    return [Paragraph(text, "warning")]

@@ -1,13 +1,16 @@
 """A comparison's figures: by run, and over seeds."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from medda.metrics.summary import HEADLINE
+from medda.reporting.inputs.run_folder import read_run
+from medda.reporting.metrics_json import metrics_document
+from medda.reporting.results import compute
 from medda.runs.comparison import Trial
+from medda.runs.versioned import read_document
 from medda.tables import read_table
 
 ALL_TASKS = "Mean of tasks"
@@ -43,7 +46,10 @@ def over_seeds(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _results(trial: Trial) -> dict[str, Any]:
-    document = json.loads(trial.folder.metrics.read_bytes())
+    if trial.is_from_earlier_release:  # Judged again, so that all verdicts follow one rule.
+        document = metrics_document(compute(read_run(trial.root)))
+    else:
+        document = read_document(trial.folder.metrics)
     row = {metric: document["metrics"][metric]["value"] for metric in HEADLINE}
     for metric, change in zip(HEADLINE, CHANGES, strict=True):
         before = (document.get("baseline") or {}).get(metric, {}).get("value")

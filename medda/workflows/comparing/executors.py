@@ -1,8 +1,8 @@
-"""Where a comparison's jobs run: in several processes here, or on a Slurm cluster."""
+"""Where a comparison's jobs run: in this process, in several, or on a Slurm cluster."""
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from importlib.util import find_spec
 from itertools import cycle, islice
@@ -26,7 +26,12 @@ SLURM_DEFAULTS = {"timeout_min": 24 * 60, "gpus_per_node": 1, "cpus_per_task": 8
 log = logging.getLogger(__name__)
 
 
-def in_processes(jobs: Sequence[Callable[[], T]], count: int) -> Iterator[Pending[T]]:
+def here(jobs: Sequence[Callable[[], T]]) -> Generator[Pending[T], None, None]:
+    """One after another, each when it is waited for."""
+    yield from jobs
+
+
+def in_processes(jobs: Sequence[Callable[[], T]], count: int) -> Generator[Pending[T], None, None]:
     """`count` at once, which divide the cores and the GPUs among them."""
     threads = max(1, torch.get_num_threads() // min(count, len(jobs)))
     free: SimpleQueue[str | None] = SimpleQueue()
@@ -51,7 +56,7 @@ def in_processes(jobs: Sequence[Callable[[], T]], count: int) -> Iterator[Pendin
 
 def on_slurm(
     jobs: Sequence[Callable[[], T]], parameters: Mapping[str, Any], logs: Path
-) -> Iterator[Pending[T]]:
+) -> Generator[Pending[T], None, None]:
     """`parameters` are submitit's; `cluster: local` tries the same path without a cluster."""
     if not find_spec("submitit"):
         raise InputError('--slurm needs submitit: pip install "medda[slurm]"')

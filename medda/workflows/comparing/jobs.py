@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from medda.drift.embedding import embed
-from medda.errors import MeddaError
+from medda.errors import InputError, MeddaError
+from medda.files import OutputTakenError
 from medda.methods import BASELINE
 from medda.models.inference import case_logits
 from medda.models.model import Model, load_model
@@ -20,9 +21,13 @@ from medda.training.fitting import Fitted
 from medda.workflows.report import write_run_metrics
 from medda.workflows.running.execution import execute
 from medda.workflows.running.predictions import marked
+from medda.workflows.running.staleness import require_same_cases
 from medda.workflows.running.task import Task, prepare_task
 
 EMBEDDED_CASES = 500
+
+Outcome = dict[Trial, str] | InputError
+"""Why any run failed, or the whole job's refusal, which Slurm would mangle if it were raised."""
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +43,25 @@ class Job:
         trial = next(iter(self.recipes))
         return f"{trial.task}, seed {trial.seed}"
 
-    def __call__(self) -> dict[Trial, str]:
-        """Run what is unfinished, and return why any run failed."""
-        task = prepare_task(next(iter(self.recipes.values())))
+    def __call__(self) -> Outcome:
+        """Run what is unfinished."""
+        try:
+            return self._run_all()
+        except InputError as refusal:
+            return refusal
+
+    def _run_all(self) -> dict[Trial, str]:
+        first, recipe = next(iter(self.recipes.items()))
+        task = prepare_task(recipe)
+        if not first.folder.is_finished and (other := first.finished_seed()):
+            require_same_cases(other, task)
         failures = {}
         for trial, recipe in self.recipes.items():
             log.info("Run folder: %s.", trial.root)
             try:
                 self._run(task, trial, recipe)
+            except OutputTakenError:
+                raise
             except Exception as error:  # One run's failure must not cost the others.
                 failures[trial] = describe(error)
                 log.warning("That run failed: %s", failures[trial])

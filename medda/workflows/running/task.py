@@ -1,6 +1,7 @@
 """One source, target and seed, read and made ready for any number of methods."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,6 +17,7 @@ from medda.models.model import Model
 from medda.recipe.schema import Recipe
 from medda.runs.card import Site
 from medda.runs.record import Unit
+from medda.runs.seen import SeenImages
 from medda.training.data import Labelled, SourceData, TrainingData
 from medda.training.fitting import Fitted
 from medda.training.hardware import Hardware
@@ -71,6 +73,8 @@ class Task:
     timings: Timings
     baselines: dict[str, Fitted] = field(default_factory=dict)
     """Those made so far, by their recipe's text."""
+    seen_before: SeenImages | None = None
+    """What the finished model that this task adapts was made from."""
 
     @property
     def source_unit(self) -> Unit | None:
@@ -80,11 +84,23 @@ class Task:
     def fingerprints(self) -> dict[str, str]:
         data = self.bench.data
         prints = {"target": data.target, "evaluated": self.evaluated.inputs}
+        if self.source_test:
+            prints["source_test"] = self.source_test.inputs
         digests = {name: inputs.pixels.fingerprint for name, inputs in prints.items()}
         if data.source:
             digests["train"] = data.source.train.fingerprint
             digests["validation"] = data.source.validation.fingerprint
         return digests
+
+    @cached_property
+    def seen(self) -> SeenImages:
+        """What this task's models are made from."""
+        source, target = self.bench.data.source, self.bench.data.target.pixels.digests
+        if self.seen_before:
+            return self.seen_before.adapted_to(target)
+        parts = (source.train, source.validation) if source else ()
+        labelled = [digest for part in parts for digest in part.inputs.pixels.digests]
+        return SeenImages.of(labelled or None, target, self.bench.synthetic)
 
     def plan(self, recipe: Recipe) -> Plan:
         data, hardware = self.bench.data, self.bench.hardware

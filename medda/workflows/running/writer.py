@@ -9,6 +9,7 @@ from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
 from medda.runs.folder import ModelOutputs, RunFolder
 from medda.runs.record import RunRecord
+from medda.runs.seen import SEEN_FILE
 from medda.tables import write_csv
 from medda.training.fitting import Fitted
 from medda.workflows.running.predictions import SYNTHETIC, marked
@@ -23,7 +24,12 @@ def write_inputs(folder: RunFolder, task: Task, recipe: Recipe) -> None:
 
 
 def write_results(
-    folder: RunFolder, task: Task, result: Fitted, baseline: Fitted | None, timings: Timings
+    folder: RunFolder,
+    task: Task,
+    result: Fitted,
+    baseline: Fitted | None,
+    timings: Timings,
+    fingerprints: dict[str, str],
 ) -> None:
     with timings.of("scoring"):
         if baseline:
@@ -45,7 +51,7 @@ def write_results(
         source_unit=task.source_unit,
         packages=package_versions(),
         hardware=task.bench.hardware.describe(),
-        fingerprints=task.fingerprints,
+        fingerprints=fingerprints,
         timings=task.timings | timings,
         notes=(*task.notes, *(baseline.notes if baseline else ()), *result.notes),
         choice=result.choice,
@@ -63,6 +69,7 @@ def _write_model(place: ModelOutputs, task: Task, fitted: Fitted) -> None:
     if fitted.history:
         write_csv(marked(pd.DataFrame(fitted.history), synthetic), place.history)
     model.save(place.model)
+    task.seen.write(place.model / SEEN_FILE)
 
 
 def _write_adabn(folder: RunFolder, task: Task, baseline: Model) -> None:

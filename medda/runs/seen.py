@@ -1,0 +1,47 @@
+"""`seen_images.json`: lets a model that has left its run recognise the images it was made from."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from medda.runs.versioned import Versioned
+
+SEEN_FILE = "seen_images.json"
+MARK_LENGTH = 16
+
+
+class SeenImages(Versioned):
+    """Salted digests of pixels. They name nobody, and mean nothing without the image itself."""
+
+    synthetic: bool
+    salt: str
+    """Keeps the lists of two models from being joined."""
+    labelled: tuple[str, ...] | None
+    """Trained or validated on. Unknown after adapting a model that had no such list."""
+    unlabelled: tuple[str, ...] = ()
+    """Adapted to."""
+
+    @classmethod
+    def of(cls, labelled: Sequence[str] | None, unlabelled: Sequence[str], synthetic: bool) -> Self:
+        """From the images' content digests."""
+        salt = _short_digest(" ".join([*(labelled or ()), *unlabelled]))
+        seen = cls(synthetic=synthetic, salt=salt, labelled=None).adapted_to(unlabelled)
+        marks = None if labelled is None else tuple(sorted(set(seen.marks(labelled))))
+        return seen.model_copy(update={"labelled": marks})
+
+    @classmethod
+    def beside(cls, model: Path) -> Self | None:
+        """Those of the model in this folder. Format 1 has none."""
+        return cls.read(model / SEEN_FILE) if (model / SEEN_FILE).exists() else None
+
+    def marks(self, digests: Iterable[str]) -> list[str]:
+        return [_short_digest(self.salt + digest) for digest in digests]
+
+    def adapted_to(self, digests: Iterable[str]) -> Self:
+        marks = tuple(sorted({*self.unlabelled, *self.marks(digests)}))
+        return self.model_copy(update={"unlabelled": marks})
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:MARK_LENGTH]
