@@ -15,6 +15,7 @@ def command(
     source: options.Source = None,
     target: options.Target = None,
     test: options.Test = None,
+    column: options.Column = None,
     overrides: options.Overrides = None,
     all_pairs: Annotated[
         bool, Option("--all-pairs", help="Run every ordered pair of the recipe's domains.")
@@ -44,6 +45,7 @@ def command(
         source=source,
         target=target,
         test=test,
+        columns=column,
         overrides=overrides or (),
         all_pairs=all_pairs,
         oracle=oracle,

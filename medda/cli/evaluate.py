@@ -11,6 +11,7 @@ def command(
     data: Annotated[Path, Argument(help="Class folders, or a manifest with labels.")],
     out: Annotated[Path, Option(help="A new folder for the results.")],
     site: options.Site = None,
+    column: options.Column = None,
     device: options.Device = "auto",
     exclude_seen: Annotated[
         bool,
@@ -34,6 +35,7 @@ def command(
         data,
         out=out,
         site=site,
+        columns=column,
         device=device,
         exclude_seen=exclude_seen,
         other_patients=other_patients,

@@ -17,7 +17,7 @@ from medda.recipe.schema import Recipe
 from medda.runs.comparison import Trial
 from medda.runs.versioned import RESTORE
 from medda.workflows.running.identity import Identity
-from medda.workflows.train import Place, recipe_with_data
+from medda.workflows.train import NamedColumns, Place, recipe_with_data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +46,7 @@ def compare(
     source: Place = None,
     target: Place = None,
     test: Place = None,
+    columns: NamedColumns = None,
     overrides: Overrides = (),
     all_pairs: bool = False,
     oracle: bool = False,
@@ -62,7 +63,7 @@ def compare(
         raise InputError(
             "torchrun shares out one training. For a comparison use --jobs or --slurm."
         )
-    base = recipe_with_data(recipe, overrides, data, source, target, test)
+    base = recipe_with_data(recipe, overrides, data, source, target, test, columns)
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()

@@ -10,6 +10,7 @@ import pandas as pd
 from medda.data.cache import stream_pixels
 from medda.data.cases import Cases
 from medda.data.classes import label_indices, match_labels, rename_classes
+from medda.data.paths import locate
 from medda.data.pixels import THUMBNAIL_SIDE
 from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of
@@ -28,6 +29,7 @@ from medda.workflows.report import write_run_report
 from medda.workflows.running.overlap import NAMESAKE, Past
 from medda.workflows.running.predictions import case_flow, is_synthetic, marked, prediction_table
 from medda.workflows.running.provenance import Timings, now, package_versions
+from medda.workflows.train import NamedColumns
 
 
 class _Scored(NamedTuple):
@@ -42,6 +44,7 @@ def evaluate(
     *,
     out: str | Path,
     site: str | None = None,
+    columns: NamedColumns = None,
     device: str = "auto",
     exclude_seen: bool = False,
     other_patients: bool = False,
@@ -57,7 +60,7 @@ def evaluate(
         card = loaded.card
         if card.labelling == Labelling() and past.recipe:  # A card of format 1 does not say.
             card = card.model_copy(update={"labelling": _labelling(past.recipe.data)})
-        given = _read_as_in_training(Path(data).expanduser(), card)
+        given = _read_as_in_training(locate(data), card, columns)
         with timings.of("scoring"):
             scored = _score(loaded, given)
         with timings.of("overlap"):
@@ -105,17 +108,18 @@ def evaluate(
         return write_run_report(folder.root)
 
 
-def _read_as_in_training(data: Path, card: ModelCard) -> Cases:
+def _read_as_in_training(data: Path, card: ModelCard, columns: NamedColumns) -> Cases:
     """By the finding and the new names that the model's own tables were read with."""
     findings = FindingSettings.model_validate(card.labelling.findings)
     is_folder = data.is_dir() and not find_adapter(data)
-    cases = read_cases(data, findings=None if is_folder else findings)
+    cases = read_cases(data, findings=None if is_folder else findings, columns=columns)
     if is_folder and findings.finding and (label_indices(cases, card.classes) < 0).any():
         cases = read_cases(data, findings=findings)
     if (cases.table["label"] == "").all():
         raise InputError(
             f"{data} has no labels to score against. Give class folders or a manifest with a "
-            "'label' column, or use `medda predict`."
+            f"'{findings.finding or 'label'}' column, name it with --column label=NAME, or use "
+            "`medda predict`."
         )
     return match_labels(rename_classes(cases, card.labelling.rename), card.classes, str(data))
 

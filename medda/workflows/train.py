@@ -1,10 +1,12 @@
 """`medda train`: a source model, its adaptation to the target, and the comparison of the two."""
 
 import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from medda.data.paths import locate
 from medda.errors import InputError
 from medda.recipe.loading import Overrides, load_recipe
 from medda.recipe.schema import Recipe
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from medda.workflows.running.task import Task
 
 Place = str | Path | None
+NamedColumns = Mapping[str, str] | Iterable[str] | None
+"""A manifest's own columns by role, or `ROLE=NAME` strings."""
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ def train(
     source: Place = None,
     target: Place = None,
     test: Place = None,
+    columns: NamedColumns = None,
     overrides: Overrides = (),
     out: Place = None,
     resume: bool = False,
@@ -44,7 +49,7 @@ def train(
 
     With no images named here or in the recipe, it runs on the SYNTHETIC phantom.
     """
-    settings = recipe_with_data(recipe, overrides, data, source, target, test)
+    settings = recipe_with_data(recipe, overrides, data, source, target, test, columns)
     if settings.data.has_paths:
         settings.data.require_complete()
     folder = choose_folder(out, Path(recipe).stem, resume)
@@ -55,15 +60,26 @@ def train(
 
 
 def recipe_with_data(
-    recipe: str | Path, overrides: Overrides, data: Place, source: Place, target: Place, test: Place
+    recipe: str | Path,
+    overrides: Overrides,
+    data: Place,
+    source: Place,
+    target: Place,
+    test: Place,
+    columns: NamedColumns = None,
 ) -> Recipe:
     """The recipe with the command line applied. Quick: nothing heavy is imported."""
     loaded = load_recipe(recipe, overrides)
     given = {"--data": data, "--source": source, "--target": target, "--test": test}
     for option, path in given.items():
-        if path is not None and not (str(path).strip() and Path(path).expanduser().exists()):
+        if path is not None and not (str(path).strip() and locate(path).exists()):
             raise InputError(f"{option} '{path}' does not exist. Give a folder or a manifest.")
-    loaded = loaded.model_copy(update={"data": loaded.data.with_paths(data, source, target, test)})
+    images = loaded.data.with_paths(data, source, target, test)
+    if columns:
+        from medda.tables.columns import parse_columns  # Loads pandas.
+
+        images = images.with_columns(parse_columns(columns))
+    loaded = loaded.model_copy(update={"data": images})
     if not loaded.data.has_paths:
         log.info(SYNTHETIC_NOTICE)
     return loaded

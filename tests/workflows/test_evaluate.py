@@ -92,8 +92,9 @@ def test_without_them_the_source_gives_its_test_split(edema, tmp_path, cli):
 
 def test_new_images_of_the_same_patients_are_refused(edema, tmp_path):
     later = listed(toy.write_site(tmp_path / "later", 8, seed=9), tmp_path / "later.csv", "SOURCE")
-    assert "--other-patients" in refusal(edema, later, tmp_path)
-    medda.evaluate(edema, later, out=tmp_path / "out", other_patients=True)
+    later.write_text(later.read_text().replace("patient", "who", 1))
+    assert "--other-patients" in refusal(edema, later, tmp_path, columns={"patient": "who"})
+    medda.evaluate(edema, later, out=tmp_path / "out", columns=["patient=who"], other_patients=True)
     assert len(pd.read_csv(tmp_path / "out" / "predictions.csv")) == 8
 
 

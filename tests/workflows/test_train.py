@@ -12,6 +12,7 @@ import medda
 from medda.data import phantom
 from medda.errors import InputError
 from medda.files import working_in
+from medda.workflows.train import recipe_with_data
 from tests import toy
 
 
@@ -172,6 +173,11 @@ def test_a_resumed_run_takes_corrected_target_labels_and_no_damaged_checkpoint(
     assert weights(run) == weights(tiny_run.root)
     assert (pd.read_csv(run / "predictions.csv")["label"] == "PNEUMONIA").sum() == 18
     assert not list(run.glob(".*"))
+
+
+def test_column_reaches_every_manifest(sites):
+    recipe = recipe_with_data("pneumonia_dsan", (), None, *sites, None, ["Label=Dx"])
+    assert recipe.data.source[0].columns == recipe.data.target[0].columns == {"label": "Dx"}
 
 
 def test_another_programs_checkpoints_are_no_run_to_resume(sites, tmp_path):

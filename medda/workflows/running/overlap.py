@@ -22,6 +22,7 @@ from medda.runs.folder import RunFolder
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
 from medda.tables.names import fold
+from medda.tables.units import identifier_key
 
 LEARNT_SPLITS = ("train", "validation", "labelled")
 IMAGE = "the model was trained or validated on the image, or on a copy"
@@ -114,10 +115,10 @@ class Past:
         is_per_site = self.recipe is not None and self.recipe.data.identifiers == "per_site"
         sites: dict[str, set[str]] = {}
         for patient, site in zip(others["patient"], others["site"], strict=True):
-            sites.setdefault(fold(patient), set()).add(fold(site) if is_per_site else "")
+            sites.setdefault(identifier_key(patient), set()).add(fold(site) if is_per_site else "")
 
         def is_among(patient: str, site: str) -> bool:
-            known = sites.get(fold(patient), set())
+            known = sites.get(identifier_key(patient), set())
             return bool(known & {"", fold(site)} if site else known)
 
         return pd.Series(map(is_among, cases["patient"], cases["site"]), dtype=bool)
