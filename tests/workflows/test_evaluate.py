@@ -34,7 +34,7 @@ def edema(sites, tmp_path_factory):
         }
         for role, folder in sites._asdict().items()
     }
-    settings = toy.TINY | domains | {"model.freeze": "all", "data.rename": {"no edema": "dry"}}
+    settings = toy.TINY | domains | {"model.freeze": "all", "data.rename": {"no edema": "normal"}}
     return medda.train("pneumonia_dsan", overrides=settings, out=home / "run").folder
 
 

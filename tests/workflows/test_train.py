@@ -141,6 +141,8 @@ def test_a_finished_run_does_not_stand_for_corrected_labels(sites, tiny_run, tmp
     target = manifest_of(sites.target, tmp_path / "target.csv", flipped=(0, 31))
     with pytest.raises(InputError, match="the label of 2 scored cases has changed"):
         toy.train_tiny(sites, run, settings, resume=True, target=target)
+    with pytest.raises(InputError, match="the positive class was 'PNEUMONIA'"):
+        toy.train_tiny(sites, run, settings | {"data.positive_class": "normal"}, resume=True)
     source = manifest_of(sites.source, tmp_path / "source.csv", flipped=(0, 79))
     with pytest.raises(InputError, match="labels: images"):
         toy.train_tiny(sites, run, settings, resume=True, source=source)

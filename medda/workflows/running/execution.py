@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from medda.methods import BASELINE
-from medda.models.integrity import sha256_of
 from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
 from medda.runs.folder import RunFolder
@@ -92,7 +91,8 @@ def _starting_point(recipe: Recipe, original: Fitted | None) -> dict[str, str]:
         return {"weights": digest.hexdigest()}
     if recipe.model.weights in ("pretrained", "random"):
         return {}
-    return {"weights": sha256_of(Path(recipe.model.weights))}
+    with Path(recipe.model.weights).open("rb") as file:
+        return {"weights": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
 def _require_same_run(folder: RunFolder, identity: Identity) -> None:

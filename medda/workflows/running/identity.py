@@ -63,7 +63,10 @@ class Identity:
     def require_same(self, now: "Identity", place: Path) -> None:
         # A fingerprint that was not taken then cannot be compared.
         images = {name: now.images.get(name) for name in self.images}
-        before = _settings(self.recipe) | {"oracle": self.oracle, "images": self.images}
+        recipe = self.recipe
+        if recipe.data.positive_class is None:  # It may be stated later: the models show it.
+            recipe = recipe.changed("data", positive_class=now.recipe.data.positive_class)
+        before = _settings(recipe) | {"oracle": self.oracle, "images": self.images}
         after = _settings(now.recipe) | {"oracle": now.oracle, "images": images}
         if changed := list(_differences(before, after)):
             raise OutputTakenError(

@@ -9,6 +9,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from medda.files import OutputTakenError
+from medda.runs.card import ModelCard
 from medda.runs.folder import RunFolder
 from medda.tables import read_table
 from medda.workflows.running.task import Task
@@ -16,6 +17,7 @@ from medda.workflows.running.task import Task
 
 def require_same_labels(folder: RunFolder, task: Task) -> None:
     """For a run that is known to have the task's images, and so lists them in the same order."""
+    _require_same_positive_class(folder, task)
     scored = {
         "scored": (folder.predictions, task.evaluated),
         "source": (folder.source_predictions, task.source_test),
@@ -33,9 +35,16 @@ def require_same_labels(folder: RunFolder, task: Task) -> None:
 
 def require_same_cases(folder: RunFolder, task: Task) -> None:
     """For a run with another seed, and so with other splits and fingerprints."""
+    _require_same_positive_class(folder, task)
     before, now = map(_labelled_files, (read_table(folder.cases, ["label"]), task.cases))
     if changed := max((before - now).total(), (now - before).total()):
         raise _stale(folder, f"the file or the label of {changed:,} cases has changed")
+
+
+def _require_same_positive_class(folder: RunFolder, task: Task) -> None:
+    before = ModelCard.read(folder.card).decision.positive_class
+    if before != task.bench.data.positive_class:
+        raise _stale(folder, f"the positive class was '{before}'")
 
 
 def _facts(cases: pd.DataFrame) -> pd.DataFrame:
