@@ -34,10 +34,10 @@ class PathFinder:
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         if folder not in self._listings:
-            self._listings[folder] = entries = defaultdict(list)
+            self._listings[folder] = defaultdict(list)
             with suppress(OSError, ValueError):
                 for entry in folder.iterdir():
-                    entries[_key(entry.name)].append(entry)
+                    self._listings[folder][_key(entry.name)].append(entry)
         return self._listings[folder]
 
 
