@@ -1,5 +1,6 @@
 """Stored values out of a DICOM file, whatever its transfer syntax."""
 
+import math
 import struct
 from functools import cache
 from pathlib import Path
@@ -16,14 +17,14 @@ from medda.imaging.scan import MOST_INFLATION, DecodingError, damaged, require_h
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
-_BEST_COMPRESSION = {
+_BEST_COMPRESSION: dict[str | None, int] = {
     None: 1,
     **dict.fromkeys(uid.UncompressedTransferSyntaxes, 1),
     uid.DeflatedExplicitVRLittleEndian: MOST_INFLATION,
     uid.RLELossless: 64,
 }
 _SHORTEST_STREAM = 24  # Bytes: the markers that any compressed frame needs.
-_JPEG_2000_START = b"\xff\x4f\xff\x51"
+_JPEG_2000_START, _JPEG_2000_TILE = b"\xff\x4f\xff\x51", b"\xff\x90"
 
 
 def frame_count(header: Dataset) -> int:
@@ -80,8 +81,8 @@ def is_available(syntax: str) -> bool:
 
 
 def _decode_jpeg_frame(stream: bytes, runner: DecodeRunner) -> bytes:
-    header = read_jpeg_header(stream)
-    assert header, "checked by _check_streams"
+    if not (header := read_jpeg_header(stream)):
+        raise ValueError("an offset misses the start of its frame")
     as_rgb = header.states_ycbcr and runner.photometric_interpretation == "RGB"
     samples = decode_jpeg(stream, header, as_rgb=as_rgb)
     runner.set_option("planar_configuration", 0)
@@ -132,5 +133,11 @@ def _jpeg_shape(stream: bytes) -> tuple[int, int, int] | None:
 def _jpeg_2000_shape(stream: bytes) -> tuple[int, int, int] | None:
     if (start := stream.find(_JPEG_2000_START)) < 0:
         return None
-    right, bottom, left, top, samples = struct.unpack_from(">8x4I16xH", stream, start)
+    right, bottom, left, top, *tiling, samples = struct.unpack_from(">8x8IH", stream, start)
+    width, height, across, down = tiling
+    if not (width and height):
+        return None
+    tiles = math.ceil((right - across) / width) * math.ceil((bottom - down) / height)
+    if tiles > stream.count(_JPEG_2000_TILE):  # OpenJPEG would leave the missing ones blank.
+        return None
     return bottom - top, right - left, samples

@@ -96,6 +96,11 @@ def _is_negative(header: Dataset) -> bool:
     return bool(is_monochrome1 or header.get("PresentationLUTShape") == "INVERSE")
 
 
+def _has_absolute_units(header: Dataset) -> bool:
+    """A CT window is right even for a slice that is nearly all air, or a crop of bone."""
+    return bool(header.get("Modality") == "CT")
+
+
 def _range_of(values: np.ndarray, where: np.ndarray | bool = True) -> tuple[float, float]:
     """Passing over NaN."""
     low = np.fmin.reduce(values, axis=None, where=where, initial=np.inf)
@@ -115,8 +120,7 @@ def _meets(values: np.ndarray, header: Dataset, low: float, high: float) -> bool
     if not (shades := _shades(values)).size:
         least, greatest = _range_of(values)
         return low < greatest and least < high
-    # CT's units are absolute, so its window is right even for a slice that is nearly all air.
-    enough = 0 if header.get("Modality") == "CT" else _LEAST_IN_WINDOW
+    enough = 0 if _has_absolute_units(header) else _LEAST_IN_WINDOW
     return bool(np.mean((low <= shades) & (shades <= high)) > enough)
 
 
@@ -135,7 +139,9 @@ def _fitting_windows(
             above = _shades(values) - high
             is_nearly_all_above = np.sum(above > 0) > _MOST_ABOVE_WINDOW * above.size
             is_mostly_far_above = np.sum(above > width / 2) > above.size / 2
-            if not (is_nearly_all_above or is_mostly_far_above):
+            if not (
+                is_nearly_all_above or (is_mostly_far_above and not _has_absolute_units(header))
+            ):
                 yield centre, width
 
 

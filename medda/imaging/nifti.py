@@ -6,6 +6,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 from nibabel.analyze import AnalyzeImage
+from nibabel.arrayproxy import ArrayProxy
 
 from medda.imaging.formats import other_half
 from medda.imaging.scan import (
@@ -50,6 +51,7 @@ def open_nifti(path: Path) -> AnalyzeImage:
     check_size(rows, columns, thinnest)
     if image.get_data_dtype().kind not in "iuf":
         raise DecodingError("its voxels are complex or coloured; save their magnitude instead")
+    assert isinstance(image.dataobj, ArrayProxy)
     end = image.dataobj.offset + math.prod(image.shape) * image.get_data_dtype().itemsize
     with image.file_map["image"].get_prepare_fileobj() as file:
         file.seek(end - 1)

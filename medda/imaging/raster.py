@@ -35,9 +35,11 @@ def read_raster(path: Path, least_side: int | None) -> Scan:
     with path.open("rb") as file:
         if file.peek().startswith(jpeg.START):
             return _read_jpeg(file.read(), least_side)
-        with _open(file) as image:
+        # Pillow asks a file for all that a PNG chunk announces, and Python sets that much aside.
+        is_png = file.peek().startswith(b"\x89PNG")
+        with _open(BytesIO(file.read()) if is_png else file) as image:
             has_deep_colour = _has_deep_colour(image)
-            if image.format == "PNG":
+            if is_png:
                 _load_png(image, path)
             if has_deep_colour:
                 return Scan.of(to_unit_range(_read_deep_colour(image, path)[None]))

@@ -21,7 +21,9 @@ MOST_INFLATION = 1032
 
 _DETECTOR_DEPTHS = (8, 10, 12, 14, 16)
 _DAMAGE = (EOFError, struct.error, zlib.error, BadGzipFile, BadZipFile)
-_WORDS_FOR_DAMAGE = re.compile("truncated|broken|not enough image data", re.IGNORECASE)
+_WORDS_FOR_DAMAGE = re.compile(
+    "truncated|broken|not enough image data|failed to read next frame", re.IGNORECASE
+)
 """Pillow and libpng have no error type of their own for it."""
 
 

@@ -79,6 +79,13 @@ def test_a_dicom_element_that_announces_four_gigabytes(tmp_path):
     assert_refused_cheaply(tmp_path)
 
 
+def test_jpeg_2000_that_announces_more_tiles_than_it_holds(tmp_path):
+    path = write_dicom(tmp_path / "a.dcm", GREY, syntax=uid.JPEG2000Lossless)
+    overwrite(path, b"\x28\x00\x10\x00US", 8, struct.pack("<H", 8000))
+    overwrite(path, b"\xff\x4f\xff\x51", 12, struct.pack(">I", 8000))
+    assert_refused_cheaply(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 @pytest.mark.parametrize("shape", [(1000, 1000, 1000), (12, 14, 10, 30_000)])
 def test_nifti_that_announces_more_voxels_than_it_holds(tmp_path, name, shape):

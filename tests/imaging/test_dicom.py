@@ -133,9 +133,10 @@ def test_a_later_window_stands_in_for_one_that_misses(shown):
     assert_allclose(read, window(DEEP, 2000, 1000), atol=1e-6)
 
 
-def test_a_ct_window_holds_for_a_slice_that_is_nearly_all_air(shown):
-    units = picture().astype(np.int16) // 8 - 1000
-    units[20:23, 30:34] = np.arange(20, 80, 5).reshape(3, 4)
+@pytest.mark.parametrize(("around", "rows"), [(-1000, 1), (1000, 40)])
+def test_a_ct_window_holds_for_a_slice_of_air_or_of_bone(shown, around, rows):
+    units = picture().astype(np.int16) // 8 + around
+    units[:rows, 30:42] = np.arange(20, 80, 5)
     read = shown(units, Modality="CT", WindowCenter=40, WindowWidth=80)
     assert_allclose(read, window(units, 40, 80), atol=1e-6)
 
