@@ -1,9 +1,9 @@
-"""Label-free estimates beside the true values, as a Markdown table.
+"""Label-free estimates beside the true values, as a Markdown table: why no command uses them.
 
     python benchmarks/estimates.py RUN [RUN ...]
 
-Labels give only the true values. With several classes, a prevalence row shows the class on which
-either estimator is furthest out. The check on appearance needs the images, and is not run here.
+Labels give only the true values. With several classes, a row shows the class on which either
+estimator of prevalence is furthest out.
 """
 
 import argparse
@@ -12,25 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from medda.drift.estimates import TargetOutputs, estimate
-from medda.drift.label_shift import reweight
-from medda.drift.trust import find_doubts
-from medda.metrics.estimate import Estimate
+from medda.drift.accuracy import atc, atc_threshold_from_quantiles
+from medda.drift.label_shift import bbse, em, is_invertible, reweight
 from medda.runs.card import ModelCard
 from medda.runs.folder import ModelOutputs, RunFolder
 from medda.tables import parse_numbers, read_table
 
-HEADER = (
-    "Run", "Model", "Class", "True prevalence", "BBSE", "EM", "True accuracy", "ATC",
-    "Failed checks",
-)  # fmt: skip
-
-
-def cell(found: Estimate, truth: float) -> str:
-    if found.value is None:
-        return "not estimable"
-    miss = "" if found.low <= truth <= found.high else " ✗"
-    return f"{found.value:.3f} ({found.low:.3f} to {found.high:.3f}){miss}"
+HEADER = ("Run", "Model", "Class", "True share", "BBSE", "EM", "True accuracy", "ATC")
 
 
 def cells_of(outputs: ModelOutputs) -> list[str]:
@@ -43,25 +31,19 @@ def cells_of(outputs: ModelOutputs) -> list[str]:
     labels, decisions = (table[name].map(index_of).to_numpy() for name in ("label", "prediction"))
     probabilities = np.column_stack([parse_numbers(table[f"prob_{c}"], path) for c in card.classes])
     probabilities = reweight(probabilities, np.divide(card.source.prevalence, card.prevalence))
-    target = TargetOutputs(probabilities, decisions, table["patient"].to_numpy())
-    found = estimate(card.source, target)
 
-    prevalence = np.bincount(labels, minlength=len(card.classes)) / len(labels)
-    values = np.array([[one.value for one in each] for each in (found.bbse, found.em)], float)
-    furthest = np.nanmax(np.abs(values - prevalence), axis=0).argmax()
+    confusion, mean = np.array(card.source.confusion), np.array(card.source.mean_probabilities)
+    ratios = bbse(confusion, decisions) if is_invertible(confusion) else np.nan
+    shares = np.array([reweight(confusion.sum(axis=1), ratios), mean * em(mean, probabilities)])
+    truth = np.bincount(labels, minlength=len(card.classes)) / len(labels)
+    furthest = np.nanmax(np.abs(shares - truth), axis=0).argmax()
     shown = index_of.get(card.decision.positive_class, furthest)
-    accuracy = np.mean(labels == decisions)
-    failed = dict.fromkeys(doubt.check for doubt in find_doubts(card, target, found))
-    return [
-        card.method,
-        card.classes[shown],
-        f"{prevalence[shown]:.3f}",
-        cell(found.bbse[shown], prevalence[shown]),
-        cell(found.em[shown], prevalence[shown]),
-        f"{accuracy:.3f}",
-        cell(found.atc, accuracy),
-        ", ".join(failed) or "none",
-    ]
+
+    cases, errors = confusion.sum(), confusion.sum() - confusion.trace()
+    threshold = atc_threshold_from_quantiles(card.source.confidence_quantiles, errors, cases)
+    accuracies = np.mean(labels == decisions), atc(threshold, probabilities.max(axis=1))
+    figures = (truth[shown], *shares[:, shown], *accuracies)
+    return [card.method, card.classes[shown], *(f"{figure:.2f}" for figure in figures)]
 
 
 def rows(runs: list[Path]) -> Iterator[list[str]]:
@@ -75,4 +57,3 @@ if __name__ == "__main__":
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN")
     for cells in (HEADER, ["---"] * len(HEADER), *rows(parser.parse_args().runs)):
         print("|", " | ".join(text.replace("|", "\\|") for text in cells), "|")
-    print("\n✗: the true value lies outside the 95% interval.")

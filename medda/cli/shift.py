@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from medda.cli.options import Device
 from medda.cli.terminal import print_table
 
 
@@ -19,7 +20,7 @@ def command(
     out: Annotated[Path, typer.Option(help="A new folder for shift.html and shift.json.")],
     model: Annotated[
         Path | None,
-        typer.Option(help="A run or model folder: also estimate prevalence and accuracy."),
+        typer.Option(help="A run or model folder: also see how its predictions change."),
     ] = None,
     site: Annotated[
         list[str] | None,
@@ -27,12 +28,20 @@ def command(
     ] = None,
     sample: Annotated[int, typer.Option(help="The most images to measure of each site.")] = 2000,
     seed: Annotated[int, typer.Option(help="For the sample, folds and permutations.")] = 0,
+    device: Device = "auto",
 ) -> None:
-    """Is this site different, how, and will it matter? Needs no labels."""
-    from medda.reporting.shift_tables import estimate_rows, headline_rows, pair_rows
+    """Is this site different, and how? Needs no labels."""
+    from medda.reporting.shift_tables import (
+        PREDICTION_HEADER,
+        headline_rows,
+        pair_rows,
+        prediction_rows,
+    )
     from medda.workflows.shift import shift
 
-    result = shift(*data, out=out, model=model, sites=site or (), sample=sample, seed=seed)
+    result = shift(
+        *data, out=out, model=model, sites=site or (), sample=sample, seed=seed, device=device
+    )
     content: dict[str, Any] = result.as_dict()
     typer.echo(result.verdict)
     print_table(("Measure", "Value"), (row[:2] for row in headline_rows(content)))
@@ -45,13 +54,12 @@ def command(
     if result.pairs:
         print_table(("Site", "Against", "Site AUC", "p", "Differs in"), pair_rows(content))
     if result.outlook:
-        header = ("Estimate", "By", "Source", "Target (95% interval)", "Checks")
-        print_table(header, estimate_rows(content["model"]))
-        for doubt in result.outlook.doubts:
-            typer.echo(f"Warning: {doubt.reason}")
-        typer.echo("These estimates rest on assumptions that only labels can confirm.")
+        print_table(PREDICTION_HEADER, prediction_rows(content["model"]))
+        for warning in result.outlook.warnings:
+            typer.echo(f"Warning: {warning}")
+        typer.echo(content["model"]["caveat"])
         if result.outlook.card.synthetic:
-            typer.echo("The model is SYNTHETIC: they have no clinical meaning.")
+            typer.echo("The model is SYNTHETIC: its predictions have no clinical meaning.")
     for note in result.notes:
         typer.echo(f"Note: {note}")
     typer.echo(f"Wrote {out / 'shift.html'} and {out / 'shift.json'}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from medda.cli.corrupt import MoreSteps
+from medda.cli.options import Device
 from medda.cli.terminal import print_table
 
 
@@ -39,6 +40,7 @@ def command(
         typer.Option(help="Whose normalisation statistics MODEL uses: source or target."),
     ] = None,
     seed: Annotated[int, typer.Option(help="For the corruptions and the intervals.")] = 0,
+    device: Device = "auto",
 ) -> None:
     """Find how much simulated scanner shift a model takes before it breaks."""
     from medda.reporting.stress_tables import CAVEAT, breaking_table, verdict
@@ -55,6 +57,7 @@ def command(
         floor=floor or (),
         site=site,
         seed=seed,
+        device=device,
     )
     if result.synthetic:
         typer.echo("SYNTHETIC: the model or the images are generated, with no clinical meaning.")

@@ -1,7 +1,8 @@
 """The target's accuracy, from confidence alone: average thresholded confidence (Garg et al.).
 
 A threshold is set so that as many source validation cases fall under it as the model gets wrong.
-Predictions that are confident and wrong go unnoticed.
+Predictions that are confident and wrong go unnoticed, so no command relies on it: it is here
+for research.
 """
 
 import numpy as np

@@ -1,19 +1,16 @@
 """The target's class prevalence, from a model's outputs alone.
 
 Both estimators assume that each class looks the same at both sites and only their shares differ.
+A new scanner breaks that, so no command relies on them: they are here for research.
 They return ratios: target prevalence over source prevalence, for each class.
 """
 
 import numpy as np
+from scipy.optimize import minimize
 
 # With two classes, about the least sensitivity + specificity − 1 that is worth inverting.
 LEAST_SINGULAR_VALUE = 0.05
-
-
-def confusion_counts(labels: np.ndarray, decisions: np.ndarray, classes: int) -> np.ndarray:
-    """Cases by label (rows) and decision (columns)."""
-    cells = np.bincount(labels * classes + decisions, minlength=classes**2)
-    return cells.reshape(classes, classes)
+TINY = 1e-12
 
 
 def is_invertible(confusion: np.ndarray) -> bool:
@@ -31,34 +28,26 @@ def bbse(confusion: np.ndarray, target_decisions: np.ndarray) -> np.ndarray:
     """
     if not is_invertible(confusion):
         raise ValueError("The confusion matrix is too close to singular for BBSE.")
-    return unclipped_bbse(confusion, target_decisions).clip(min=0)
-
-
-def unclipped_bbse(confusion: np.ndarray, target_decisions: np.ndarray) -> np.ndarray:
-    """A negative ratio means that no prevalence could have produced these decisions."""
     shares = np.bincount(target_decisions, minlength=len(confusion)) / len(target_decisions)
-    return np.linalg.solve(confusion.T / confusion.sum(), shares)
+    return np.linalg.solve(confusion.T / confusion.sum(), shares).clip(min=0)
 
 
-def em(
-    source_mean: np.ndarray,
-    target_probabilities: np.ndarray,
-    *,
-    tolerance: float = 1e-6,
-    max_updates: int = 100,
-) -> np.ndarray:
-    """Maximum likelihood by expectation-maximisation (Saerens et al.; Alexandari et al.).
+def em(source_mean: np.ndarray, target_probabilities: np.ndarray) -> np.ndarray:
+    """The maximum likelihood, to which EM converges (Saerens et al.; Alexandari et al.).
 
     The probabilities must be calibrated; `source_mean` is their mean on source validation cases.
+    EM's own updates need thousands of rounds for a rare class, so the maximum is sought directly.
     """
-    likelihoods = target_probabilities / source_mean
-    prior = source_mean
-    for _ in range(max_updates):
-        previous = prior
-        prior = prior * ((1 / (likelihoods @ prior)) @ likelihoods) / len(likelihoods)
-        if np.abs(prior - previous).max() <= tolerance:
-            break
-    return prior / source_mean
+    likelihoods = np.maximum(target_probabilities, TINY, dtype=np.float64) / source_mean
+
+    def loss_and_gradient(prior: np.ndarray) -> tuple[float, np.ndarray]:
+        # Adding the sum puts the minimum where the shares add up to one.
+        mixed = likelihoods @ prior
+        return prior.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ likelihoods / len(mixed)
+
+    bounds, options = [(TINY, None)] * len(source_mean), {"ftol": 0, "gtol": TINY}
+    found = minimize(loss_and_gradient, source_mean, jac=True, bounds=bounds, options=options)
+    return np.asarray(found.x / found.x.sum() / source_mean)
 
 
 def reweight(probabilities: np.ndarray, ratios: np.ndarray) -> np.ndarray:

@@ -1,12 +1,10 @@
-"""The answer to "is this site different, how, and will it matter?", as `shift.json` holds it."""
+"""The answer to "is this site different, and how?", as `shift.json` holds it."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from medda.drift.comparison import Comparison
-from medda.drift.estimates import Estimates
-from medda.drift.trust import ASSUMPTIONS, Doubt
-from medda.runs.card import ModelCard
+from medda.drift.predictions import Outlook
 from medda.runs.versioned import FORMAT_VERSION
 
 DEGREES = ((0.9, "very different from"), (0.7, "clearly different from"))
@@ -20,39 +18,6 @@ class SiteSize:
     units: int
     """Independent patients, lesions or images among the measured."""
     unit: str
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What a model can say of the target without its labels."""
-
-    card: ModelCard
-    estimates: Estimates
-    doubts: list[Doubt]
-
-    def as_dict(self) -> dict[str, Any]:
-        source, estimates = self.card.source, self.estimates
-        correct = sum(row[index] for index, row in enumerate(source.confusion))
-        shares = zip(
-            self.card.classes, source.prevalence, estimates.bbse, estimates.em, strict=True
-        )
-        return {
-            "method": self.card.method,
-            "synthetic": self.card.synthetic,
-            "prevalence": {
-                name: {"source": at_source, "bbse": asdict(bbse), "em": asdict(em)}
-                for name, at_source, bbse, em in shares
-            },
-            "accuracy": {
-                "source": correct / sum(map(sum, source.confusion)),
-                "atc": asdict(estimates.atc),
-            },
-            "passed_checks": {
-                name: not any(name in doubt.about for doubt in self.doubts) for name in ASSUMPTIONS
-            },
-            "doubts": [asdict(doubt) for doubt in self.doubts],
-            "assumptions": ASSUMPTIONS,
-        }
 
 
 @dataclass(frozen=True)

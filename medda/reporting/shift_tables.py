@@ -6,6 +6,8 @@ from typing import Any
 Content = Mapping[str, Any]
 Rows = list[tuple[str, ...]]
 
+PREDICTION_HEADER = ("Predicted class", "Source validation", "Target (95% interval)")
+
 
 def headline_rows(content: Content) -> Rows:
     return [
@@ -75,21 +77,10 @@ def pair_rows(content: Content) -> Rows:
     ]
 
 
-def estimate_rows(model: Content) -> Rows:
-    figures = [("Accuracy", model["accuracy"], "atc")] + [
-        (f"Prevalence of {name}", shares, estimator)
-        for name, shares in model["prevalence"].items()
-        for estimator in ("bbse", "em")
-    ]
+def prediction_rows(model: Content) -> Rows:
     return [
-        (
-            title,
-            estimator.upper(),
-            f"{values['source']:.1%}",
-            _percent(values[estimator]),
-            "passed" if model["passed_checks"][estimator] else "do not trust",
-        )
-        for title, values, estimator in figures
+        (name, f"{shares['source']:.1%}", _percent(shares["target"]))
+        for name, shares in model["predicted"].items()
     ]
 
 
@@ -103,6 +94,6 @@ def _p(value: float) -> str:
 
 
 def _percent(estimate: Content) -> str:
-    if estimate["value"] is None:
-        return "not estimable"
+    if estimate["low"] is None:
+        return f"{estimate['value']:.1%}"
     return f"{estimate['value']:.1%} ({estimate['low']:.1%} to {estimate['high']:.1%})"

@@ -4,10 +4,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
-from medda.drift.estimates import TargetOutputs
-from medda.drift.label_shift import confusion_counts
-from medda.runs.card import ModelCard, SourceSummary
-
 
 def picture(rng, side=64):
     """Structure at several scales and a little noise, varying from one patient to the next."""
@@ -20,33 +16,7 @@ def picture(rng, side=64):
 
 
 def scored_site(rng, cases, prevalence, *, gap=2.5, moved=0.0):
-    """Labels, and a model's outputs that are calibrated for a prevalence of one half."""
+    """Labels, and a model's probabilities that are calibrated for a prevalence of one half."""
     labels = (rng.random(cases) < prevalence).astype(int)
     positive = expit(gap * (rng.standard_normal(cases) + gap * (labels - 0.5) + moved))
-    probabilities = np.column_stack([1 - positive, positive])
-    return labels, TargetOutputs(probabilities, probabilities.argmax(axis=1), np.arange(cases))
-
-
-def summary_of(labels, outputs):
-    classes = outputs.probabilities.shape[1]
-    return SourceSummary(
-        prevalence=np.bincount(labels, minlength=classes) / len(labels),
-        mean_probabilities=outputs.probabilities.mean(axis=0),
-        confusion=confusion_counts(labels, outputs.decisions, classes).tolist(),
-        validation_units=len(labels),
-        confidence_quantiles=np.percentile(outputs.probabilities.max(axis=1), range(101)),
-    )
-
-
-def card_of(source, sites=("target", "source")):
-    return ModelCard(
-        classes=("normal", "ill"),
-        method="source_only",
-        synthetic=True,
-        preprocessing={"image_size": 32},
-        architecture={"backbone": "none", "freeze": "all", "head": "plain", "width": 8},
-        sites=sites,
-        calibration={"temperature": 1, "bias": (0, 0)},
-        decision={"rule": "youden", "positive_class": "ill", "threshold": 0.5},
-        source=source,
-    )
+    return labels, np.column_stack([1 - positive, positive])

@@ -104,17 +104,29 @@ def test_dicom_tags_are_compared(tmp_path):
     assert "SYNTHETIC-A0001" not in page
 
 
-def test_a_model_gives_estimates_with_their_doubts(cli, tiny_run, tmp_path):
-    finished = cli(
-        "shift", tiny_run.source, tiny_run.target, "--model", tiny_run.root, "--out", tmp_path
-    )
+def test_a_model_shows_its_predictions_and_vouches_for_nothing(cli, tiny_run, tmp_path):
+    sites = tiny_run.source, tiny_run.target
+    finished = cli("shift", *sites, "--model", tiny_run.root, "--device", "cpu", "--out", tmp_path)
     content, page = written(tmp_path)
-    model = content["model"]
-    assert finished.status == 0
-    assert sum(shares["em"]["value"] for shares in model["prevalence"].values()) == pytest.approx(1)
-    assert model["accuracy"]["atc"]["low"] <= model["accuracy"]["atc"]["value"]
-    assert "adapted" in {doubt["check"] for doubt in model["doubts"]}
-    assert all("do not trust" in text for text in (finished.out, page))
+    called = medda.predict(tiny_run.root, tiny_run.target)["prediction"]
+    for name, shares in content["model"]["predicted"].items():
+        assert shares["target"]["value"] == pytest.approx((called == name).mean())
+    for text in (finished.out, page):
+        assert "Only labelled cases" in text
+        assert "passed" not in text
+
+
+def test_an_interrupted_command_leaves_nothing_and_can_be_repeated(root, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("medda.workflows.shift.write_text", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6)
+    assert not list(tmp_path.iterdir())
+    medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6)
+    assert written(tmp_path / "out")[0]["source"]["measured"] == 6
 
 
 @pytest.mark.parametrize(
