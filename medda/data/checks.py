@@ -10,7 +10,8 @@ from medda.errors import InputError, some_of
 def require_known_patients(roster: Roster, role: str) -> None:
     """A set that is to be divided needs no patients, but must not leave them in doubt."""
     for domain in roster.domains:
-        if domain.role == role and UNCLEAR_FOLDERS in domain.cases.notes:
+        is_unclear = UNCLEAR_FOLDERS in domain.cases.notes and not domain.cases.has_patient.all()
+        if domain.role == role and is_unclear:
             raise InputError(
                 f"{domain.title} has folders inside its class folders, and their names do not "
                 "tell whether each is one patient, who must stay in one split. If so, name them "

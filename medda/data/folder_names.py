@@ -17,7 +17,7 @@ _CLINICAL = """
     infiltration emphysema pleural thickening calcification glioma lipoma myoma adenoma sarcoma
     pituitary nevus nevi naevus akiec bcc bkl mel vasc scc basal squamous adeno ductal lobular
     papillary mucinous cell small large cataract diabetic myopia drusen amd cnv dme demented
-    dementia alzheimer mci stroma mucosa adipose debris platelet
+    dementia alzheimer mci stroma mucosa adipose debris platelet basophil eosinophil neutrophil
     lung chest brain skin breast liver kidney colon prostate thyroid knee eye
 """
 _GROUPING = """
@@ -36,7 +36,7 @@ _GROUPING = """
 CLINICAL_WORDS = frozenset(_CLINICAL.split())
 KIND_WORDS = CLINICAL_WORDS | {*_GROUPING.split(), *SPLIT_WORDS}
 MEDICAL_TERM = re.compile(
-    r"\w{4,}(oma|osis|itis|pathy|plasia|emia|megaly|ectasis|thorax|cyte|blast|[no]ophil|trophil)"
+    r"\w{4,}(oma|osis|itis|pathy|plasia|emia|megaly|ectasis|thorax|cyte|blast)"
 )
 COUNTED_GROUP = re.compile(
     r"\b(batch|part|lot|fold|set|subset|chunk|split|images|version|site|hospital|clinic|cent(re|er)"

@@ -1,5 +1,6 @@
 """Which folders inside the class folders are patients, whose images must share a split."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,8 +29,8 @@ Trail = tuple[str, ...]
 """The names of the folders on the way down to a case."""
 
 
-def with_patient_folders(cases: Cases, trails: Sequence[Trail]) -> Cases:
-    """Add the patients that folders and file names give.
+def with_patient_folders(cases: Cases, trails: Sequence[Trail], file_names: bool) -> Cases:
+    """Add the patients that folders give, and with `file_names` those in the names of files.
 
     A trail starts with the case's split and class, joined as one name.
     """
@@ -38,22 +39,30 @@ def with_patient_folders(cases: Cases, trails: Sequence[Trail]) -> Cases:
     if not cases.has_patient.all():
         shared = pd.Series([trail for trail in trails if trail in unclear]).duplicated().any()
         cases = cases.with_notes(*[UNCLEAR_FOLDERS] * bool(shared))
-    in_names = _patients_in_file_names(cases, folders)
-    return with_patients(cases, folders.mask(folders == "", in_names))
+    if file_names:
+        folders = folders.mask(folders == "", _patients_in_file_names(cases, folders))
+    return with_patients(cases, folders)
 
 
 def with_patients(cases: Cases, named: pd.Series) -> Cases:
     """Join the patients that paths name to those that the DICOM headers name."""
+    if (named == "").all():
+        return cases
     stated = cases.known_columns()["patient"]
+    paths = zip(cases.table["path"].tolist(), named.tolist(), strict=True)
+    places = pd.Series([path.partition(os.sep + name)[0] for path, name in paths], dtype=str)
+    folders = places + os.sep + named
+    has_several = stated.mask(stated == "").groupby(folders).transform("nunique") > 1
     # A folder with several PatientIDs is a batch, unless it is called a patient: then an
     # anonymiser has given each study a new one.
-    in_folder = stated.mask(stated == "").groupby(named).transform("nunique")
     is_patient = named.map({name: bool(PATIENT.search(name)) for name in named.unique()})
-    named = named.where(is_patient | (in_folder < 2), "")
-    joins = (named != "") & ((in_folder > 1) | (stated == "").groupby(named).transform("any"))
+    named = named.where(is_patient | ~has_several, "")
+    by_folder = has_several & is_patient
+    by_name = (named != "") & (stated == "").groupby(named).transform("any")
+    joins = by_folder | by_name
     if not joins.any():
         return cases
-    keys = (stated[stated != ""], named[joins].map(fold))
+    keys = (stated[stated != ""], folders[by_folder], named[by_name].map(fold))
     person = connect(len(cases), [link_equal(key.to_frame()) for key in keys])
     first_stated = stated.mask(stated == "").groupby(person).transform("first")
     note = f"Patients told by the names of folders or files: {len(set(person[joins])):,}."
@@ -78,6 +87,9 @@ def _patient_folders(trails: set[Trail]) -> tuple[dict[Trail, str], set[Trail]]:
         lone = {(*parent, *names) for parent, names in in_classes.items()}
         passed |= {trail for trail in lone if not _is_identifier(trail[-1])}
     first = {trail: name for trail in trails if (name := _first_candidate(trail, passed))}
+    called = {trail: name for trail in trails for name in trail[:0:-1] if PATIENT.search(name)}
+    if len(set(called.values())) > 1:  # Every exported disc has a PATIENT1.
+        first |= called
     names = set(map(fold, first.values()))
     telling = {trail for trail, name in first.items() if _is_identifier(name)}
     if len(names) >= MIN_PATIENT_FOLDERS or 2 * len(telling) >= len(first):
@@ -110,8 +122,6 @@ def _not_patients(siblings: set[str]) -> set[str]:
 
 
 def _first_candidate(trail: Trail, passed: set[Trail]) -> str:
-    if called_a_patient := next(filter(PATIENT.search, trail[1:]), None):
-        return called_a_patient
     depths = range(1, len(trail))
     return next((trail[depth] for depth in depths if trail[: depth + 1] not in passed), "")
 

@@ -58,7 +58,7 @@ def require_images(folder: Path) -> Contents:
     return Contents([ref for ref in found.images if ref not in masks], notes, found.not_images)
 
 
-def read_folder(folder: Path) -> Cases:
+def read_folder(folder: Path, *, patients_in_file_names: bool = True) -> Cases:
     """Class folders or unlabelled images, directly in `folder` or in its split folders."""
     found = require_images(folder)
     trails = [_trail(ref, folder) for ref in found.images]
@@ -85,7 +85,7 @@ def read_folder(folder: Path) -> Cases:
         (f"{split}/{label}", *trail[1:])
         for split, label, trail in zip(splits, labels, below, strict=True)
     ]
-    return with_patient_folders(cases, inner)
+    return with_patient_folders(cases, inner, patients_in_file_names)
 
 
 def _trail(ref: ImageRef, root: Path) -> Trail:

@@ -14,6 +14,7 @@ from medda.data.headers import read_headers
 from medda.data.names import without_split
 from medda.recipe.data import Identifiers
 from medda.tables.names import fold
+from medda.tables.units import identifier_key
 
 if TYPE_CHECKING:
     from medda.data.domains import Domain
@@ -33,7 +34,7 @@ def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Gr
         [
             pd.DataFrame(
                 {
-                    "patient": domain.cases.known_columns()["patient"].map(fold),
+                    "patient": domain.cases.known_columns()["patient"].map(identifier_key),
                     "site": domain.cases.table["site"].map(fold),
                     "dataset": str(_dataset_of(domain.path)),
                 }

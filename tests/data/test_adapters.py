@@ -142,6 +142,11 @@ def test_kermany_patients_are_known_in_any_part_of_the_set(tmp_path):
     assert read_cases(tmp_path / "train/PNEUMONIA").table["patient"][1] == "person1_virus"
 
 
+def test_kermany_has_no_note_of_other_patients_than_its_own(tmp_path):
+    kermany(tmp_path)
+    assert read_cases(tmp_path).notes == ()
+
+
 def test_kaggles_second_copy_of_kermany_is_not_read_twice(tmp_path):
     kermany(tmp_path / "chest_xray")
     kermany(tmp_path / "chest_xray/chest_xray")

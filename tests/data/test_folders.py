@@ -127,6 +127,7 @@ SURNAMES = ["Adams", "Best", "Child", "Diaz", "Evans", "Fox"]
         {"a/batch1/07": "07", "a/batch2/07": "07", "a/batch2/08": "08", "b/09": "09"},
         {"a/07": "07", "b/viral/08": "08", "b/viral/09": "09", "b/bacterial/10": "10"},
         {"a/H1/patient1": "patient1", "a/H1/patient2": "patient2", "b/H1/sub-03": "sub-03"},
+        {"a/17/PATIENT1": "17", "b/18/PATIENT1": "18"},
         {"a/leeds/p1": "p1", "a/leeds/p2": "p2", "b/york/p3": "p3"},
         {"train/a/p1": "p1", "train/b/p2": "p2", "test/a/p1": "p1"},
         {"normal/images/p1": "p1", "sick/images/p2": "p2"},
@@ -190,6 +191,12 @@ def test_headers_and_folders_name_patients_together(tmp_path):
     found = column(tmp_path, "patient")
     assert found[:5] == ["A", "A", "18", "B", "C"]
     assert len(set(found[5:])) == 1
+
+
+def test_headers_tell_apart_patients_who_are_numbered_in_each_class(tmp_path):
+    for label in "ab":
+        write_dicom(tmp_path / label / "patient1/1.dcm", PatientID=f"{label}7")
+    assert column(tmp_path, "patient") == ["a7", "b7"]
 
 
 def test_folders_called_patients_are_not_classes(tmp_path):

@@ -64,6 +64,12 @@ def test_a_birth_date_settles_whether_two_exports_share_a_patient(tmp_path, date
     assert exclusions(study_of(source=tmp_path / "old", target=tmp_path / "new")) == excluded
 
 
+def test_a_patient_is_known_after_a_spreadsheet_dropped_the_zeros(tmp_path):
+    source = write_manifest(tmp_path / "train.csv", patients("00", 0))
+    target = write_manifest(tmp_path / "test.csv", patients("", 100, count=2))
+    assert exclusions(study_of(source=source, target=target)) == {PATIENT: 4}
+
+
 def test_one_table_is_one_register_unless_sites_number_their_own(tmp_path):
     rows = patients("p", 0, site="north") + patients("p", 100, site="south")
     data = {

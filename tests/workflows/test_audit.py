@@ -166,7 +166,7 @@ def test_equal_identifiers_in_two_datasets_are_two_people_unless_told(
     tmp_path, identifiers, leaked
 ):
     first = write_set(tmp_path / "a", [(0, "ill", "007", ""), (1, "well", "8", "")])
-    second = write_set(tmp_path / "b", [(2, "ILL", "007", ""), (3, "well", "08", "")])
+    second = write_set(tmp_path / "b", [(2, "ILL", "7", ""), (3, "well", "80", "")])
     results = medda.audit(first, second, out=tmp_path / "out", identifiers=identifiers).results
     assert [part.name for part in results.parts] == ["cases (1)", "cases (2)"]
     assert (results.patients.in_several_parts, results.patients.namesakes) == (leaked, 1 - leaked)

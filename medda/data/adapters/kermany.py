@@ -33,7 +33,7 @@ def _file_names(folder: Path, depth: int) -> list[str]:
 
 def read(path: Path, findings: FindingSettings) -> Cases:
     refuse_findings(findings, path)
-    cases = read_folder(_without_second_copy(path))
+    cases = read_folder(_without_second_copy(path), patients_in_file_names=False)
     matches = [PATIENT.match(ref.files[0].name) for ref in cases.refs]
     known = cases.known_columns()
     return cases.with_columns(
