@@ -32,7 +32,7 @@ def write_tables(folder: Path) -> None:
     shared = rng.normal(size=PATIENTS).repeat(IMAGES_EACH)
     for name, separation in {"model": 2.5, "baseline": 2.0}.items():
         logits = separation * (cases["label"] - 0.5) + shared + rng.normal(size=len(cases))
-        cases.assign(score=expit(logits)).to_csv(folder / f"{name}.csv", index=False)
+        cases.assign(score=expit(logits)).to_csv(folder / f"{name}.csv", index_label="image_id")
 
 
 def measure(title: str, folder: Path, *options: str) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from medda.cli.options import Device
+from medda.cli.options import Column, Device
 from medda.cli.terminal import print_table
 
 
@@ -28,6 +28,7 @@ def command(
     ] = None,
     sample: Annotated[int, typer.Option(help="The most images to measure of each site.")] = 2000,
     seed: Annotated[int, typer.Option(help="For the sample, folds and permutations.")] = 0,
+    column: Column = None,
     device: Device = "auto",
 ) -> None:
     """Is this site different, and how? Needs no labels."""
@@ -40,7 +41,14 @@ def command(
     from medda.workflows.shift import shift
 
     result = shift(
-        *data, out=out, model=model, sites=site or (), sample=sample, seed=seed, device=device
+        *data,
+        out=out,
+        model=model,
+        sites=site or (),
+        sample=sample,
+        seed=seed,
+        columns=column,
+        device=device,
     )
     content: dict[str, Any] = result.as_dict()
     typer.echo(result.verdict)

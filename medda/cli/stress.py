@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from medda.cli.corrupt import MoreSteps
-from medda.cli.options import Device
+from medda.cli.options import Column, Device
 from medda.cli.terminal import print_table
 
 
@@ -40,7 +40,14 @@ def command(
         typer.Option(help="Whose normalisation statistics MODEL uses: source or target."),
     ] = None,
     seed: Annotated[int, typer.Option(help="For the corruptions and the intervals.")] = 0,
+    column: Column = None,
     device: Device = "auto",
+    other_patients: Annotated[
+        bool,
+        typer.Option(
+            "--other-patients", help="Patients named like the training ones are other people."
+        ),
+    ] = False,
 ) -> None:
     """Find how much simulated scanner shift a model takes before it breaks."""
     from medda.reporting.stress_tables import CAVEAT, breaking_table, verdict
@@ -57,7 +64,9 @@ def command(
         floor=floor or (),
         site=site,
         seed=seed,
+        columns=column,
         device=device,
+        other_patients=other_patients,
     )
     if result.synthetic:
         typer.echo("SYNTHETIC: the model or the images are generated, with no clinical meaning.")

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from medda.reporting.inputs.classes import MISSING, distinct, spelling
+from medda.reporting.inputs.classes import distinct
+from medda.tables.names import MISSING, fold
 
 USUAL_COLUMNS = {
     "Site": ("site",),
@@ -52,7 +53,7 @@ def _key(name: str) -> str:
 
 
 def _groups(cells: pd.Series, *, is_age: bool) -> Groups:
-    keys = cells.map({cell: spelling(cell) for cell in cells.unique()})
+    keys = cells.map({cell: fold(cell) for cell in cells.unique()})
     known = ~keys.isin(MISSING).to_numpy()
     numbers = _years(keys) if is_age else pd.to_numeric(keys.str.replace(",", "."), errors="coerce")
     values = numbers.to_numpy(dtype=float)
@@ -85,5 +86,5 @@ def _categories(cells: pd.Series, keys: pd.Series, known: np.ndarray) -> Groups:
     sizes = keys[known].value_counts().sort_index().sort_values(ascending=False, kind="stable")
     shown = sizes.index if len(sizes) <= MOST_GROUPS else sizes.index[: MOST_GROUPS - 1]
     is_shown = keys.isin(shown).to_numpy()
-    groups = {name: (keys == spelling(name)).to_numpy() for name in distinct(cells[is_shown])}
+    groups = {name: (keys == fold(name)).to_numpy() for name in distinct(cells[is_shown])}
     return groups | {f"{len(sizes) - len(shown):,} smaller groups": known & ~is_shown}

@@ -17,7 +17,9 @@ from medda.errors import InputError
 from medda.files import new_folder, write_json, write_text
 from medda.progress import track
 from medda.reporting.shift_page import shift_page
+from medda.tables.columns import parse_columns
 from medda.workflows.shift_sites import Selection, Site, read_samples, select_sites
+from medda.workflows.train import NamedColumns
 
 if TYPE_CHECKING:
     from medda.models.model import Model
@@ -33,6 +35,7 @@ def shift(
     sites: Sequence[str] = (),
     sample: int = 2000,
     seed: int = 0,
+    columns: NamedColumns = None,
     device: str = "auto",
 ) -> Shift:
     """Compare the source with the first of `others`, and write shift.html and shift.json.
@@ -43,8 +46,9 @@ def shift(
     """
     if sample < LEAST_PATIENTS or not 0 <= seed < 2**32:
         raise InputError(f"--sample must be at least {LEAST_PATIENTS}, and --seed 0 to 2³² − 1.")
+    paths = [Path(path) for path in (source, *others)]
     with new_folder(Path(out)) as folder:
-        selection = select_sites([Path(path) for path in (source, *others)], sites, sample, seed)
+        selection = select_sites(paths, sites, sample, seed, parse_columns(columns))
         classifier = None if model is None else _load(model, device)
         selection, samples = read_samples(selection)
         result = _compare(selection, samples, classifier, seed)

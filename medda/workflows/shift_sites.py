@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from medda.data.cases import Cases
-from medda.data.names import fold
 from medda.data.sources import read_cases
 from medda.drift.acquisition import KEYWORDS
 from medda.drift.appearance import measure
@@ -22,6 +21,8 @@ from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
 from medda.progress import track
+from medda.tables.columns import Columns
+from medda.tables.names import fold
 
 MOST_SITES = 12
 MOST_THREADS = 4
@@ -45,11 +46,13 @@ class Selection:
     notes: list[str]
 
 
-def select_sites(paths: Sequence[Path], wanted: Sequence[str], most: int, seed: int) -> Selection:
+def select_sites(
+    paths: Sequence[Path], wanted: Sequence[str], most: int, seed: int, columns: Columns
+) -> Selection:
     """Source and target are the first two wanted sites, or paths, or one path's two largest."""
     if wanted:
         paths = list(dict.fromkeys(paths))
-    sets = [read_cases(path) for path in paths]
+    sets = [read_cases(path, columns=columns) for path in paths]
     wholes = [_sampled(*pair, most, seed) for pair in zip(_names(paths, sets), sets, strict=True)]
     parts = _split_by_site(wholes, sets, most, seed)
     notes = []

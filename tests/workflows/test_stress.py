@@ -6,6 +6,7 @@ import pytest
 
 import medda
 from medda.errors import InputError
+from medda.files import cache_folder
 from medda.metrics.estimate import Estimate
 from medda.reporting.stress_page import stress_page
 from medda.reporting.stress_result import METRICS, Curves, StressTest
@@ -42,8 +43,8 @@ def test_figures_equal_those_of_evaluating_a_corrupted_copy(tiny_run, tmp_path):
         assert values(metrics) == pytest.approx(values(expected))
 
 
-def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path, monkeypatch):
-    monkeypatch.setenv("MEDDA_CACHE", str(tmp_path / "cache"))
+def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path):
+    cached = set(cache_folder("pixels").rglob("*"))
     finished = cli(
         *("stress", tiny_run.root, tiny_run.target, "--against", tiny_run.root / "baseline"),
         *(
@@ -58,7 +59,7 @@ def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path, mo
     )
     assert finished.status == 0
     assert "stress test" in finished.out
-    assert not list((tmp_path / "cache").rglob("*"))
+    assert set(cache_folder("pixels").rglob("*")) == cached
 
     table = pd.read_csv(tmp_path / "s/stress.csv")
     assert len(table) == 2 * 3 * (6 + 2)
@@ -118,11 +119,19 @@ def test_floors_and_generators_are_read_as_typed():
         ({"corruptions": "gamma:gamma=2"}, "steps through severities"),
         ({"against": "nowhere"}, "nowhere holds no medda model"),
         ({"seed": -1}, "--seed"),
+        ({"device": "cpuu"}, "Did you mean 'cpu'"),
     ],
 )
 def test_bad_options_are_refused(tiny_run, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         medda.stress(tiny_run.root, tiny_run.target, out=tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_of_the_source_only_its_test_split_is_scored(tiny_run, tmp_path):
+    result = medda.stress(tiny_run.root, tiny_run.source, out=tmp_path, corruptions="blur:1")
+    assert result.cases == len(pd.read_csv(tiny_run.root / "source_predictions.csv"))
+    assert "used in training" in " ".join(result.notes)
 
 
 def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):
@@ -130,8 +139,11 @@ def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):
     labels = [path.parent.name.lower() for path in paths[:-3]] + [""] * 3
     pd.DataFrame({"path": paths, "label": labels}).to_csv(tmp_path / "cases.csv", index=False)
     options = {"out": tmp_path / "s", "corruptions": "blur:1"}
-    with pytest.raises(InputError, match="labelled images of two or more classes"):
+    with pytest.raises(InputError, match="no labels"):
         medda.stress(tiny_run.root, tiny_run.target / "NORMAL", **options)
+    pd.DataFrame({"path": paths, "label": "normal"}).to_csv(tmp_path / "one.csv", index=False)
+    with pytest.raises(InputError, match="labelled images of two or more classes"):
+        medda.stress(tiny_run.root, tmp_path / "one.csv", **options)
     result = medda.stress(tiny_run.root, tmp_path / "cases.csv", **options)
     assert result.cases == len(paths) - 3
     assert "Cases with no label, which were left out: 3." in result.notes
