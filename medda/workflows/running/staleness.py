@@ -12,6 +12,7 @@ from medda.files import OutputTakenError
 from medda.runs.card import ModelCard
 from medda.runs.folder import RunFolder
 from medda.tables import read_table
+from medda.tables.names import without_missing
 from medda.workflows.running.task import Task
 
 
@@ -51,6 +52,8 @@ def _facts(cases: pd.DataFrame) -> pd.DataFrame:
     """What results depend on. A case with no patient has its path there, which may change."""
     patients = cases["patient"].mask(cases["patient"] == cases["path"], "")
     facts = cases.assign(patient=patients).drop(columns="path").reset_index(drop=True)
+    subgroups = facts.columns.drop(["label", "patient"])
+    facts[subgroups] = facts[subgroups].apply(without_missing)  # Format 1 kept NA as it was typed.
     return facts.apply(lambda cells: cells.str.split().str.join(" "))
 
 
