@@ -59,7 +59,7 @@ def test_a_failed_run_is_recorded_and_a_restart_does_only_what_is_left(sites, tm
     assert summary.loc["dann", "auc_change_sd"] == pytest.approx(paired.std())
     assert {"curves_1", "tsne_1", "tsne_3"} <= set(second.report.figures)
     for name in ("report.html", "report.md", "tables.tex"):
-        assert "dsan" in (tmp_path / "out" / name).read_text()
+        assert "Verdicts by run. dann: " in (tmp_path / "out" / name).read_text()
     with pytest.raises(InputError, match=r"other settings, images or labels: train\.steps"):
         compare(sites, tmp_path / "out", overrides=QUICK | {"train.steps": 5})
 

@@ -25,7 +25,8 @@ def write_comparison(
     mark = {"provenance": "SYNTHETIC"} if synthetic else {}
     write_csv(runs.assign(**mark), folder / "runs.csv")
     write_csv(summary.assign(**mark), folder / "summary.csv")
-    caveats = [*_caveats(records, len(failures)), *_earlier_release(finished)]
+    verdict = _verdict(runs)
+    caveats = [verdict, *_caveats(records, len(failures)), *_earlier_release(finished)]
     sections = [
         Section("Results", [*caveats, *tables.result_tables(summary)]),
         Section("Learning curves", figures.learning_curves(finished)),
@@ -36,11 +37,24 @@ def write_comparison(
         subtitle=f"{len(finished)} runs. medda is for research use.",
         synthetic=synthetic,
         sections=[section for section in sections if section.blocks],
-        results={},
+        results={"verdict": {"sentence": verdict.text}},
     )
     for name in ("html", "markdown", "latex"):
         FORMATS.load(name)(report, folder)
     return runs, report
+
+
+def _verdict(runs: pd.DataFrame) -> Paragraph:
+    """A mean over seeds can hide a harm, so the runs' own verdicts come first."""
+    judged = runs.dropna(subset="verdict")
+    judged = judged[judged["method"] != "source_only"]
+    tallies = [
+        f"{method}: " + ", ".join(f"{count} {name}" for name, count in own.value_counts().items())
+        for method, own in judged.groupby("method", sort=False)["verdict"]
+    ]
+    is_alarming = judged["verdict"].isin(["harmed", "mixed", "missed"]).any()
+    text = f"Verdicts by run. {'; '.join(tallies)}." if tallies else "No run has a verdict."
+    return Paragraph(text, "warning" if is_alarming else "plain")
 
 
 def _caveats(records: Sequence[RunRecord], failed: int) -> list[Block]:
