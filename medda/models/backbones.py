@@ -1,5 +1,6 @@
 """Creating a backbone by name, with the weights that were asked for and no others."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -52,11 +53,19 @@ def create_backbone(name: str, image_size: int, weights: str = "pretrained") -> 
 
 
 def size_for_whole_patches(backbone: nn.Module, image_size: int) -> int:
-    """The least size from `image_size` up of which the backbone's patches leave no pixel out."""
-    first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
-    if first is None or first.padding != (0, 0) or first.stride[0] < SMALLEST_PATCH:
-        return image_size
-    return image_size + (first.kernel_size[0] - image_size) % first.stride[0]
+    """`image_size`, or if the backbone's patches would leave pixels out, the next that fits."""
+    stem_stride = 1
+    for name, layer in backbone.named_modules():
+        if not isinstance(layer, nn.Conv2d):
+            continue
+        kernel, stride, padding = layer.kernel_size[0], layer.stride[0], layer.padding[0]
+        if stride >= SMALLEST_PATCH and (layer.in_channels == 3 or "patch_embed" in name):
+            cells = math.ceil(image_size / stem_stride)
+            left_over = (cells + 2 * int(padding) - kernel) % stride
+            fits = left_over <= int(padding)
+            return image_size if fits else (cells + stride - left_over) * stem_stride
+        stem_stride *= stride
+    return image_size
 
 
 def unfit_size(name: str, image_size: int, error: Exception) -> InputError:

@@ -31,7 +31,9 @@ def test_early_freezing_where_timm_names_no_stages(name, last_frozen, first_trai
     assert not next(backbone.parameters()).requires_grad
 
 
-@pytest.mark.parametrize(("name", "size"), [("test_vit", 41), ("test_convnext", 34)])
+@pytest.mark.parametrize(
+    ("name", "size"), [("test_vit", 41), ("test_convnext", 34), ("visformer_tiny", 46)]
+)
 def test_no_pixel_is_left_out_of_the_patches(name, size):
     image = torch.rand(1, 1, size, size, requires_grad=True)
     encoder = Encoder(name, size, "none", "random")
@@ -40,12 +42,12 @@ def test_no_pixel_is_left_out_of_the_patches(name, size):
 
 
 def test_a_saved_model_enlarges_its_images_only_if_it_was_trained_so(tmp_path):
-    card = make_card(backbone="vit_tiny_patch16_224", freeze="all")
+    card = make_card(backbone="test_convnext")
     card = card.model_copy(
         update={"preprocessing": card.preprocessing.model_copy(update={"image_size": 41})}
     )
     images = torch.rand(2, 1, 41, 41)
-    for may_enlarge, side in ((True, 48), (False, 41)):
+    for may_enlarge, side in ((True, 44), (False, 41)):
         model = make_model(card, may_enlarge=may_enlarge)
         model.save(tmp_path)
         network = load_model(tmp_path, device=torch.device("cpu")).network
