@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from medda.cli.options import Column
 from medda.cli.terminal import print_table
 
 
@@ -20,6 +21,7 @@ def command(
     finding: Annotated[
         str | None, typer.Option(help="The finding to label by, in a table of several.")
     ] = None,
+    column: Column = None,
     contact_sheet: Annotated[
         bool, typer.Option("--contact-sheet", help="Also show a sample as the model will see it.")
     ] = False,
@@ -38,6 +40,7 @@ def command(
         out=out,
         identifiers=identifiers,
         finding=finding,
+        columns=column,
         recipe=recipe,
         contact_sheet=contact_sheet,
         show_names=show_names,

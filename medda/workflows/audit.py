@@ -1,6 +1,6 @@
 """`audit`: leaks, duplicates, unreadable files and shortcuts, before anything is trained."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -21,6 +21,7 @@ from medda.recipe.domains import DomainSettings
 from medda.reporting.audit_page import audit_page
 from medda.reporting.audit_sheet import SheetRow, contact_sheet_page
 from medda.tables import write_csv
+from medda.tables.columns import Columns, parse_columns
 
 WITHOUT_RECIPE = Preprocessing(image_size=128)
 SHEET_COLUMNS = 8
@@ -38,6 +39,7 @@ def audit(
     out: str | Path,
     identifiers: Identifiers = "per_dataset",
     finding: str | None = None,
+    columns: Columns | Iterable[str] | None = None,
     recipe: str | Path | None = None,
     contact_sheet: bool = False,
     show_names: bool = False,
@@ -51,7 +53,7 @@ def audit(
         raise InputError(unknown_name("--identifiers", identifiers, get_args(Identifiers)))
     preprocessing = _preprocessing_of(recipe)
     sets = tuple(DomainSettings(path=path, finding=finding) for path in _distinct(data))
-    settings = DataSettings(source=sets, identifiers=identifiers)
+    settings = DataSettings(source=sets, identifiers=identifiers, columns=parse_columns(columns))
     with new_folder(Path(out)) as draft:
         named = survey(settings, preprocessing.volume_index)
         anonymous = named.anonymised()

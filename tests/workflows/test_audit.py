@@ -196,6 +196,13 @@ def test_patients_and_copies_at_two_sites(tmp_path):
     )
 
 
+def test_a_manifests_own_column_can_be_named(cli, tmp_path):
+    manifest = write_set(tmp_path / "set", [(0, "ill", "A", "train"), (1, "ill", "A", "test")])
+    manifest.write_text(manifest.read_text().replace("patient", "wer"))
+    finished = cli("audit", manifest, "--column", "patient=wer", "--out", tmp_path / "out")
+    assert "1 patient in more than one split" in finished.out
+
+
 def test_many_classes_and_one_that_a_split_lacks(tmp_path):
     rows = [(n, f"class{n % 9}", f"P{n}", ("train", "test")[n >= 9]) for n in range(17)]
     audited = medda.audit(write_set(tmp_path / "set", rows), out=tmp_path / "out")
