@@ -118,10 +118,10 @@ def _are_identical(metric: str, model: Scored, baseline: Scored) -> bool:
     """Whether the two are one model for this metric. Equal decisions alone may be chance."""
     if metric != "auc" and (model.predictions != baseline.predictions).any():
         return False
-    orders = (np.argsort(one.scores, axis=0, kind="stable") for one in (model, baseline))
-    return np.allclose(model.scores, baseline.scores, rtol=0, atol=SAME_SCORE) or np.array_equal(
-        *orders
-    )
+    if np.allclose(model.scores, baseline.scores, rtol=0, atol=SAME_SCORE):
+        return True
+    ours, theirs = (np.argsort(one.scores, axis=0, kind="stable") for one in (model, baseline))
+    return np.array_equal(ours, theirs)
 
 
 def _from_resamples(values: np.ndarray, bootstrap: Bootstrap) -> Difference:

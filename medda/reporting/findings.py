@@ -8,6 +8,7 @@ import numpy as np
 
 from medda.errors import some_of
 from medda.metrics.comparison import IDENTICAL
+from medda.metrics.estimate import Estimate
 from medda.metrics.intervals import FEW_PATIENTS
 from medda.metrics.verdict import Goal, Measure, Outcome, deciding_p, judge, no_better_than
 from medda.reporting import wording
@@ -16,6 +17,7 @@ from medda.reporting.results import Results
 from medda.reporting.subgroups import find_column
 
 MOST_CLASSES_NAMED = 3
+NEAR_CHANCE = 0.15
 
 _OPENINGS = {
     "helped": "Adaptation helped",
@@ -81,7 +83,7 @@ def _against_baseline(results: Results, missed: Goal | None) -> Verdict:
         clauses.append(_change(primary, "went", results))
     elif rises:
         if outcome == "helped" and no_better_than(0.5, results.metrics("model")["auc"]):
-            outcome, clauses = "inconclusive", ["the model is at chance"]
+            outcome, clauses = "inconclusive", ["the model may be at chance"]
         gains = [one for one in rises if isinstance(one, str)] or rises
         clauses.append(("but " if clauses else "") + _changes(gains, "rose", results))
     return Verdict(outcome, f"{_OPENINGS[outcome]}: {'; '.join(clauses)}.", falls, rises)
@@ -153,11 +155,19 @@ def _chance_warning(results: Results, role: Role, is_constant: bool) -> Iterator
     if (present := len(np.unique(results.labelled.labels))) < 2:
         return
     metrics, title = results.metrics(role), results.title(role)
-    if no_better_than(0.5, metrics["auc"]):
-        yield f"{title} is no better than chance: AUC {wording.with_limits(metrics['auc'])}."
-    elif not is_constant and no_better_than(1 / present, metrics["balanced_accuracy"]):
-        accuracy = wording.with_limits(metrics["balanced_accuracy"])
-        yield f"{title} decides no better than chance: balanced accuracy {accuracy}."
+    auc, accuracy = metrics["auc"], metrics["balanced_accuracy"]
+    if no_better_than(0.5, auc):
+        verb = "is" if _is_near(0.5, auc) else "may be"
+        yield f"{title} {verb} no better than chance: AUC {wording.with_limits(auc)}."
+    elif not is_constant and no_better_than(1 / present, accuracy):
+        verb = "decides" if _is_near(1 / present, accuracy) else "may decide"
+        figure = wording.with_limits(accuracy)
+        yield f"{title} {verb} no better than chance: balanced accuracy {figure}."
+
+
+def _is_near(chance: float, estimate: Estimate) -> bool:
+    """Otherwise the figure is good, and only its interval reaches down to chance."""
+    return (estimate.value or 0) < chance + NEAR_CHANCE
 
 
 def _notes(results: Results) -> Iterator[str]:

@@ -184,6 +184,11 @@ def test_harm_and_chance_are_said_first(tmp_path):
     assert content["warnings"][0].startswith("Adapted (dsan) is no better than chance")
 
 
+def test_a_good_score_on_few_patients_is_doubted_and_not_denied(tmp_path):
+    content = write_run_metrics(fabricate_run(tmp_path, skill={"model": 9}, patients=6))
+    assert "may be no better than chance: AUC 1.000" in content["warnings"][0]
+
+
 def test_constant_predictions_are_a_loud_warning(tmp_path, capsys):
     path = fabricate_run(tmp_path, skill={"model": 1}) / "predictions.csv"
     pd.read_csv(path).assign(prediction="NORMAL").to_csv(path, index=False)
