@@ -56,7 +56,7 @@ class _TextLoader(yaml.SafeLoader):
         first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         tag: construct
         if tag is None or tag.endswith((":null", ":seq", ":map"))
         else yaml.SafeLoader.construct_yaml_str
@@ -66,11 +66,11 @@ class _TextLoader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._size = self._level = self._deepest = 0
-        self._extents: dict[yaml.Node | None, _Extent] = {}
+        self._extents: dict[yaml.Node, _Extent] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Stop as soon as the document, with its aliases written out, is past a limit."""
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+        event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             node = super().compose_node(parent, index)
             # A value that holds itself has no extent yet, and no end.

@@ -79,6 +79,13 @@ def test_a_run_of_format_1_knows_files_that_have_moved_by_their_names(tiny_run, 
     assert "of the same name" in refusal(FORMAT_1, tiny_run.source, tmp_path)
 
 
+def test_and_tells_them_from_its_targets_files_of_the_same_names(tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "run")
+    (run / "cases.csv").write_text((run / "cases.csv").read_text().replace("/source_", "/target_"))
+    moved = (run / "images").rename(tmp_path / "moved")
+    assert medda.evaluate(run, moved / "target", out=tmp_path / "out").results["transductive"]
+
+
 def test_without_them_the_source_gives_its_test_split(edema, tmp_path, cli):
     source, out = edema.parent / "source.csv", tmp_path / "out"
     finished = cli("evaluate", edema, source, "--out", out, "--exclude-seen", "--device", "cpu")

@@ -79,13 +79,13 @@ class Past:
         labelled = self.seen.labelled if self.seen else None
         is_image = marks.isin(labelled or ()) | _are_copies(thumbnails, originals)
         is_adapted_to = marks.isin(self.seen.unlabelled if self.seen else ())
-        is_adapted_to |= table["path"].isin(adapted_to["path"])
+        is_adapted_to |= _are_among(table["path"], adapted_to, learnt) & (self.seen is None)
 
         is_namesake = self._same_people(table, learnt)
         if labelled is None:  # Of a file that has moved, only the name is left.
-            is_namesake |= _file_names(table["path"]).isin(_file_names(gone))
+            is_namesake |= _endings(table["path"], 2).isin(_endings(gone, 2))
         # The run has already told its own other cases from those that it learnt from.
-        is_namesake &= ~(is_adapted_to | table["path"].isin(kept_apart["path"]))
+        is_namesake &= ~(is_adapted_to | _are_among(table["path"], kept_apart, learnt))
         reasons = np.select(
             [is_image, self._same_people(table, table[is_image]), is_namesake & by_name],
             [IMAGE, PATIENT, NAMESAKE],
@@ -141,11 +141,16 @@ def _are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:
     return np.isin(groups[:count], groups[count:])
 
 
-def _file_names(paths: Iterable[str]) -> pd.Series:
-    """With the folder that holds each, whichever slashes the path has."""
-    return pd.Series(
-        [fold("/".join(PureWindowsPath(path).parts[-2:])) for path in paths], dtype=str
-    )
+def _are_among(paths: pd.Series, rows: pd.DataFrame, rivals: pd.DataFrame) -> pd.Series:
+    """By the path or, since a study's folder may have moved, by an ending that no rival has."""
+    endings, own, others = (_endings(some, 3) for some in (paths, rows["path"], rivals["path"]))
+    return paths.isin(rows["path"]) | (endings.isin(own) & ~endings.isin(others))
+
+
+def _endings(paths: Iterable[str], parts: int) -> pd.Series:
+    """The last parts of each path, whichever slashes it has."""
+    ends = ("/".join(PureWindowsPath(path).parts[-parts:]) for path in paths)
+    return pd.Series([*map(fold, ends)], dtype=str)
 
 
 def _unchecked(labelled: object, learnt: pd.DataFrame, gone: pd.Series) -> str | None:

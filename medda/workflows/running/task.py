@@ -95,11 +95,11 @@ class Task:
     @cached_property
     def seen(self) -> SeenImages:
         """What this task's models are made from."""
-        source, target = self.bench.data.source, self.bench.data.target.pixels.digests
+        source, target = self.bench.data.source, _digests(self.bench.data.target)
         if self.seen_before:
             return self.seen_before.adapted_to(target)
         parts = (source.train, source.validation) if source else ()
-        labelled = [digest for part in parts for digest in part.inputs.pixels.digests]
+        labelled = [digest for part in parts for digest in _digests(part.inputs)]
         return SeenImages.of(labelled or None, target, self.bench.synthetic)
 
     def plan(self, recipe: Recipe) -> Plan:
@@ -109,6 +109,11 @@ class Task:
             stated_shares(stated, data.classes, data.positive_class)
         source_samples = len(data.source.train.inputs) if data.source else 0
         return make_plan(recipe, source_samples, len(data.target))
+
+
+def _digests(inputs: Inputs) -> list[str]:
+    assert isinstance(inputs.pixels, Pixels)
+    return inputs.pixels.digests
 
 
 def prepare_task(recipe: Recipe) -> Task:
