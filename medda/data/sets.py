@@ -63,7 +63,11 @@ def load_case_set(
     path: str | Path, classes: Sequence[str], preprocessing: Preprocessing
 ) -> CaseSet:
     """One DATA argument as a model with these classes takes it, ordered by content."""
-    cases = match_labels(read_cases(path), classes, str(path))
+    return with_pixels(match_labels(read_cases(path), classes, str(path)), preprocessing)
+
+
+def with_pixels(cases: Cases, preprocessing: Preprocessing) -> CaseSet:
+    """Ordered by content."""
     pixels = require_pixels(cases.refs, preprocessing)
     order = sorted(range(len(cases)), key=pixels.digests.__getitem__)
     return CaseSet(cases.select(order), pixels.select(order))

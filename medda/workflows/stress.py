@@ -11,7 +11,6 @@ import numpy as np
 from medda.data.cache import stream_pixels
 from medda.data.cases import Cases
 from medda.data.classes import label_indices
-from medda.data.paths import locate
 from medda.errors import InputError, some_of
 from medda.files import new_folder, write_json, write_text
 from medda.metrics.summary import summarise
@@ -143,12 +142,12 @@ def _test_cases(
 ) -> tuple[Cases, list[np.ndarray], list[str]]:
     """The labelled cases that no model learnt from, their clean probabilities, and notes."""
     from medda.models.model import model_folder
-    from medda.workflows.evaluate import _read_as_in_training
-    from medda.workflows.evaluate import _score as score_clean
+    from medda.workflows.running.new_cases import read_labelled, score_and_check
     from medda.workflows.running.overlap import Past
 
-    card = models[0][1].card
-    given = _read_as_in_training(locate(data), card, columns)
+    pasts = [Past.of(model_folder(path)) for path, _ in models]
+    card = pasts[0].labelled(models[0][1].card)
+    given = read_labelled(data, card, columns)
     cases = given.select(given.table["label"] != "")
     if cases.table["label"].nunique() < 2:
         raise InputError(
@@ -156,11 +155,8 @@ def _test_cases(
             f"Give class folders ({some_of(card.classes)}), or a manifest with a 'label' column."
         )
     is_new, clean, notes = np.ones(len(cases), dtype=bool), [], []
-    for path, model in models:
-        probabilities, digests, thumbnails = score_clean(model, cases)
-        overlap = Past.of(model_folder(path)).overlap(
-            cases, digests, thumbnails, model.card.preprocessing, by_name=by_name
-        )
+    for past, (_, model) in zip(pasts, models, strict=True):
+        probabilities, overlap = score_and_check(model, past, cases, by_name=by_name)
         is_new &= (overlap.reasons == "").to_numpy()
         clean.append(probabilities)
         notes.append(overlap.unchecked)

@@ -18,11 +18,13 @@ from medda.imaging.discovery import ref_for
 from medda.imaging.settings import Preprocessing
 from medda.recipe.loading import load_recipe
 from medda.recipe.schema import Recipe
+from medda.runs.card import Labelling, ModelCard
 from medda.runs.folder import RunFolder
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
 from medda.tables.names import fold
 from medda.tables.units import identifier_key
+from medda.training.finishing import _labelling
 
 LEARNT_SPLITS = ("train", "validation", "labelled")
 IMAGE = "the model was trained or validated on the image, or on a copy"
@@ -58,6 +60,12 @@ class Past:
         cases["patient"] = cases["patient"].mask(cases["patient"] == cases["path"], "")
         cases["path"] = [str(run.root / path) for path in cases["path"]]
         return cls(seen, load_recipe(run.recipe), cases)
+
+    def labelled(self, card: ModelCard) -> ModelCard:
+        """A card of format 1 does not say how its labels were read, but its run's recipe does."""
+        if card.labelling != Labelling() or self.recipe is None:
+            return card
+        return card.model_copy(update={"labelling": _labelling(self.recipe.data)})
 
     def overlap(
         self,
