@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from medda.data.names import split_named
+from medda.data.notes import Tally
 from medda.imaging.refs import ImageRef
 from medda.runs.record import Unit
 from medda.tables.names import one_spelling
@@ -57,7 +58,7 @@ class Cases:
         table = pd.concat([part.table for part in parts], ignore_index=True).fillna("")
         refs = tuple(ref for part in parts for ref in part.refs)
         unit = max((part.unit for part in parts), key=get_args(Unit).index)
-        notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+        notes = tuple(dict.fromkeys(str(note) for part in parts for note in part.notes))
         empty_classes = tuple(dict.fromkeys(name for part in parts for name in part.empty_classes))
         return cls(table, refs, unit, notes, empty_classes)
 
@@ -73,7 +74,8 @@ class Cases:
         chosen = np.asarray(indices)
         positions = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(int)
         table = self.table.iloc[positions].reset_index(drop=True)
-        return replace(self, table=table, refs=tuple(self.refs[i] for i in positions))
+        notes = tuple(n.select(positions) if isinstance(n, Tally) else n for n in self.notes)
+        return replace(self, table=table, refs=tuple(self.refs[i] for i in positions), notes=notes)
 
     def known_columns(self) -> dict[str, pd.Series]:
         """Every column but the path, with unknown patients left empty."""

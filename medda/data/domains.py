@@ -58,8 +58,9 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
             dataset = dataset or find_adapter(path)
             columns = parse_columns(data.columns) | parse_columns(settings.columns)
             cases = read_once(path, dataset, settings.findings, *map("=".join, columns.items()))
-            notes.keep(role, cases.notes)
+            listed = len(cases)
             cases = _filter(_take_share(cases, settings.share, path), settings, path, notes)
+            notes.keep(role, cases.notes, is_selection=len(cases) < listed)
             if role != "source" and "label" in map(fold, settings.where):
                 notes.warn(f"Labels chose the {role}'s cases, since its `where` names some.")
             for new_names in (settings.rename, data.rename):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.data.cases import Cases
+from medda.data.notes import Tally
 from medda.errors import InputError, some_of, unknown_name
 from medda.recipe.findings import FindingSettings
 from medda.tables.classes import LIST_MARK, NO, YES, findings_in, names_no_finding
@@ -78,12 +79,15 @@ def label_finding(
     """Labels such as `pneumonia` and `no pneumonia`, and a sentence that counts each code."""
     name = finding.lower().replace("_", " ")
     names = {"positive": name, "negative": f"no {name}", "own_class": "uncertain"}
-    labels, counts = apply_policies(codes, names, settings, blank)
-    return labels, f"Labelled by the finding {name}: {counts}."
+    return apply_policies(codes, names, settings, f"Labelled by the finding {name}", blank)
 
 
 def apply_policies(
-    codes: pd.Series, names: dict[str, str], settings: FindingSettings, blank: str = "unlabelled"
+    codes: pd.Series,
+    names: dict[str, str],
+    settings: FindingSettings,
+    heading: str,
+    blank: str = "unlabelled",
 ) -> tuple[pd.Series, str]:
     """Give each code the label that `names` has for its policy, and count the codes."""
     rules = {
@@ -93,14 +97,12 @@ def apply_policies(
         "-1": (settings.uncertain, "uncertain (-1), taken as {}"),
         "": (settings.blank or blank, "blank, taken as {}"),
     }
-    counts = codes.value_counts()
-    phrases = [
-        f"{counts[code]:,} {phrase.format(policy.replace('own_class', 'a class of their own'))}"
+    phrases = {
+        code: phrase.format(policy.replace("own_class", "a class of their own"))
         for code, (policy, phrase) in rules.items()
-        if code in counts
-    ]
+    }
     labels = codes.map({code: names.get(policy, "") for code, (policy, _) in rules.items()})
-    return labels, "; ".join(phrases)
+    return labels, Tally.of(heading, list(phrases.values()), codes.map(phrases).tolist())
 
 
 class NoFindingsError(InputError):
