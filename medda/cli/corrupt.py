@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from medda.cli.options import Column
+
 MoreSteps = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="STEP")]
 """An option takes one value, so the rest of `--with a b c` arrives as arguments."""
 
@@ -22,13 +24,14 @@ def command(
     out: Annotated[Path, typer.Option(help="A new folder for the copy.")],
     more: MoreSteps = None,
     seed: Annotated[int, typer.Option(help="With a case's content, it fixes what is drawn.")] = 0,
+    column: Column = None,
 ) -> None:
     """Write a copy of the images as a simulated scanner would have made them."""
     from medda.workflows.corrupt import corrupt
 
     if more and len(steps) > 1:
         raise typer.BadParameter("The order is unclear. Write --with once, or before every step.")
-    result = corrupt(data, [*steps, *(more or [])], out=out, seed=seed)
+    result = corrupt(data, [*steps, *(more or [])], out=out, seed=seed, columns=column)
     typer.echo(f"Wrote {result.cases:,} corrupted case(s) to {result.folder}")
     typer.echo(f"Their labels are in {result.manifest}, and what was drawn in {result.parameters}")
     typer.echo(

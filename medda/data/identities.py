@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from medda.data.headers import read_headers
 from medda.data.names import without_split
+from medda.imaging.dicom_tags import is_pseudonym, pseudonym
 from medda.recipe.data import Identifiers
 from medda.tables.names import fold
 from medda.tables.units import identifier_key
@@ -28,13 +29,18 @@ Groups = NDArray[np.int64]
 """A number for each case, equal for cases that belong together."""
 
 
+def person_key(patient: str) -> str:
+    """Equal for an identifier, for what a spreadsheet makes of it, and for its pseudonym."""
+    return pseudonym(identifier_key(patient))
+
+
 def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Groups:
     """Equal identifiers are one person in one dataset, at one site, or with one birth date."""
     cases = pd.concat(
         [
             pd.DataFrame(
                 {
-                    "patient": domain.cases.known_columns()["patient"].map(identifier_key),
+                    "patient": domain.cases.known_columns()["patient"].map(person_key),
                     "site": domain.cases.table["site"].map(fold),
                     "dataset": str(_dataset_of(domain.path)),
                 }
@@ -54,15 +60,24 @@ def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Gr
         links.append(link_equal(known[["patient"]]))
     known = known.assign(person=connect(len(cases), links)[known.index])
     namesakes = known[known.groupby("patient")["person"].transform("nunique") > 1]
-    return connect(len(cases), [*links, _link_by_birth_date(namesakes, domains)])
+    return connect(len(cases), [*links, *_link_by_headers(namesakes, domains)])
 
 
-def _link_by_birth_date(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> Links:
-    """DICOM headers can settle whether two exports come from one patient register."""
+def _link_by_headers(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> list[Links]:
+    """DICOM headers can settle whether two exports come from one patient register.
+
+    A copy by `corrupt` has lost its birth date, so it goes with the namesakes of its site.
+    """
     refs = [ref for domain in domains for ref in domain.cases.refs]
-    headers = read_headers([refs[case] for case in namesakes.index], ["PatientBirthDate"])
-    dated = namesakes[["patient"]].assign(born=headers["PatientBirthDate"].array)
-    return link_equal(dated[dated["born"] > LATEST_DUMMY_DATE])
+    tags = ["PatientBirthDate", "PatientID"]
+    headers = read_headers([refs[case] for case in namesakes.index], tags).set_axis(namesakes.index)
+    dated = namesakes[["patient"]].assign(born=headers["PatientBirthDate"])
+    is_copy = headers["PatientID"].map(is_pseudonym).astype(bool)
+    copied = namesakes[namesakes["patient"].isin(namesakes["patient"][is_copy])]
+    return [
+        link_equal(dated[dated["born"] > LATEST_DUMMY_DATE]),
+        link_equal(copied[["site", "patient"]]),
+    ]
 
 
 def _dataset_of(path: Path) -> Path:

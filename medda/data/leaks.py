@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from medda.data.duplicates import Thumbnails, find_duplicates
-from medda.data.identities import connect, link_equal
+from medda.data.identities import connect, link_equal, person_key
 from medda.data.roster import Roster
-from medda.tables.units import identifier_key
 
 TARGET_SIDE = ("target", "test", "labelled_target")
 
@@ -37,7 +36,7 @@ def keep_target_out_of_source(roster: Roster) -> None:
 
 
 def _note_namesakes(roster: Roster, target_side: pd.DataFrame) -> None:
-    patients = roster.cases.table["patient"].map(identifier_key)
+    patients = roster.cases.table["patient"].map(person_key)
     namesakes = set(patients[roster.kept("source").index]) & set(patients[target_side.index])
     if namesakes:
         roster.notes.warn(

@@ -87,9 +87,13 @@ def text(tags: Dataset, keyword: str) -> str:
 
 def pseudonym(patient: str) -> str:
     """What stands for a patient's ID in a copy. A pseudonym stands for itself."""
-    if not patient or patient.startswith(_PSEUDONYM_PREFIX):
+    if not patient or is_pseudonym(patient):
         return patient
     return _PSEUDONYM_PREFIX + hashlib.sha256(patient.encode()).hexdigest()[:16]
+
+
+def is_pseudonym(patient: str) -> bool:
+    return patient.startswith(_PSEUDONYM_PREFIX)
 
 
 def frame_tags(header: Dataset, frame: int, macro: str) -> Dataset:

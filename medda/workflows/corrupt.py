@@ -10,10 +10,10 @@ import pandas as pd
 
 from medda.data.cases import Cases
 from medda.data.headers import read_headers, with_headers
+from medda.data.identities import person_key
 from medda.data.sources import read_cases
 from medda.errors import InputError, some_of
 from medda.files import new_folder, require_unused
-from medda.imaging.dicom_tags import pseudonym
 from medda.imaging.discovery import find_images
 from medda.imaging.formats import format_of
 from medda.imaging.reading import read_scan
@@ -27,7 +27,7 @@ from medda.scanner.copies.raster import copy_raster
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.tables.names import fold
+from medda.workflows.train import NamedColumns
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,14 @@ class Corrupted:
         return self.folder / "parameters.csv"
 
 
-def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: int = 0) -> Corrupted:
+def corrupt(
+    data: str | Path,
+    scanner: ScannerLike,
+    *,
+    out: str | Path,
+    seed: int = 0,
+    columns: NamedColumns = None,
+) -> Corrupted:
     """Copy `data` to `out` in the same layout and formats, through a profile or chain of steps.
 
     The copy appears only when it is complete. Its images' headers name nobody, but its paths and
@@ -61,15 +68,15 @@ def corrupt(data: str | Path, scanner: ScannerLike, *, out: str | Path, seed: in
             f"{folder} is inside {place}, where the copies would pass for originals. "
             "Choose an --out elsewhere."
         )
-    cases = read_cases(place)
+    cases = read_cases(place, columns=columns)
     base = place if place.is_dir() else place.parent
     root = Path(os.path.commonpath([base, *(ref.files[0].parent for ref in cases.refs)]))
     with new_folder(folder) as scratch:
         draft = Corrupted(scratch, len(cases))
         digests = _copy_all(cases, root, draft.folder, virtual)
         names = _names_of_copies(cases, root, draft.folder)
-        columns = {name: cells for name, cells in cases.known_columns().items() if any(cells)}
-        write_csv(pd.DataFrame({"path": names, **columns}), draft.manifest)
+        known = {name: cells for name, cells in cases.known_columns().items() if any(cells)}
+        write_csv(pd.DataFrame({"path": names, **known}), draft.manifest)
         write_csv(pd.DataFrame(_parameter_rows(names, digests, virtual)), draft.parameters)
     return Corrupted(folder, len(cases))
 
@@ -95,7 +102,7 @@ def _patient_ids(cases: Cases) -> list[str]:
     """Each copy's PatientID. A placeholder gets no pseudonym, which would pass for a person."""
     stated = with_headers(Cases.build(cases.refs, {})).known_columns()["patient"]
     synthetic = read_headers(cases.refs, ["SyntheticData"])["SyntheticData"] == "YES"
-    return stated.where(synthetic, stated.map(fold).map(pseudonym)).tolist()
+    return stated.where(synthetic, stated.map(person_key)).tolist()
 
 
 def _copy(

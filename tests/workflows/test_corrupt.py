@@ -11,11 +11,15 @@ from pydicom.data import get_testdata_file
 from pydicom.uid import MRImageStorage, generate_uid
 
 import medda
+from medda.data.domains import read_domains
+from medda.data.identities import identify_people
+from medda.data.notes import Notes
 from medda.data.phantom import write_phantom
 from medda.data.sources import read_cases
 from medda.imaging.discovery import ref_for
 from medda.imaging.reading import read_scan
 from medda.imaging.scan import stretch
+from medda.recipe.data import DataSettings
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import read_table
 from tests.imaging.writers import dicom, item, save, write_dicom
@@ -311,3 +315,22 @@ def test_refusals_come_before_any_writing(cli, phantom, out, steps, message):
     assert finished.status == 2
     assert message in finished.err
     assert set(root.rglob("*")) == before
+
+
+@pytest.mark.parametrize("site", [{}, {"InstitutionName": "St Mary"}])
+@pytest.mark.parametrize("copy", ["out", "out/manifest.csv"])
+def test_a_copy_shows_the_same_people_as_its_original(tmp_path, site, copy):
+    for number, patient in enumerate(["007", "B2"]):
+        write_dicom(tmp_path / f"data/{number}.dcm", noise(12, 12), PatientID=patient, **site)
+    medda.corrupt(tmp_path / "data", "blur:1", out=tmp_path / "out")
+    domains = read_domains(DataSettings(source=tmp_path / "data", target=tmp_path / copy), Notes())
+    assert identify_people(domains, "per_site").tolist() == [0, 1, 0, 1]
+
+
+def test_a_manifests_columns_can_be_named(cli, tmp_path):
+    Image.fromarray(noise(12, 12)).save(tmp_path / "a.png")
+    (tmp_path / "m.csv").write_text("where,what\na.png,ill\n")
+    named = ["--column", "path=where", "--column", "label=what"]
+    out = tmp_path / "out"
+    assert cli("corrupt", tmp_path / "m.csv", "--with", "blur:1", "--out", out, *named).status == 0
+    assert read_cases(out / "manifest.csv").table["label"].tolist() == ["ill"]

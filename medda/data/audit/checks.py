@@ -16,7 +16,7 @@ from medda.data.audit.results import (
 )
 from medda.data.audit.shortcuts import find_shortcuts, sets_name_classes_differently
 from medda.data.audit.survey import Survey
-from medda.tables.units import identifier_key
+from medda.data.identities import person_key
 
 
 def check(survey: Survey) -> AuditResults:
@@ -78,7 +78,7 @@ def _parts(rows: pd.DataFrame) -> tuple[Part, ...]:
 
 
 def _patients(rows: pd.DataFrame) -> Patients:
-    folded = rows.assign(patient=rows["patient"].map(identifier_key))[rows["patient"] != ""]
+    folded = rows.assign(patient=rows["patient"].map(person_key))[rows["patient"] != ""]
     return Patients(
         in_several_parts=_spans(rows, "person", "part")["person"].nunique(),
         at_several_sites=_spans(rows, "person", "site")["person"].nunique(),

@@ -12,6 +12,7 @@ import pandas as pd
 from medda.data.cache import load_pixels
 from medda.data.cases import Cases
 from medda.data.duplicates import duplicate_groups, find_duplicates
+from medda.data.identities import person_key
 from medda.data.pixels import THUMBNAIL_SIDE, Pixels
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
@@ -23,7 +24,6 @@ from medda.runs.folder import RunFolder
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
 from medda.tables.names import fold
-from medda.tables.units import identifier_key
 from medda.training.finishing import _labelling
 
 LEARNT_SPLITS = ("train", "validation", "labelled")
@@ -123,10 +123,10 @@ class Past:
         is_per_site = self.recipe is not None and self.recipe.data.identifiers == "per_site"
         sites: dict[str, set[str]] = {}
         for patient, site in zip(others["patient"], others["site"], strict=True):
-            sites.setdefault(identifier_key(patient), set()).add(fold(site) if is_per_site else "")
+            sites.setdefault(person_key(patient), set()).add(fold(site) if is_per_site else "")
 
         def is_among(patient: str, site: str) -> bool:
-            known = sites.get(identifier_key(patient), set())
+            known = sites.get(person_key(patient), set())
             return bool(known & {"", fold(site)} if site else known)
 
         return pd.Series(map(is_among, cases["patient"], cases["site"]), dtype=bool)
