@@ -15,6 +15,7 @@ def command(
         Path | None,
         Option(help="Also write a DICOM structured report per image here. They name the patient."),
     ] = None,
+    column: options.Column = None,
     device: options.Device = "auto",
 ) -> None:
     """Write a model's probabilities and decisions for any images.
@@ -23,6 +24,8 @@ def command(
     """
     from medda.workflows.predict import predict
 
-    table = predict(model, images, out=out, site=site, dicom_sr=dicom_sr, device=device)
+    table = predict(
+        model, images, out=out, site=site, dicom_sr=dicom_sr, columns=column, device=device
+    )
     counts = ", ".join(f"{n:,} {name}" for name, n in table["prediction"].value_counts().items())
     echo(f"Wrote {out}: {counts}.")

@@ -30,9 +30,11 @@ RESERVED = re.compile("|".join([*ROLES, "prediction", "prob_.*"]), re.IGNORECASE
 CODES = {"1", "0", "-1"}
 
 
-def read_manifest(manifest: Path, findings: FindingSettings, columns: Columns) -> Cases:
+def read_manifest(
+    manifest: Path, findings: FindingSettings, columns: Columns, keep_missing: bool = False
+) -> Cases:
     given = CaseTable(manifest, columns)
-    refs = _locate(given.require("path"), manifest)
+    refs = _locate(given.require("path"), manifest, keep_missing)
     finding, notes = _settle_labels(given, findings)
     table = _standard_table(given)
     if finding:
@@ -117,11 +119,11 @@ def _comparable(cell: str, column: str) -> str:
     return (column == "split" and split_named(cell)) or fold(cell)
 
 
-def _locate(paths: pd.Series, manifest: Path) -> list[ImageRef]:
+def _locate(paths: pd.Series, manifest: Path, keep_missing: bool) -> list[ImageRef]:
     refs, problems, finder = [], [], PathFinder()
     for row, cell in paths.items():
         try:
-            refs.append(_ref_of(cell, manifest.parent, finder))
+            refs.append(_ref_of(cell, manifest.parent, finder, keep_missing))
         except InputError as error:
             problems.append(f"row {row}: {error}")
     if problems:
@@ -133,7 +135,7 @@ def _locate(paths: pd.Series, manifest: Path) -> list[ImageRef]:
     return refs
 
 
-def _ref_of(cell: str, folder: Path, finder: PathFinder) -> ImageRef:
+def _ref_of(cell: str, folder: Path, finder: PathFinder, keep_missing: bool) -> ImageRef:
     if not cell:
         raise InputError("the path is empty")
     # Explorer's "Copy as path" adds quotation marks.
@@ -144,6 +146,8 @@ def _ref_of(cell: str, folder: Path, finder: PathFinder) -> ImageRef:
         return ref_for(found)
     if mark and os.path.exists(found := finder.find(Path(holder))):  # noqa: PTH110
         return ref_for(f"{found}#{item}")
+    if keep_missing:
+        return ImageRef((Path(place),))
     raise InputError(f"{cell} does not exist")
 
 
@@ -167,5 +171,4 @@ def _label_codes(
     if finding:
         return label_finding(codes, finding, findings)
     names = {"positive": "1", "negative": "0", "own_class": "-1"}
-    labels, counts = apply_policies(codes, names, findings)
-    return labels, f"Labels: {counts}."
+    return apply_policies(codes, names, findings, "Labels")

@@ -100,7 +100,7 @@ def _quantise(image: np.ndarray) -> np.ndarray:
 
 def _file_bytes(ref: ImageRef) -> int:
     """Roughly what decoding a case will hold. An archive's entries are small, whatever its size."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         if ref.files[0].suffix.lower() != ".npz":
             return sum(path.stat().st_size for path in ref.files)
     return 0

@@ -27,16 +27,20 @@ def read_cases(
     findings: FindingSettings | None = None,
     *,
     columns: Columns | Iterable[str] | None = None,
+    keep_missing: bool = False,
 ) -> Cases:
     """List the cases of class folders, a flat folder, one image, a manifest or a published set.
 
     Published layouts are recognised; `dataset` names the adapter outright. No pixel is decoded.
     `columns` names a manifest's columns by role, as a mapping or as `ROLE=NAME` strings.
+    With `keep_missing`, a manifest's row whose file is absent is a case, which cannot be read.
     """
     place = locate(path)
     if not place.exists():
         raise InputError(f"{place} does not exist. Give a folder of images, or a manifest.")
-    cases = _read(place, dataset, findings or FindingSettings(), parse_columns(columns))
+    cases = _read(
+        place, dataset, findings or FindingSettings(), parse_columns(columns), keep_missing
+    )
     unknown = int((~cases.has_patient).sum())
     if 0 < unknown < len(cases):
         cases = cases.with_notes(f"Cases with no {cases.unit}, each counted as one: {unknown:,}.")
@@ -50,7 +54,13 @@ def find_adapter(path: Path) -> str | None:
     return next((name for name in ADAPTERS if ADAPTERS.load(name).recognises(path)), None)
 
 
-def _read(place: Path, dataset: str | None, findings: FindingSettings, columns: Columns) -> Cases:
+def _read(
+    place: Path,
+    dataset: str | None,
+    findings: FindingSettings,
+    columns: Columns,
+    keep_missing: bool,
+) -> Cases:
     if place.is_file() and place.name.lower().endswith(ARCHIVE_SUFFIXES):
         raise InputError(f"{place} is an archive. Unpack it, and give the folder.")
     if dataset := dataset or find_adapter(place):
@@ -62,7 +72,7 @@ def _read(place: Path, dataset: str | None, findings: FindingSettings, columns: 
     elif place.is_dir():
         cases = read_folder(place)
     elif place.suffix.lower() in MANIFEST_SUFFIXES:
-        return read_manifest(place, findings, columns)
+        return read_manifest(place, findings, columns, keep_missing)
     else:
         cases = with_headers(Cases.build([ref_for(place)], {}))
     return label_by_listed_finding(cases, findings, place)

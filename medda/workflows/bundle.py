@@ -26,11 +26,12 @@ from medda.models.integrity import read_card, require_finite
 from medda.progress import track
 from medda.tables import write_csv
 from medda.workflows.predict import raise_if_partly_scored, scored_cases, scored_table
+from medda.workflows.train import NamedColumns
 
 
-def list_cases(data: str | Path) -> Cases:
+def list_cases(data: str | Path, columns: NamedColumns = None) -> Cases:
     """The cases of a folder, a manifest or one file."""
-    return read_cases(data)
+    return read_cases(data, columns=columns, keep_missing=True)
 
 
 class Preprocess(Transform):

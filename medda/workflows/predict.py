@@ -19,6 +19,7 @@ from medda.models.model import Model, load_model
 from medda.runs.card import ModelCard
 from medda.tables import write_csv
 from medda.workflows.running.predictions import is_synthetic, prediction_table
+from medda.workflows.train import NamedColumns
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def predict(
     out: str | Path | None = None,
     site: str | None = None,
     dicom_sr: str | Path | None = None,
+    columns: NamedColumns = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Score files, folders or manifests. The images stream through; none is cached.
@@ -52,7 +54,9 @@ def predict(
         raise InputError("No images are given. Name files, folders or manifests.")
     with ExitStack() as outputs:
         table_draft, reports_draft = _drafts(outputs, out, dicom_sr)
-        cases = Cases.concatenate([read_cases(place) for place in places])
+        cases = Cases.concatenate(
+            [read_cases(place, columns=columns, keep_missing=True) for place in places]
+        )
         loaded = open_model(model, site, device)
         card = loaded.card
         if reports_draft:

@@ -77,6 +77,19 @@ def test_an_unreadable_file_costs_only_its_own_row(tiny_run, tmp_path, cli):
     assert not (tmp_path / "none.csv").exists()
 
 
+def test_so_does_a_manifests_row_whose_file_is_absent(tiny_run, tmp_path, cli):
+    image, manifest, out = (
+        next(tiny_run.target.rglob("*.png")),
+        tmp_path / "m.csv",
+        tmp_path / "p.csv",
+    )
+    pd.DataFrame({"where": ["gone.png", image]}).to_csv(manifest, index=False)
+    finished = cli("predict", tiny_run.root, manifest, "--out", out, "--column", "path=where")
+    assert finished.status == 2
+    assert "gone.png: the file does not exist" in finished.err
+    assert pd.read_csv(out)["path"].tolist() == [str(image)]
+
+
 def test_an_unknown_device_is_refused(tiny_run):
     with pytest.raises(InputError, match="Did you mean 'cuda'"):
         medda.predict(tiny_run.root, tiny_run.target, device="cude")

@@ -76,6 +76,7 @@ def _inference(model: Model) -> dict[str, Any]:
         "imports": ["$import torch"],
         "bundle_root": ".",
         "dataset_dir": "$@bundle_root + '/images'",
+        "columns": {},
         "output_dir": "$@bundle_root + '/eval'",
         "device": "$torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
         "network_def": {
@@ -95,7 +96,7 @@ def _inference(model: Model) -> dict[str, Any]:
             "_target_": f"{PARTS}.Preprocess",
             "settings": card.preprocessing.model_dump(mode="json"),
         },
-        "cases": {"_target_": f"{PARTS}.list_cases", "data": "@dataset_dir"},
+        "cases": {"_target_": f"{PARTS}.list_cases", "data": "@dataset_dir", "columns": "@columns"},
         "dataset": {"_target_": "Dataset", "data": "$@cases.refs", "transform": "@preprocessing"},
         "inferer": {"_target_": "SimpleInferer"},
         "postprocessing": {
