@@ -159,7 +159,7 @@ def _refuse(refs: Sequence[ImageRef], unreadable: Mapping[int, str]) -> None:
 def _identity(ref: ImageRef) -> str:
     """Changes whenever a file does: ctime moves even if a tool restores the size and mtime."""
     facts: list[object] = [ref.item]
-    for path in ref.files:
+    for path in ref.all_files:
         facts.append(os.path.realpath(path))
         try:
             status = path.stat()

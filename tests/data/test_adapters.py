@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 
@@ -208,6 +210,15 @@ def test_chestmnist_is_used_one_finding_at_a_time(tmp_path):
 def test_an_archive_of_pickles_is_refused(tmp_path):
     np.savez(tmp_path / "x.npz", train_images=np.zeros((1, 4, 4)), train_labels=np.array([{}]))
     with pytest.raises(InputError, match="not from MedMNIST"):
+        read_cases(tmp_path / "x.npz")
+
+
+def test_labels_that_announce_more_than_the_archive_holds_are_refused(tmp_path):
+    np.savez(tmp_path / "x.npz", train_images=np.zeros((1, 4, 4)))
+    header = {"descr": "<i8", "fortran_order": False, "shape": (10**12, 1)}
+    with ZipFile(tmp_path / "x.npz", "a") as archive, archive.open("train_labels.npy", "w") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="announces more"):
         read_cases(tmp_path / "x.npz")
 
 

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+import nibabel
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -278,3 +279,13 @@ def test_a_new_cache_version_decodes_again_and_keeps_the_fingerprint(refs, decod
     monkeypatch.setattr(cache, "CACHE_VERSION", cache.CACHE_VERSION + 1)
     assert require_pixels(refs, CHEST).fingerprint == before.fingerprint
     assert len(decoded) == 2 * len(refs)
+
+
+def test_an_edited_header_of_a_pair_is_read_again(tmp_path):
+    voxels = np.random.default_rng(0).random((12, 10, 4), np.float32)
+    nibabel.Nifti1Pair(voxels, np.eye(4)).to_filename(tmp_path / "a.img")
+    nibabel.Nifti1Pair(voxels, np.diag([-1, 1, 1, 1])).to_filename(tmp_path / "mirrored.img")
+    refs = [ref_for(tmp_path / "a.img")]
+    before = require_pixels(refs, CHEST).digests
+    (tmp_path / "a.hdr").write_bytes((tmp_path / "mirrored.hdr").read_bytes())
+    assert require_pixels(refs, CHEST).digests != before

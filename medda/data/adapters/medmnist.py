@@ -12,7 +12,9 @@ from medda.data.adapters.published import files_named
 from medda.data.cases import Cases
 from medda.data.findings import OTHER_FINDING, choose_finding, label_finding, refuse_findings
 from medda.errors import InputError, some_of
+from medda.imaging.archives import array_shapes
 from medda.imaging.refs import ImageRef
+from medda.imaging.scan import DecodingError
 from medda.recipe.findings import FindingSettings
 
 ARCHIVE = r".*mnist.*\.npz"
@@ -52,12 +54,15 @@ def read(path: Path, findings: FindingSettings) -> Cases:
 
 def _read_labels(archive: Path) -> dict[str, NDArray[np.int64]]:
     try:
+        array_shapes(archive)  # NumPy would set aside whatever a header announces.
         with np.load(archive, allow_pickle=False) as arrays:
             by_split = {
                 split: np.column_stack([arrays[f"{split}_labels"]]).astype(np.int64)
                 for split in ("train", "val", "test")
                 if f"{split}_images" in arrays
             }
+    except DecodingError as error:
+        raise InputError(f"{archive} cannot be read: {error}.") from error
     except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{archive} is damaged or not from MedMNIST. Fetch it again.") from error
     widths = {labels.shape[1] for labels in by_split.values()}
