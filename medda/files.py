@@ -19,6 +19,7 @@ from medda.errors import InputError, MeddaError
 UNFINISHED = ".unfinished"
 PARTIAL = ".*.partial*"
 """What `atomically` leaves if its process is killed."""
+# What editors and Excel save. Among all, the library takes a short Western table for Chinese.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
@@ -55,9 +56,10 @@ def atomically(path: Path) -> Iterator[Path]:
 
 def read_text(path: Path) -> str:
     """A file as an editor or a spreadsheet saved it."""
+    # No reading is judged by how it looks: rare letters in sound UTF-8 look like a mistake too.
     readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
     if not readings:
-        raise InputError(f"{path} is not text. Save it as UTF-8.")
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     # Not the likeliest: on a few lines, that can be Windows-1252 for what is valid UTF-8.
     return str(min(readings, key=lambda text: text.encoding == "cp1252"))
 

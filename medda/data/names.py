@@ -2,9 +2,7 @@
 
 import re
 
-from medda.tables.names import fold, plain_number
-
-__all__ = ["fold", "plain_number", "split_named", "without_split"]
+from medda.tables.names import fold
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -123,4 +123,3 @@ class Evaluation:
     unscored: dict[str, int]
     """Rows that are not in the cohort, by reason."""
     notes: tuple[str, ...]
-    warnings: tuple[str, ...] = ()

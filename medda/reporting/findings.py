@@ -142,7 +142,6 @@ def _warnings(results: Results) -> Iterator[str]:
                 f"called '{cohort.classes[output.predictions[0]]}'."
             )
         yield from _chance_warning(results, role, is_constant)
-    yield from evaluation.warnings
     if len(np.unique(labelled.labels)) == 1:
         name = cohort.classes[labelled.labels[0]]
         yield f"Every labelled case is '{name}', so most metrics cannot be estimated."

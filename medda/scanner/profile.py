@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo
 
 from medda.errors import InputError, unknown_name
 from medda.scanner import CORRUPTIONS
 from medda.scanner.steps import Step, first_problem
 from medda.settings import Settings
+from medda.yaml_reading import read_yaml
 
 PROFILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("profiles/*.yaml"))}
 
@@ -29,9 +29,9 @@ class Profile(Settings):
 
 def read_profile(path: Path) -> Profile:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = read_yaml(path)
         return Profile.model_validate({"steps": content} if isinstance(content, list) else content)
-    except (OSError, yaml.YAMLError) as error:
+    except OSError as error:
         raise InputError(f"Cannot read the scanner profile {path}: {error}") from error
     except ValidationError as error:
         problem = first_problem(error)

@@ -2,27 +2,23 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from medda.errors import InputError
+from medda.files import read_text
 from medda.tables.grid import Grid, Row, find_header, no_header
 
 # The first occurs in no real file. It wins ties, so a table of one column keeps its commas.
 SEPARATORS = "\x1f,;\t|"
 DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 HEADER_SEARCH_CHARACTERS = 100_000
-# What Excel saves. Left to choose among all, the library takes a short Western table for Chinese.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_delimited(path: Path, expect: Collection[str]) -> Grid:
     """Split the file at the separator under which a header appears."""
-    text, separators = _decode(path), SEPARATORS
+    text, separators = read_text(path), SEPARATORS
     if declared := DECLARED_SEPARATOR.match(text):
         text, separators = text[declared.end() :], declared[1]
     opening = text[:HEADER_SEARCH_CHARACTERS]
@@ -41,18 +37,6 @@ def read_delimited(path: Path, expect: Collection[str]) -> Grid:
     grid = Grid(rows, headers[separator])
     _require_even_rows(path, grid, separator)
     return grid
-
-
-def _decode(path: Path) -> str:
-    # No reading is judged by how it looks: rare letters in sound UTF-8 look like a mistake too.
-    matches = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None:
-        raise InputError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as "
-            ".xlsx."
-        )
-    return str(match)
 
 
 def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:

@@ -99,7 +99,7 @@ def test_missing_scores_and_labels_are_counted(results):
 def test_a_patient_column_is_found_by_its_usual_names(results):
     text = "Patient ID,label,score\na,1,0.9\nA,1,0.3\nb,1,0.8\n,0,0.4\n,0,0.1\n"
     content = results(text)
-    assert (content["units"], content["metrics"]["auc"]["method"]) == (4, "clustered bootstrap")
+    assert (content["units"], content["metrics"]["auc"]["method"]) == (4, "clustered Newcombe")
     assert "taken as independent" in " ".join(results(CLEAN)["notes"])
 
 

@@ -10,10 +10,6 @@ from medda.errors import InputError, unknown_name
 from medda.reporting.evaluation import UNLABELLED
 from medda.tables.names import MISSING, fold, one_spelling, without_missing
 
-__all__ = ["MISSING", "class_indices", "distinct", "spelling"]
-
-spelling = fold
-
 
 def distinct(cells: pd.Series) -> list[str]:
     """The names in a column, each in its commonest spelling, in alphabetical order."""

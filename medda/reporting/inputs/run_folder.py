@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 from pydantic import ValidationError
 
 from medda.errors import InputError
@@ -15,6 +14,7 @@ from medda.runs.card import ModelCard
 from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
 from medda.tables import read_table
+from medda.yaml_reading import read_yaml
 
 _RULES = {
     "youden": "maximise Youden's index",
@@ -91,12 +91,13 @@ def _title(record: RunRecord, card: ModelCard) -> str:
 
 
 def _read_recipe(path: Path) -> tuple[dict[str, Any], ReportSettings]:
+    """The recipe as it was written, with every value as text, and its report settings."""
     if not path.exists():
         return {}, ReportSettings()
     try:
-        recipe = yaml.safe_load(path.read_bytes())
+        recipe = read_yaml(path)
         return recipe, ReportSettings.model_validate(recipe.get("report") or {})
-    except (yaml.YAMLError, ValidationError, AttributeError) as error:
+    except (InputError, ValidationError, AttributeError) as error:
         raise InputError(f"{path} is damaged. Restore it from a copy. ({error})") from error
 
 

@@ -74,7 +74,7 @@ def _training(run: Run, *, has_baseline: bool) -> Iterator[str]:
         yield f"It also used {cases}, which were not scored."
     if has_baseline and record.method != "source_only":
         steps = (run.recipe.get("train") or {}).get("steps")
-        length = f" for {steps:,} steps" if steps else ""
+        length = f" for {int(steps):,} steps" if steps else ""
         yield f"A baseline was trained{length} without adaptation, with the same backbone and seed."
     yield from _method(run)
     yield "The evaluated cases' labels played no part in training, selection or calibration."
@@ -89,14 +89,14 @@ def _method(run: Run) -> Iterator[str]:
     yield f"The method was '{record.method}'."
     if run.history is None or not (steps := int(run.history["step"].max())):
         return
-    batches = f", with batches of {train['batch_size']:,}" if train.get("batch_size") else ""
+    batches = f", with batches of {int(train['batch_size']):,}" if train.get("batch_size") else ""
     if record.choice:
         yield f"Its candidates went on from the baseline, for {steps:,} steps in all{batches}."
         return
     yield f"It trained for {steps:,} steps{batches}."
     if selection := train.get("selection"):
         which = "the last" if selection == "last" else f"the best by the score '{selection}'"
-        sound = " that had not collapsed" if train.get("guard") else ""
+        sound = " that had not collapsed" if train.get("guard") == "true" else ""
         yield f"Of the checkpoints{sound}, {which} was kept."
 
 
