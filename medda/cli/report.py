@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from medda.cli.options import Column
+from medda.cli.options import Column, Device
 from medda.cli.summary import print_report
 
 
@@ -41,6 +41,7 @@ def command(
         bool,
         typer.Option("--gradcam", help="Show a run's most confident errors. Adds patient images."),
     ] = False,
+    device: Device = "auto",
     positive: Annotated[str | None, _table_option("The positive class of two.")] = None,
     threshold: Annotated[float | None, _table_option("The lowest positive score.")] = None,
     primary_endpoint: Annotated[
@@ -74,6 +75,7 @@ def command(
         prevalence=prevalence,
         resamples=resamples,
         gradcam=gradcam,
+        device=device,
     )
     print_report(document)
     typer.echo(f"\nWrote the report to {out}")

@@ -46,3 +46,5 @@ class RunRecord(Versioned):
     notes: tuple[str, ...] = ()
     """What a reader should know, free of identifiers and file names."""
     choice: Choice | None = None
+    started_in_format: int | None = None
+    """A resumed run keeps the defaults of the format that it was started in."""

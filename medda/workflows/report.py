@@ -44,12 +44,13 @@ def report(
     prevalence: float | None = None,
     resamples: int | None = None,
     gradcam: bool = False,
+    device: str = "auto",
 ) -> Report:
     """Write the report of a run folder or a predictions table into the new folder `out`.
 
     `positive`, `threshold`, `primary_endpoint` and `columns` are for tables: a run has its own.
     `label_column="x"` is short for `columns={"label": "x"}`, and so are the three beside it.
-    `gradcam` is for runs, and puts patient images in the report.
+    `gradcam` is for runs, and puts patient images in the report. It runs on `device`.
     """
     path, writers = Path(predictions), _writers(formats)
     short = {
@@ -80,7 +81,7 @@ def report(
         if gradcam:
             from medda.workflows.explain import confident_errors  # Loads torch.
 
-            errors = confident_errors(path, GRADCAM_CASES)
+            errors = confident_errors(path, GRADCAM_CASES, device)
         return _write(evaluation, draft, writers, errors)
 
 

@@ -10,8 +10,9 @@ import medda
 from medda.errors import InputError, TrainingError
 from medda.files import working_in
 from medda.methods.dann import DANN
-from medda.models.model import Model
+from medda.models.model import Model, load_model
 from medda.training import loop
+from medda.workflows.comparing import jobs
 from tests import toy
 
 QUICK = toy.TINY | {"model.freeze": "all"}
@@ -94,6 +95,19 @@ def test_a_comparison_of_format_1_goes_on_alike_after_a_move(tmp_path, trained):
     recipe = yaml.safe_load((home / "out/runs/pneumonia_dsan/dsan/seed-0/recipe.yaml").read_text())
     assert recipe["train"]["match_classes"] is False
     assert "An earlier release of medda made 1 of these 2" in (home / "out/report.md").read_text()
+
+
+def test_a_baseline_that_saw_another_image_size_is_not_adopted(sites, tmp_path, monkeypatch):
+    compare(sites, tmp_path / "out", "")
+
+    def as_released(*arguments, **options):
+        model = load_model(*arguments, **options)
+        model.network.encoder.side = 30
+        return model
+
+    monkeypatch.setattr(jobs, "load_model", as_released)
+    with pytest.raises(InputError, match="sees images at 30 pixels"):
+        compare(sites, tmp_path / "out")
 
 
 def test_the_oracle_figure_changes_no_model(sites, tmp_path):

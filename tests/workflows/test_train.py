@@ -12,6 +12,7 @@ import medda
 from medda.data import phantom
 from medda.errors import InputError
 from medda.files import working_in
+from medda.runs.folder import RunFolder
 from medda.workflows.train import recipe_with_data
 from tests import toy
 
@@ -242,3 +243,24 @@ def test_weights_that_cannot_be_downloaded_are_never_replaced(sites, cli, tmp_pa
     assert finished.status == 2
     assert "model.weights=FILE" in finished.err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_wanted_sensitivity_is_refused_among_three_classes(tmp_path):
+    sites = toy.write_sites(tmp_path, ("a", "b", "c"))
+    wanted = {"decision.rule": "sensitivity", "decision.wanted": 0.9}
+    with pytest.raises(InputError, match="between two classes, and there are 3"):
+        toy.train_tiny(sites, tmp_path / "run", wanted)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_started_in_format_1_keeps_its_defaults_once_finished(sites, tmp_path, interrupt_at):
+    run, settings = RunFolder(tmp_path / "run"), {"model.freeze": "all"}
+    with interrupt_at("dsan", 2):
+        toy.train_tiny(sites, run.root, settings | {"train.match_classes": False})
+    identity = json.loads(run.identity.read_text()) | {"format_version": 1}
+    identity["train"]["match_classes"] = None
+    run.identity.write_text(json.dumps(identity))
+    toy.train_tiny(sites, run.root, settings, resume=True)
+    finished = weights(run.root)
+    toy.train_tiny(sites, run.root, settings, resume=True)
+    assert weights(run.root) == finished

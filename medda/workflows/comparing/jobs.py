@@ -10,6 +10,7 @@ from medda.drift.embedding import embed
 from medda.errors import InputError, MeddaError
 from medda.files import OutputTakenError
 from medda.methods import BASELINE
+from medda.models.encoder import Encoder
 from medda.models.inference import case_logits
 from medda.models.model import Model, load_model
 from medda.models.network import Network
@@ -76,7 +77,10 @@ class Job:
                 )
 
         def save_predictions(step: int, network: Network) -> None:
-            predicted = case_logits(network, task.evaluated.inputs).argmax(axis=1)
+            logits = case_logits(network, task.evaluated.inputs)
+            if not np.isfinite(logits).all():  # Diverged weights decide nothing.
+                return
+            predicted = logits.argmax(axis=1)
             table = pd.DataFrame({"prediction": np.array(task.bench.data.classes)[predicted]})
             write_csv(table, trial.checkup_predictions / f"step-{step:06}.csv")
 
@@ -93,6 +97,14 @@ def describe(error: BaseException) -> str:
 
 def _adopt_baseline(task: Task, trial: Trial, recipe: Recipe) -> None:
     model = load_model(trial.root, device=task.bench.hardware.device)
+    encoder = model.network.encoder
+    assert isinstance(encoder, Encoder)
+    if encoder.side != task.bench.encoder.side:
+        raise OutputTakenError(
+            f"The baseline in {trial.root} sees images at {encoder.side} pixels, and new runs of "
+            f"this backbone see them at {task.bench.encoder.side}, so they cannot be compared. "
+            "Choose another --out."
+        )
     logged = pd.read_csv(trial.folder.history)
     history = logged.select_dtypes("number").to_dict("records")
     task.baselines[recipe_text(task.plan(recipe).recipe)] = Fitted(model, BASELINE, history)

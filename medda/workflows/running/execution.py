@@ -46,6 +46,8 @@ def execute(
         recipe = started.with_its_defaults(recipe)
     plan = task.plan(recipe)
     identity = Identity(plan.recipe, task.fingerprints | _starting_point(recipe, original))
+    if started:
+        identity = replace(identity, format_version=started.format_version)
     if hardware.agree(folder.is_finished):
         if hardware.is_main:
             _require_same_run(folder, identity)
@@ -64,7 +66,7 @@ def execute(
         if plan.recipe.method.name == BASELINE:
             task.baselines[recipe_text(plan.recipe)] = result
         if hardware.is_main:
-            write_results(folder, task, result, baseline, timings, identity.images)
+            write_results(folder, task, result, baseline, timings, identity)
             conclude(result)
 
 

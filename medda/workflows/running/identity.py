@@ -45,9 +45,9 @@ class Identity:
             return cls.read(folder.identity, "Delete it, and --resume trains from the start.")
         if not folder.record.exists():
             return None
-        version = read_document(folder.record)["format_version"]
-        images = RunRecord.read(folder.record).fingerprints
-        return cls(load_recipe(folder.recipe), images, format_version=version)
+        record = RunRecord.read(folder.record)
+        version = record.started_in_format or read_document(folder.record)["format_version"]
+        return cls(load_recipe(folder.recipe), record.fingerprints, format_version=version)
 
     def write(self, path: Path) -> None:
         beside = {key: value for key, value in vars(self).items() if key != "recipe" and value}

@@ -10,6 +10,7 @@ import pandas as pd
 from medda.data.pixels import Pixels
 from medda.data.sets import CaseSet, Study
 from medda.data.study import assemble_study
+from medda.errors import InputError
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
 from medda.models.inputs import EncodedInputs, Inputs
@@ -107,6 +108,12 @@ class Task:
         check_recipe(recipe, self.bench.encoder, hardware.fabric.world_size)
         if (stated := recipe.decision.prevalence) is not None:
             stated_shares(stated, data.classes, data.positive_class)
+        if data.positive_class is None and recipe.decision.wanted is not None:
+            raise InputError(
+                f"decision.rule={recipe.decision.rule} sets a threshold between two classes, and "
+                f"there are {len(data.classes)}. Remove decision.rule and decision.wanted, or "
+                "merge the classes into two with data.rename."
+            )
         source_samples = len(data.source.train.inputs) if data.source else 0
         return make_plan(recipe, source_samples, len(data.target))
 
@@ -139,7 +146,7 @@ def prepare_task(recipe: Recipe) -> Task:
         cases=study.cases,
         transductive=study.transductive,
         simulated_shift=study.simulated_shift,
-        notes=study.notes,
+        notes=(*encoder.notes, *study.notes),
         timings=timings,
     )
 

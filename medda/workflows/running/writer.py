@@ -12,6 +12,7 @@ from medda.runs.record import RunRecord
 from medda.runs.seen import SEEN_FILE
 from medda.tables import write_csv
 from medda.training.fitting import Fitted
+from medda.workflows.running.identity import Identity
 from medda.workflows.running.predictions import SYNTHETIC, marked
 from medda.workflows.running.provenance import Timings, now, package_versions
 from medda.workflows.running.task import Task
@@ -29,7 +30,7 @@ def write_results(
     result: Fitted,
     baseline: Fitted | None,
     timings: Timings,
-    fingerprints: dict[str, str],
+    identity: Identity,
 ) -> None:
     with timings.of("scoring"):
         if baseline:
@@ -51,10 +52,11 @@ def write_results(
         source_unit=task.source_unit,
         packages=package_versions(),
         hardware=task.bench.hardware.describe(),
-        fingerprints=fingerprints,
+        fingerprints=identity.images,
         timings=task.timings | timings,
         notes=(*task.notes, *(baseline.notes if baseline else ()), *result.notes),
         choice=result.choice,
+        started_in_format=identity.format_version,
     ).write(folder.record)
 
 
