@@ -59,7 +59,10 @@ def read_text(path: Path) -> str:
     # No reading is judged by how it looks: rare letters in sound UTF-8 look like a mistake too.
     readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
     if not readings:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
+            "Save it as 'CSV UTF-8' from a spreadsheet, or as UTF-8 from an editor."
+        )
     # Not the likeliest: on a few lines, that can be Windows-1252 for what is valid UTF-8.
     return str(min(readings, key=lambda text: text.encoding == "cp1252"))
 

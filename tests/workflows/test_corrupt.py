@@ -334,3 +334,10 @@ def test_a_manifests_columns_can_be_named(cli, tmp_path):
     out = tmp_path / "out"
     assert cli("corrupt", tmp_path / "m.csv", "--with", "blur:1", "--out", out, *named).status == 0
     assert read_cases(out / "manifest.csv").table["label"].tolist() == ["ill"]
+
+
+def test_a_profile_is_read_within_the_limits_on_yaml(cli, tmp_path):
+    (tmp_path / "deep.yaml").write_text("[" * 5000 + "]" * 5000)
+    finished = cli("corrupt", "data", "--with", tmp_path / "deep.yaml", "--out", tmp_path / "out")
+    assert finished.status == 2
+    assert "nested more than 20 deep" in finished.err
