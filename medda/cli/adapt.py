@@ -10,8 +10,12 @@ from medda.cli.train import print_run
 def command(
     model: options.Model,
     target: Annotated[Path, Argument(help="The new site's images; labels are not needed.")],
-    method: Annotated[str, Option(help="adabn, tent or shot.")] = "adabn",
+    method: Annotated[
+        str, Option(help="auto (only where it is safe), adabn, tent or shot.")
+    ] = "auto",
     test: options.Test = None,
+    column: options.Column = None,
+    other_patients: options.OtherPatients = False,
     overrides: options.Overrides = None,
     out: options.RunOut = None,
     resume: options.Resume = False,
@@ -19,7 +23,15 @@ def command(
     """Adapt a finished model to a new site, without the source's images."""
     from medda.workflows.adapt import adapt
 
-    changes = overrides or ()
-    print_run(
-        adapt(model, target, method=method, test=test, overrides=changes, out=out, resume=resume)
+    run = adapt(
+        model,
+        target,
+        method=method,
+        test=test,
+        columns=column,
+        other_patients=other_patients,
+        overrides=overrides or (),
+        out=out,
+        resume=resume,
     )
+    print_run(run)

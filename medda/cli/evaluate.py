@@ -19,12 +19,7 @@ def command(
             "--exclude-seen", help="Leave out the images and patients that the model learnt from."
         ),
     ] = False,
-    other_patients: Annotated[
-        bool,
-        Option(
-            "--other-patients", help="Identifiers equal to the training data's are other people's."
-        ),
-    ] = False,
+    other_patients: options.OtherPatients = False,
 ) -> None:
     """Score a model on labelled images, at its stored threshold."""
     from medda.cli.summary import print_report

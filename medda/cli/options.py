@@ -33,4 +33,8 @@ Site = Annotated[
     str | None,
     Option(help="Whose normalisation statistics to use: source or target. By default the model's."),
 ]
+OtherPatients = Annotated[
+    bool,
+    Option("--other-patients", help="Identifiers equal to the training data's are other people's."),
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps. By default a GPU, if there is one.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from medda.cli.corrupt import MoreSteps
-from medda.cli.options import Column, Device
+from medda.cli.options import Column, Device, OtherPatients
 from medda.cli.terminal import print_table
 
 
@@ -42,12 +42,7 @@ def command(
     seed: Annotated[int, typer.Option(help="For the corruptions and the intervals.")] = 0,
     column: Column = None,
     device: Device = "auto",
-    other_patients: Annotated[
-        bool,
-        typer.Option(
-            "--other-patients", help="Patients named like the training ones are other people."
-        ),
-    ] = False,
+    other_patients: OtherPatients = False,
 ) -> None:
     """Find how much simulated scanner shift a model takes before it breaks."""
     from medda.reporting.stress_tables import CAVEAT, breaking_table, verdict

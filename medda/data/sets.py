@@ -1,8 +1,6 @@
 """Cases together with their pixels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +8,7 @@ from numpy.typing import NDArray
 
 from medda.data.cache import require_pixels
 from medda.data.cases import Cases
-from medda.data.classes import match_labels
 from medda.data.pixels import Pixels
-from medda.data.sources import read_cases
 from medda.imaging.settings import Preprocessing
 
 
@@ -57,13 +53,6 @@ class Study:
     """The run's `cases.csv`: every case, its split, and the reason if it was excluded."""
     notes: tuple[str, ...]
     """What a reader of the results should know, free of identifiers and file names."""
-
-
-def load_case_set(
-    path: str | Path, classes: Sequence[str], preprocessing: Preprocessing
-) -> CaseSet:
-    """One DATA argument as a model with these classes takes it, ordered by content."""
-    return with_pixels(match_labels(read_cases(path), classes, str(path)), preprocessing)
 
 
 def with_pixels(cases: Cases, preprocessing: Preprocessing) -> CaseSet:

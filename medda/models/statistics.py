@@ -1,11 +1,14 @@
 """The part of a network's state that belongs to one site: its normalisation statistics."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from medda.models.inference import batches, embed
+from medda.models.inference import batches, embed, scoring
 from medda.models.inputs import Inputs
 from medda.models.network import Network
 
@@ -13,6 +16,7 @@ Statistics = dict[str, Tensor]
 
 SITE_BUFFERS = (".running_mean", ".running_var", ".projection")
 MOST_SAMPLES = 2048  # The standard error of a mean is then 2% of a deviation.
+SAMPLED_CHANNELS = 256
 
 
 def batch_norms(network: nn.Module) -> list[_BatchNorm]:
@@ -51,3 +55,32 @@ def measure_statistics(network: Network, inputs: Inputs, samples: np.ndarray) ->
             layer.momentum = momentum
             layer.eval()
     return read_statistics(network)
+
+
+def activations(network: Network, inputs: Inputs, samples: np.ndarray) -> list[np.ndarray]:
+    """What reaches each batch norm, as samples × channels: the mean over the image, in
+    deviations from the mean that the layer holds."""
+    seen: dict[nn.Module, list[Tensor]] = {}
+
+    def record(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+        mean, variance = layer.get_buffer("running_mean"), layer.get_buffer("running_var")
+        pooled = given[0].unsqueeze(-1).flatten(2).mean(dim=2, dtype=torch.float32)
+        # timm's token norms fold each image's tokens into the batch.
+        pooled = pooled.view(len(part), -1, len(mean)).mean(dim=1)
+        # A channel that never fired must not dominate.
+        spread = (variance + 0.01 * variance.mean() + 1e-12).sqrt()
+        seen.setdefault(layer, []).append(((pooled - mean) / spread).cpu())
+
+    network.eval()
+    with ExitStack() as hooks, scoring():
+        for layer in batch_norms(network.trainable_part()):
+            hooks.enter_context(layer.register_forward_pre_hook(record))
+        for part in batches(inputs, samples):
+            embed(network, inputs, part)
+    return [torch.cat(parts).numpy() for parts in seen.values()]
+
+
+def channel_sample(layers: Sequence[np.ndarray]) -> np.ndarray:
+    """Channels from all depths, few enough to keep in a model's card."""
+    rows = np.concatenate(layers, axis=1)
+    return rows[:, :: -(-rows.shape[1] // SAMPLED_CHANNELS)]

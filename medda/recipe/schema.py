@@ -30,9 +30,11 @@ class ModelSettings(Settings):
     backbone: str = "resnet18.tv_in1k"
     """A timm name with its weights' tag, or `alexnet`."""
     weights: str = "pretrained"
-    """`pretrained` (downloaded once), `random`, or the backbone's safetensors file."""
+    """`pretrained` (downloaded once), `random`, or the backbone's safetensors file. A classifier
+    in the file is not used."""
     image_size: int = Field(default=128, ge=16, le=2048)
-    """Side of the square image that the network sees, in pixels."""
+    """Side of the square image that the network sees, in pixels. It is enlarged to whole patches
+    where the backbone needs that."""
     freeze: Freeze = "none"
     """`early` fixes the first 60% of the stages. `all` trains a head on cached features."""
     head: HeadKind | None = None
@@ -93,20 +95,22 @@ class TrainSettings(Settings):
     balance_classes: bool = True
     """Draw every source class equally often."""
     match_classes: bool | None = None
-    """Draw the target evenly over the classes that the baseline predicts, and measure both sites'
-    statistics on even classes, so that a change in prevalence misleads less. On for `auto`."""
+    """Allow for another prevalence at the target: keep the baseline where that is the main
+    difference, and otherwise remix the target, by its predicted classes, to the source's mix.
+    On, unless `method.published` or `guard: false` asks for the raw method."""
     augment: bool = True
     """Apply the modality's augmentation. Cached features have none."""
     corruptions: tuple[Annotated[str, AfterValidator(CORRUPTIONS.check)], ...] = ()
     """Scanner effects to draw from as further augmentation: see `medda list corruptions`."""
     baseline: bool = True
-    """Also train the source-only model that the adapted one is judged against."""
+    """Also train the source-only model that the adapted one is judged against. It is trained
+    anyway for `auto`, a source-free method or `match_classes`."""
     checkups: int = Field(default=4, ge=1)
     """How often in a run the label-free scores are taken and the model checked for collapse."""
     selection: Selection = "last"
     """The label-free score that picks among the sound checkups."""
     guard: bool = True
-    """Pass over checkups at which the model has collapsed."""
+    """Pass over checkups at which the model has collapsed. False gives the raw method."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """By default a GPU, if there is one."""
     precision: Literal["auto", "bf16", "float32"] = "auto"

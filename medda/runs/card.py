@@ -75,6 +75,9 @@ class SourceSummary(Settings):
     """Percentiles 0 to 100 of the validation cases' highest probability."""
     test_metrics: dict[str, float | None] = {}
     """AUC, sensitivity, specificity, accuracy and balanced accuracy on the source's test split."""
+    class_activations: tuple[tuple[float, ...], ...] = ()
+    """Each class's mean in a sample of the batch norms' channels, which tells a change in
+    prevalence from a change of scanner. Empty without batch norm, and in format 1."""
 
 
 class Labelling(Settings):

@@ -15,7 +15,7 @@ from medda.models.network import Network
 from medda.runs.record import Candidate, Choice
 from medda.training.checkup import Checkup, examine
 from medda.training.evidence import gather_evidence
-from medda.training.finishing import finish
+from medda.training.finishing import finish, inherit
 from medda.training.fitting import Fitted, train, with_guesses
 from medda.training.guard import collapse
 from medda.training.loop import History
@@ -37,17 +37,24 @@ class Search:
         self.unadapted, adabn = self.bench.reference(self.baseline)
         self._note(BASELINE, self._examine(self.baseline.network, adapted=False))
         adabn_is_sound = self._is_sound("adabn", adabn)
-        evidence = gather_evidence(self.bench, self.baseline, self.unadapted.source_auc or 0)
+        evidence = gather_evidence(self.bench, self.baseline)
         if objection := evidence.objection():
             return self._decline(objection)
-        if evidence.can_guide_training and (trained := self._train_candidates()):
+        has_source = self.bench.data.source is not None
+        if has_source and evidence.can_guide_training and (trained := self._train_candidates()):
             average = _average(list(trained.values()), into=self.bench.copy(self.baseline.network))
             if self._is_sound("average", self._examine(average, adapted=True)):
                 reason = f"Adapted, by averaging the weights of {', '.join(trained)}."
                 return self._conclude("average", finish(self.bench, self.plan, average, {}), reason)
         if not (adabn_is_sound and self.baseline.statistics["target"]):
             return self._decline("no candidate was sound")
-        model = finish(self.bench, self.plan, self.bench.copy(self.baseline.network), {})
+        network = self.bench.copy(self.baseline.network)
+        if not has_source:
+            model = inherit(self.bench, self.plan.candidate("adabn"), network, self.baseline)
+            gain = f"raise the information in its predictions from {evidence.change}"
+            reason = f"Adapted with the target's statistics, which {gain}."
+            return self._conclude("adabn", model, reason)
+        model = finish(self.bench, self.plan, network, {})
         why = "no trained candidate could be used"
         if not evidence.can_guide_training:
             why = f"the baseline is too unsure to guide more (source AUC {evidence.source_auc:.2f})"
@@ -56,7 +63,7 @@ class Search:
 
     def _train_candidates(self) -> dict[str, Network]:
         bench, sound = self.bench, {}
-        if self.plan.recipe.train.match_classes:
+        if self.plan.matches_classes:
             bench = with_guesses(bench, self.baseline)
         deadline, longest = time.monotonic() + 60 * (self.plan.recipe.method.minutes or 0), 0.0
         for name in Auto.candidates:

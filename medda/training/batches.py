@@ -12,7 +12,7 @@ from medda.recipe.schema import Recipe
 from medda.scanner.augmentation import corrupt_batch
 from medda.training.data import TrainingData
 from medda.training.hardware import Hardware
-from medda.training.sampling import Sampler, even_over_classes, source_sampler
+from medda.training.sampling import Sampler, over_classes, source_sampler
 
 SOURCE, TARGET = 0, 1
 
@@ -32,7 +32,7 @@ class Batches:
         if needs.target:
             guesses = data.target_guesses
             one_class = np.zeros(len(data.target))
-            self.samplers[TARGET] = even_over_classes(one_class if guesses is None else guesses)
+            self.samplers[TARGET] = over_classes(one_class if guesses is None else guesses)
 
     def __getitem__(self, step: int) -> Batch:
         source = labels = target = target_samples = torch.empty(0, device=self.device)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from medda.errors import InputError
 from medda.models.inputs import Inputs
 
 
@@ -43,6 +44,14 @@ class TrainingData:
     """None where only a finished model has travelled to the target's hospital."""
     target_guesses: np.ndarray | None = None
     """The baseline's class for each target sample, when batches are to be even over them."""
+
+    def __post_init__(self) -> None:
+        keys = self.target.pixels.keys
+        if len(set(keys)) == 1 and len(self.target) == len(keys):  # One image, or copies of it.
+            raise InputError(
+                "The target is too small: one image says nothing about a site. Give more of the "
+                "site's images, which need no labels. `medda predict` scores a single one."
+            )
 
     def require_source(self) -> SourceData:
         if self.source is None:

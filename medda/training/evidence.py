@@ -1,24 +1,32 @@
-"""Whether adapting to a site is safe, judged before any adaptation and without its labels."""
+"""Whether adapting to a site is safe, judged before any adaptation and without its labels.
+
+The source's images are not needed: the model holds the aggregates that stand for them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from medda.drift.explained import share_explained_by_prevalence
+from medda.drift.explained import class_means, share_explained_by_prevalence
 from medda.drift.label_shift import reweight
 from medda.drift.scores import information_maximisation
 from medda.models.inference import batches, sample_logits, scoring
-from medda.models.inputs import EncodedInputs, Inputs
+from medda.models.inputs import Inputs
 from medda.models.model import Model
-from medda.models.statistics import spread_sample
+from medda.models.statistics import activations, channel_sample, spread_sample
 from medda.runs.card import Site
+from medda.training.data import SourceData
 from medda.training.workbench import Workbench
 
+LEAST_CASES = 16
 LABEL_SHIFT_SHARE = 1 / 3
 LEAST_GAIN = 1.02
 CLEAR_GAIN = 1.25
 RELIABLE_AUC = 0.95
+MOST_DOUBT = 2.0
+LEAST_REMIXED = 10
+LEAST_EARLY_GAP = 0.2  # In deviations. On chest X-rays, prevalence gives 0.09 and scanners 0.28.
 COMPARED_SAMPLES = 1024
 
 
@@ -29,64 +37,123 @@ class Evidence(NamedTuple):
     information_after: float
     """The same with the target's statistics; for a network that has none, at the source."""
     source_auc: float
-
-    @property
-    def is_label_shift(self) -> bool:
-        """Alignment would take this difference in prevalence for one in scanners."""
-        return self.explained_by_prevalence >= LABEL_SHIFT_SHARE
+    doubt: float = 1.0
+    """How many times less sure the predictions are then than they were at the source."""
+    cases: int = LEAST_CASES
 
     @property
     def can_guide_training(self) -> bool:
         """The candidates learn from the baseline's guesses, and would learn its errors too."""
         return self.source_auc >= RELIABLE_AUC
 
-    def objection(self) -> str | None:
-        before, after = self.information_before, self.information_after
-        change = f"{before:.2f} to {after:.2f} nats"
-        if self.is_label_shift:
-            share = self.explained_by_prevalence
+    @property
+    def change(self) -> str:
+        return f"{self.information_before:.2f} to {self.information_after:.2f} nats"
+
+    def danger(self) -> str | None:
+        """Why any method would take the target's mix of classes for a difference in scanners."""
+        if self.cases < LEAST_CASES:
+            return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
+        if (share := self.explained_by_prevalence) >= LABEL_SHIFT_SHARE:
             return f"prevalence alone explains {share:.0%} of the difference between the sites"
-        if after <= LEAST_GAIN * before:
-            return f"the target's predictions have no information to regain ({change})"
-        if not self.can_guide_training and after <= CLEAR_GAIN * before:
+        # Statistics from another mix of classes put the commonest one astride the threshold.
+        if self.doubt > MOST_DOUBT and self.information_after < self.information_before:
             return (
-                f"the baseline is too unsure to guide it (source AUC {self.source_auc:.2f}), and "
-                f"there is little information to regain ({change})"
+                f"the target's statistics leave the model {self.doubt:.1f} times as unsure as at "
+                "the source, as they do where prevalence differs"
             )
         return None
 
+    def objection(self) -> str | None:
+        """A danger, or else why adapting is unlikely to gain anything."""
+        before, after = self.information_before, self.information_after
+        if danger := self.danger():
+            return danger
+        if after <= LEAST_GAIN * before:
+            return f"the target's predictions have no information to regain ({self.change})"
+        if after > CLEAR_GAIN * before:
+            return None
+        little = f"there is little information to regain ({self.change})"
+        if not self.can_guide_training:
+            unsure = f"the baseline is too unsure to guide it (source AUC {self.source_auc:.2f})"
+            return f"{unsure}, and {little}"
+        if self.doubt > MOST_DOUBT:
+            return f"it would stay {self.doubt:.1f} times as unsure as at the source, and {little}"
+        return None
 
-def gather_evidence(bench: Workbench, baseline: Model, source_auc: float) -> Evidence:
-    source, target = bench.data.require_source(), bench.data.target
-    own = spread_sample(source.own_samples, COMPARED_SAMPLES)
-    theirs = spread_sample(len(target), COMPARED_SAMPLES)
 
-    def information(site: Site, inputs: Inputs, samples: np.ndarray) -> float:
+def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
+    card, source, target = baseline.card, bench.data.source, bench.data.target
+    samples = spread_sample(len(target), COMPARED_SAMPLES)
+
+    def predict(site: Site, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
         with baseline.at_site(site):
             logits = sample_logits(baseline.network, inputs, samples).cpu().numpy()
-        card = baseline.card
-        even = reweight(card.calibration.apply(logits), 1 / np.array(card.prevalence))
+        return card.at_prevalence(card.source.prevalence).calibration.apply(logits)
+
+    def information(probabilities: np.ndarray) -> float:
+        even = reweight(probabilities, 1 / np.array(card.source.prevalence))
         return information_maximisation(even)
 
     with bench.hardware.autocast():
-        explained = share_explained_by_prevalence(
-            _untrained_features(bench, source.train.inputs, own),
-            source.train.sample_labels[own],
-            _untrained_features(bench, target, theirs),
-        )
-        before = information("source", target, theirs)
+        before = after = predict("source", target, samples)
+        explained = 0.0
         if baseline.statistics["target"]:
-            after = information("target", target, theirs)
-        else:
+            after = predict("target", target, samples)
+            guesses = card.at_prevalence(card.source.prevalence).decide(before)
+            explained = _explained_at_batch_norms(baseline, target, samples, guesses)
+        elif source:
             validation = source.validation.inputs
-            after = information("source", validation, spread_sample(len(validation)))
-    return bench.hardware.agree(Evidence(explained, before, after, source_auc))
+            after = predict("source", validation, spread_sample(len(validation)))
+            explained = _explained_before_training(bench, source, samples)
+    source_auc = bench.reference(baseline).vitals.source_auc or card.source.test_metrics.get("auc")
+    source_doubt = 1 - np.mean(card.source.confidence_quantiles)
+    evidence = Evidence(
+        explained,
+        information(before),
+        information(after),
+        source_auc or 0,
+        doubt=float((1 - after.max(axis=1).mean()) / source_doubt),
+        cases=len(set(target.pixels.keys)),
+    )
+    return bench.hardware.agree(evidence)
 
 
-def _untrained_features(bench: Workbench, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
-    """A fine-tuned backbone sees little but the classes, so every shift would look like theirs."""
-    if isinstance(inputs, EncodedInputs):
-        return inputs.features[samples]
-    with scoring():
-        rows = [bench.encoder(inputs.take(part)) for part in batches(inputs, samples)]
-    return torch.cat(rows).float().cpu().numpy()
+def _explained_at_batch_norms(
+    baseline: Model, target: Inputs, samples: np.ndarray, guesses: np.ndarray
+) -> float:
+    """Each batch norm holds the source's mean, which is therefore zero in `activations`."""
+    with baseline.at_site("source"):
+        layers = activations(baseline.network, target, samples)
+    rows = channel_sample(layers)
+    theirs, ours = rows.mean(axis=0), np.zeros(rows.shape[1])
+    if saved := baseline.card.source.class_activations:
+        return share_explained_by_prevalence(np.array(saved), ours, theirs)
+    # A model of format 1 does not know its classes' means, so remix the target's instead.
+    is_one_class = len(guesses) - np.bincount(guesses).max() < LEAST_REMIXED
+    if is_one_class and not _shows_a_scanner(layers):
+        return 1.0
+    return share_explained_by_prevalence(class_means(rows, guesses), theirs, ours)
+
+
+def _shows_a_scanner(layers: list[np.ndarray]) -> bool:
+    """A scanner moves a network's first layers, which a finding hardly does."""
+    early = [layer.mean(axis=0) for layer in layers[: len(layers) // 4]]
+    return bool(early) and np.sqrt(np.mean(np.concatenate(early) ** 2)) >= LEAST_EARLY_GAP
+
+
+def _explained_before_training(bench: Workbench, source: SourceData, samples: np.ndarray) -> float:
+    """Fine-tuned features hold little but the classes, so every shift would look like theirs."""
+
+    def features(inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+        with scoring():
+            rows = [bench.encoder(inputs.take(part)) for part in batches(inputs, samples)]
+        return torch.cat(rows).float().cpu().numpy()
+
+    own = spread_sample(source.own_samples, COMPARED_SAMPLES)
+    ours, theirs = features(source.train.inputs, own), features(bench.data.target, samples)
+    spread = ours.std(axis=0)
+    spread += 0.1 * spread.mean() + 1e-12  # A feature that never fires must not dominate.
+    ours, theirs = ours / spread, theirs / spread
+    means = class_means(ours, source.train.sample_labels[own])
+    return share_explained_by_prevalence(means, ours.mean(axis=0), theirs.mean(axis=0))

@@ -17,11 +17,9 @@ SiteStates = dict[Site, Statistics]
 
 def finish(bench: Workbench, plan: Plan, network: Network, fitted: SiteStates) -> Model:
     data, recipe = bench.data, plan.recipe
-    sites: tuple[Site, ...] = ("target", "source")  # The source's are left in place to calibrate.
-    statistics = {}
-    for site in sites:
-        use_statistics(network, fitted.get(site, {}))
-        statistics[site] = bench.measure(network, site, balanced=bool(recipe.train.match_classes))
+    sites: tuple[Site, ...] = ("source", "target")
+    use_statistics(network, fitted.get("source", {}))
+    statistics: SiteStates = {"source": bench.measure(network, "source")}
     source = data.require_source()
     logits, labels = case_logits(network, source.validation.inputs), source.validation.labels
     calibration = fit_calibration(logits, labels)
@@ -29,20 +27,27 @@ def finish(bench: Workbench, plan: Plan, network: Network, fitted: SiteStates) -
     decision = fit_decision(
         probabilities, labels, data.classes, data.positive_class, recipe.decision
     )
+    summary = summarise_source(
+        probabilities, labels, data.classes, decision, source.validation_units
+    )
+    activations = tuple(map(tuple, bench.class_activations(network)))
     card = ModelCard(
         classes=data.classes,
         method=recipe.method.name,
         synthetic=bench.synthetic,
         preprocessing=recipe.pipeline,
         architecture=plan.architecture(bench.encoder.width),
-        sites=sites[::-1] if plan.strategy.needs.target else sites,
+        sites=sites if plan.strategy.needs.target else sites[::-1],
         calibration=calibration,
         decision=decision,
-        labelling=_labelling(recipe.data),
-        source=summarise_source(
-            probabilities, labels, data.classes, decision, source.validation_units
-        ),
+        labelling=labelling_of(recipe.data),
+        source=summary.model_copy(update={"class_activations": activations}),
     )
+    use_statistics(network, fitted.get("target", {}))
+    if plan.matches_classes:
+        statistics["target"] = bench.measure_matched(network, card)
+    else:
+        statistics["target"] = bench.measure(network, "target")
     return Model(card, network, statistics)
 
 
@@ -56,7 +61,7 @@ def inherit(bench: Workbench, plan: Plan, network: Network, origin: Model) -> Mo
     return Model(origin.card.model_copy(update=changes), network, statistics)
 
 
-def _labelling(data: DataSettings) -> Labelling:
+def labelling_of(data: DataSettings) -> Labelling:
     """That of the site which the model is for, and failing that the source's."""
     keys = {"finding", "uncertain", "blank", "other_findings"}
     domains = (*data.test, *data.target, *data.source)

@@ -17,6 +17,7 @@ from medda.runs.card import Site
 from medda.runs.record import Choice
 from medda.training.checkpoint import Checkpoint
 from medda.training.checkup import assess, view_target, view_validation
+from medda.training.evidence import gather_evidence
 from medda.training.finishing import SiteStates, finish, inherit
 from medda.training.loop import History, Observer, Trainer
 from medda.training.plan import Plan
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 class Fitted:
     model: Model
     method: str
-    """What was asked for. After a collapse, the model's card names another."""
+    """What was asked for. Where the baseline was kept, the model's card names another."""
     history: History = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     choice: Choice | None = None
@@ -43,11 +44,16 @@ def fit(
     checkpoint: Path,
     observer: Observer | None = None,
 ) -> Fitted:
-    """A collapse falls back on `baseline`, and a source-free method starts from it."""
+    """A danger or a collapse falls back on `baseline`, and a source-free method starts from it."""
+    name = plan.recipe.method.name
+    if baseline and plan.minds_prevalence and (danger := gather_evidence(bench, baseline).danger()):
+        return _keep_baseline(bench, name, baseline, f"{name} was not applied, because {danger}.")
     origin = None if plan.strategy.needs.source else baseline
     selector = Selector(plan.recipe.train, bench.reference(baseline).vitals if baseline else None)
-    if baseline and plan.recipe.train.match_classes:
+    notes = []
+    if baseline and plan.matches_classes:
         bench = with_guesses(bench, baseline)
+        notes.append(f"{name} matched the target's predicted classes to the source's mix.")
     states: SiteStates = {}
     with bench.hardware.own_randomness(plan.recipe.seed):
         network = bench.copy(origin.network) if origin else bench.new_network(plan)
@@ -62,7 +68,7 @@ def fit(
     model = (
         inherit(bench, plan, network, origin) if origin else finish(bench, plan, network, states)
     )
-    return Fitted(model, plan.recipe.method.name, history, _selection_notes(plan, selector))
+    return Fitted(model, name, history, notes + _selection_notes(plan, selector))
 
 
 def with_guesses(bench: Workbench, baseline: Model) -> Workbench:
@@ -132,9 +138,14 @@ def _fall_back(
             f"{collapse} No checkup was sound and there is no baseline to return to. "
             "Lower train.learning_rate or method.weight."
         )
-    note = f"{collapse} No checkup was sound, so this run's model is the unadapted baseline."
+    cause = f"{collapse} No checkup was sound."
+    return replace(_keep_baseline(bench, plan.recipe.method.name, baseline, cause), history=history)
+
+
+def _keep_baseline(bench: Workbench, method: str, baseline: Model, cause: str) -> Fitted:
+    note = f"{cause} This run's model is the unadapted baseline."
     log.warning(note)
-    return Fitted(bench.copy_model(baseline), plan.recipe.method.name, history, [note])
+    return Fitted(bench.copy_model(baseline), method, notes=[note])
 
 
 def _selection_notes(plan: Plan, selector: Selector) -> list[str]:

@@ -39,7 +39,18 @@ class Plan:
     def needs_baseline(self) -> bool:
         """Whether the method itself uses the source-only model, wanted for comparison or not."""
         starts_from_it = self.strategy is Auto or not self.strategy.needs.source
-        return starts_from_it or bool(self.recipe.train.match_classes)
+        return starts_from_it or self.minds_prevalence
+
+    @property
+    def minds_prevalence(self) -> bool:
+        """Whether the target may have another mix of classes than the source."""
+        return self.strategy.needs.target and bool(self.recipe.train.match_classes)
+
+    @property
+    def matches_classes(self) -> bool:
+        """Whether the target's batches and statistics are remixed to the source's classes."""
+        on_both = issubclass(self.strategy, Method | Auto) and self.strategy.needs.source
+        return self.minds_prevalence and on_both and self.recipe.train.balance_classes
 
     def candidate(self, name: str) -> "Plan":
         """One of `auto`'s methods, going on from the baseline with batches of its own."""
@@ -77,8 +88,10 @@ def make_plan(recipe: Recipe, source_samples: int, target_samples: int) -> Plan:
         .changed("model", head=head)
         .changed("train", steps=steps, batch_size=size, learning_rate=optimisation.rate)
     )
-    if strategy is Auto and recipe.train.match_classes is None:
-        recipe = recipe.changed("train", match_classes=recipe.train.balance_classes)
+    if strategy.needs.target and recipe.train.match_classes is None:
+        is_raw = recipe.method.published or not recipe.train.guard
+        matches = recipe.train.balance_classes if strategy is Auto else not is_raw
+        recipe = recipe.changed("train", match_classes=matches)
     if issubclass(strategy, SourceFreeMethod):
         steps = options["passes"] * math.ceil(target_samples / size)
         optimisation = replace(strategy.optimisation_over(steps), rate=options["learning_rate"])
@@ -101,9 +114,6 @@ def _problem(recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
     needs, accepted = strategy.needs, method_defaults(strategy)
     if foreign := sorted(recipe.method.options.keys() - accepted):
         return f"has no option method.{foreign[0]}. Its options: {', '.join(accepted) or 'none'}."
-    trains_on_both = needs.source and needs.target and not issubclass(strategy, ClosedForm)
-    if recipe.train.match_classes and not (trains_on_both and recipe.train.balance_classes):
-        return "cannot use train.match_classes: that needs class-balanced training on both sites."
     if needs.frozen_backbone and not encoder.frozen:
         return "works on fixed features. Add --set model.freeze=all."
     if needs.tokens and (encoder.frozen or not encoder.has_tokens):

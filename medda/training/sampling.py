@@ -27,9 +27,11 @@ class Sampler:
         return rng.permutation(np.concatenate(drawn))
 
 
-def even_over_classes(labels: np.ndarray) -> Sampler:
-    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    return Sampler(groups, [1] * len(groups))
+def over_classes(labels: np.ndarray, weights: np.ndarray | None = None) -> Sampler:
+    """Draws each class that occurs by its weight, or else evenly."""
+    classes = np.unique(labels)
+    groups = [np.flatnonzero(labels == label) for label in classes]
+    return Sampler(groups, [1 if weights is None else weights[label] for label in classes])
 
 
 def source_sampler(source: SourceData, balance_classes: bool) -> Sampler:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from medda.data.sets import CaseSet, load_case_set
+from medda.data.sets import CaseSet
 from medda.errors import InputError
 from medda.methods import METHODS
 from medda.models.encoder import Encoder
@@ -18,14 +18,16 @@ from medda.training.hardware import Hardware
 from medda.training.plan import check_recipe
 from medda.training.workbench import Workbench
 from medda.workflows.running.claim import choose_folder
-from medda.workflows.running.predictions import case_flow, is_synthetic
+from medda.workflows.running.new_cases import NewSite, read_new_site
+from medda.workflows.running.predictions import is_synthetic
 from medda.workflows.running.provenance import Timings
 from medda.workflows.running.task import Feeder, Scorable, Task
-from medda.workflows.train import Place, Run, run_and_report
+from medda.workflows.train import NamedColumns, Place, Run, run_and_report
 
 ADJUSTABLE = (
     "seed", "method.", "report.", "decision.prevalence", "train.batch_size", "train.augment",
-    "train.corruptions", "train.checkups", "train.guard", "train.device", "train.precision",
+    "train.corruptions", "train.checkups", "train.guard", "train.match_classes",
+    "train.device", "train.precision",
 )  # fmt: skip
 
 
@@ -33,15 +35,20 @@ def adapt(
     model: str | Path,
     target: str | Path,
     *,
-    method: str = "adabn",
+    method: str = "auto",
     test: Place = None,
     overrides: Overrides = (),
     out: Place = None,
     resume: bool = False,
+    columns: NamedColumns = None,
+    other_patients: bool = False,
 ) -> Run:
-    """Adapt with a source-free method. The original model is the run's baseline."""
-    if METHODS.load(method).needs.source:
-        choices = [name for name in METHODS if not METHODS.load(name).needs.source]
+    """Adapt without the source's images. The original model is the run's baseline.
+
+    `auto` takes the target's statistics where the evidence says that this is safe.
+    """
+    choices = ["auto", *(name for name in METHODS if not METHODS.load(name).needs.source)]
+    if METHODS.check(method) not in choices:
         raise InputError(
             f"{method} needs the source's images. Use `medda train`, or one of "
             f"{', '.join(choices)}."
@@ -49,7 +56,14 @@ def adapt(
     folder = choose_folder(out, f"adapt_{METHODS.check(method)}", resume)
     original = load_model(model)
     recipe = _recipe(original.card, method, target, test, overrides)
-    task = _task(original, recipe, target, test)
+    _check_method(original, recipe)
+    timings = Timings()
+    with timings.of("images"):
+        site = read_new_site(
+            model, original.card, target, test, columns, other_patients=other_patients
+        )
+    original.card = site.card
+    task = _task(original, recipe, site, timings)
     return run_and_report(task, recipe, folder, Fitted(_as_baseline(original, task), method))
 
 
@@ -78,32 +92,35 @@ def _recipe(
     return with_overrides(Recipe(), inherited | values)
 
 
-def _task(original: Model, recipe: Recipe, target: str | Path, test: Place) -> Task:
-    card, timings, hardware = original.card, Timings(), Hardware(recipe.train)
+def _check_method(original: Model, recipe: Recipe) -> None:
+    card, encoder = original.card, original.network.encoder
+    assert isinstance(encoder, Encoder)
+    applied = "adabn" if recipe.method.name == "auto" else recipe.method.name
+    check_recipe(recipe.changed("method", name=applied), encoder, processes=1)
+    if card.architecture.head == "projection" and applied != "adabn":
+        raise InputError(f"A {card.method} model has no layers to train. Use --method adabn.")
+
+
+def _task(original: Model, recipe: Recipe, site: NewSite, timings: Timings) -> Task:
+    card, hardware, scored = original.card, Hardware(recipe.train), site.scored
     encoder = original.network.to(hardware.device).encoder
     assert isinstance(encoder, Encoder)
-    check_recipe(recipe, encoder, hardware.fabric.world_size)
-    if card.architecture.head == "projection" and recipe.method.name != "adabn":
-        raise InputError(f"A {card.method} model has no layers to train. Use --method adabn.")
-    with timings.of("images"):
-        adapted_to = load_case_set(target, card.classes, card.preprocessing)
-        scored = load_case_set(test, card.classes, card.preprocessing) if test else adapted_to
     with timings.of("features"):
         feed = Feeder(encoder, hardware)
         data = TrainingData(
-            card.classes, card.decision.positive_class, feed(adapted_to.pixels), None
+            card.classes, card.decision.positive_class, feed(site.target.pixels), None
         )
         evaluated = Scorable(scored, feed(scored.pixels))
-    roles = {"target": adapted_to.cases} | ({"test": scored.cases} if test else {})
     return Task(
         bench=Workbench(encoder, data, hardware, card.synthetic or is_synthetic(scored.cases)),
         evaluated=evaluated,
         source_test=None,
-        cases=case_flow(roles),
-        transductive=_overlap(adapted_to, scored),
+        cases=site.flow,
+        transductive=_overlap(site.target, scored),
         simulated_shift=False,
-        notes=("Calibration and threshold are those of the original model.",),
+        notes=(*site.notes, "Calibration and threshold are those of the original model."),
         timings=timings,
+        seen_before=site.seen_before,
     )
 
 

@@ -1,6 +1,8 @@
 import pytest
 
-from medda.data.sets import load_case_set
+from medda.data.classes import match_labels
+from medda.data.sets import with_pixels
+from medda.data.sources import read_cases
 from medda.errors import InputError
 from tests.data.toy_sets import (
     TINY,
@@ -100,11 +102,14 @@ def test_an_empty_class_folder_is_refused_in_the_source_alone(source, tmp_path):
 
 
 def test_a_case_set_takes_the_models_spelling_and_is_ordered_by_content(tmp_path):
+    def load_case_set(path, classes):
+        return with_pixels(match_labels(read_cases(path), classes, str(path)), TINY)
+
     write_images(tmp_path, "A/1.png", "A/2.png", "b/3.png", "4.png")
-    loaded = load_case_set(tmp_path, ["a", "B", "c"], TINY)
+    loaded = load_case_set(tmp_path, ["a", "B", "c"])
     assert sorted(loaded.cases.table["label"]) == ["", "B", "a", "a"]
     assert loaded.pixels.digests == sorted(loaded.pixels.digests)
-    alone = [load_case_set(path, [], TINY).pixels.digests[0] for path in loaded.cases.table["path"]]
+    alone = [load_case_set(path, []).pixels.digests[0] for path in loaded.cases.table["path"]]
     assert alone == loaded.pixels.digests
     with pytest.raises(InputError, match="'b' "):
-        load_case_set(tmp_path, ["a", "c"], TINY)
+        load_case_set(tmp_path, ["a", "c"])

@@ -35,7 +35,7 @@ def test_it_fits_saves_and_reloads(method, tmp_path):
     model, declined = result.model, result.choice and result.choice.chosen == "source_only"
     model.save(tmp_path / "model")
     reloaded, (pixels, _) = load_model(tmp_path), squares(8, seed=9)
-    assert reloaded.card == model.card
+    assert reloaded.card.model_copy(update={"weights_sha256": None}) == model.card
     assert reloaded.card.method == ("source_only" if declined else method)
     for site in model.card.sites:
         with model.at_site(site), reloaded.at_site(site):

@@ -71,6 +71,9 @@ def test_a_rare_disease_is_left_alone_probabilities_and_all(tmp_path):
         (Evidence(0.1, 0.4, 0.4, 0.99), "source_only", "no information to regain"),
         (Evidence(0.1, 0.4, 0.44, 0.8), "source_only", "too unsure"),
         (Evidence(0.1, 0.1, 0.4, 0.8), "adabn", "too unsure"),
+        (Evidence(0.1, 0.29, 0.31, 0.99, doubt=2.2), "source_only", "stay 2.2 times as unsure"),
+        (Evidence(0.2, 0.5, 0.45, 0.99, doubt=2.5), "source_only", "where prevalence differs"),
+        (Evidence(0.1, 0.1, 0.4, 0.99, cases=9), "source_only", "9 cases cannot stand for a site"),
     ],
 )
 def test_nothing_is_trained_against_the_evidence(evidence, chosen, reason, tmp_path, monkeypatch):

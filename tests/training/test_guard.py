@@ -72,7 +72,10 @@ def two_classes(count, prevalence, seed):
 
 
 def fit_both(folder, method, prevalence=0.5, **overrides):
-    recipe = tiny_recipe(method, model__freeze="all", train__steps=40, **overrides)
+    """With `match_classes` off, so that only a collapse can stop the method."""
+    recipe = tiny_recipe(
+        method, model__freeze="all", train__steps=40, train__match_classes=False, **overrides
+    )
     sets = two_classes(200, 0.5, 1), two_classes(100, 0.5, 2), two_classes(300, prevalence, 3)
     bench = feature_bench(recipe, *sets)
     baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), folder).model

@@ -24,7 +24,8 @@ def changed_weights(before, after):
 
 def test_adabn_matches_the_training_runs_and_the_original_is_the_baseline(tiny_run, tmp_path):
     original = tiny_run.root / "baseline"
-    run = medda.adapt(original, tiny_run.target, overrides=ON_CPU, out=tmp_path / "run").folder
+    options = {"method": "adabn", "overrides": ON_CPU, "out": tmp_path / "run"}
+    run = medda.adapt(original, tiny_run.target, **options).folder
     for ours, theirs in (
         ("predictions.csv", "adabn_predictions.csv"),
         ("baseline/predictions.csv", "predictions.csv"),
@@ -75,3 +76,31 @@ def test_an_adapted_model_moves_on_to_a_third_site(tiny_run, tmp_path):
 def test_what_needs_the_source_is_refused(options, message, tiny_run, tmp_path):
     with pytest.raises(InputError, match=message):
         medda.adapt(tiny_run.root, tiny_run.target, out=tmp_path / "run", **options)
+
+
+def test_by_default_a_site_with_rare_disease_keeps_its_model(tiny_run, tmp_path, cli):
+    target = toy.write_site(tmp_path / "screening", 80, seed=5)
+    for path in sorted((target / "PNEUMONIA").iterdir())[2:]:
+        path.unlink()
+    original, out = tiny_run.root / "baseline", tmp_path / "run"
+    finished = cli("adapt", original, target, "--out", out, *toy.as_options(ON_CPU))
+    assert "Not adapted, because prevalence alone" in finished.out + finished.err
+    assert medda.predict(out, target).equals(medda.predict(original, target))
+
+
+def test_a_target_of_one_image_is_refused_as_too_small(tiny_run, tmp_path):
+    image = next(tiny_run.target.rglob("*.png"))
+    with pytest.raises(InputError, match="target is too small"):
+        medda.adapt(tiny_run.root, image, out=tmp_path / "adapted")
+    with pytest.raises(InputError, match="target is too small"):
+        toy.train_tiny(toy.Sites(tiny_run.source, image), tmp_path / "trained")
+
+
+def test_the_models_own_training_images_are_not_scored(tiny_run, tmp_path):
+    options = {"test": tiny_run.source, "overrides": ON_CPU, "out": tmp_path / "run"}
+    run = medda.adapt(tiny_run.root, tiny_run.target, **options).folder
+    scored, held_out = (
+        pd.read_csv(path)
+        for path in (run / "predictions.csv", tiny_run.root / "source_predictions.csv")
+    )
+    assert sorted(scored["path"]) == sorted(held_out["path"])

@@ -43,9 +43,12 @@ def test_the_run_folder_holds_both_models_and_their_results(tiny_run):
 
 def test_its_recipe_repeats_a_run_and_source_only_is_its_baseline(tiny_run, tmp_path):
     recipe = tiny_run.root / "recipe.yaml"
-    again = medda.train(recipe, overrides=["train.baseline=false"], out=tmp_path / "again")
+    again = medda.train(recipe, out=tmp_path / "again")
     assert weights(again.folder) == weights(tiny_run.root)
-    assert not (again.folder / "baseline").exists()
+    raw = ["train.baseline=false", "train.match_classes=false", "train.steps=2"]
+    assert not (
+        medda.train(recipe, overrides=raw, out=tmp_path / "raw").folder / "baseline"
+    ).exists()
     alone = medda.train(recipe, overrides=["method.name=source_only"], out=tmp_path / "alone")
     assert weights(alone.folder) == weights(tiny_run.root / "baseline")
 

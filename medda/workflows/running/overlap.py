@@ -24,7 +24,7 @@ from medda.runs.folder import RunFolder
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
 from medda.tables.names import fold
-from medda.training.finishing import _labelling
+from medda.training.finishing import labelling_of
 
 LEARNT_SPLITS = ("train", "validation", "labelled")
 IMAGE = "the model was trained or validated on the image, or on a copy"
@@ -65,7 +65,7 @@ class Past:
         """A card of format 1 does not say how its labels were read, but its run's recipe does."""
         if card.labelling != Labelling() or self.recipe is None:
             return card
-        return card.model_copy(update={"labelling": _labelling(self.recipe.data)})
+        return card.model_copy(update={"labelling": labelling_of(self.recipe.data)})
 
     def overlap(
         self,
