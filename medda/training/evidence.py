@@ -130,8 +130,9 @@ def _explained_at_batch_norms(
     if saved := baseline.card.source.class_activations:
         return share_explained_by_prevalence(np.array(saved), ours, theirs)
     # A model of format 1 does not know its classes' means, so remix the target's instead.
-    is_one_class = len(guesses) - np.bincount(guesses).max() < LEAST_REMIXED
-    if is_one_class and not _shows_a_scanner(layers):
+    # Where it sees hardly a second class, that says too little.
+    others = len(guesses) - np.bincount(guesses).max()
+    if others < max(LEAST_REMIXED, len(guesses) / 10) and not _shows_a_scanner(layers):
         return 1.0
     return share_explained_by_prevalence(class_means(rows, guesses), theirs, ours)
 
