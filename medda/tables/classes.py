@@ -13,7 +13,8 @@ YES = frozenset(
 NO = frozenset(
     {"0", "-", "no", "n", "false", "absent", "negative", "neg", "falsch", "faux", "falso"}
 )
-ILL = YES | {"positives", "abnormal", "malignant", "diseased", "sick", "unhealthy"}
+# 1 is the finding only because 0 is not. Beside anything else it is a code, as in grade 1.
+ILL = YES - {"1"} | {"positives", "abnormal", "malignant", "diseased", "sick", "unhealthy"}
 WELL = NO | {
     "-1",
     "negatives",
@@ -27,6 +28,11 @@ WELL = NO | {
     "controls",
 }
 DENIALS = NO | {"non", "not", "without", "w/o", "free", "absence", "none"}
+WHAT_IS_SHOWN = re.compile(
+    r"(tissue|mucosa|skin|lung|chest|brain|breast|eye|retina|bone|case|image|scan|sample|patient"
+    r"|subject|volunteer)s?"
+)
+"""`normal tissue` is as normal as `normal`, which `normal tension glaucoma` is not."""
 WORD = re.compile(r"^-1$|w/o|[^\W_]+|[+-]$")
 LIST_MARK = "[|;]"
 ANY_MARK = r"[|;]|(?<!\d)[,+&/]| and "
@@ -91,8 +97,10 @@ def lists_several(label: str, labels: Iterable[str]) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    """Without the number that only orders folders, as in `0_covid` and `1_normal`."""
-    return WORD.findall(re.sub(r"^\d+[\W_]+(?=[^\W\d])", "", fold(name)))
+    """Less what only says what is shown, and the number that orders folders, as in `0_covid`."""
+    words = WORD.findall(re.sub(r"^\d+[\W_]+(?=[^\W\d])", "", fold(name)))
+    telling = [word for word in words if not WHAT_IS_SHOWN.fullmatch(word)]
+    return words if DENIALS.issuperset(telling) else telling
 
 
 def _leaning(name: list[str], other: list[str]) -> int:
@@ -106,9 +114,7 @@ def _leaning(name: list[str], other: list[str]) -> int:
         return -1
     if NAMES_AN_ABSENCE.fullmatch(" ".join(name)):
         return 0 if WELL.intersection(name[1:]) - DENIALS else -1
-    # 1 is the finding beside 0, but beside 2 it is only a code.
-    is_code = own == {"1"} and any(word.isdigit() for word in other if word not in name)
-    return int(own <= ILL and not is_code)
+    return int(own <= ILL)
 
 
 def _denies(name: list[str], other: list[str]) -> bool:

@@ -11,11 +11,14 @@ edema absent/edema present, tumour-free/tumour, non-covid/covid, noncovid/covid,
 NonCOVID/COVID-19, non-TB/TB, non-cancer/carcinoma, ER-/ER+, TB negative/TB positive,
 normal/not normal, benign/non-benign, healthy/unhealthy, Healthy controls/AD, 1_normal/0_covid,
 class_0/class_1, benign tumor/malignant tumor, normal/non-Hodgkin lymphoma, no nodule/nodule,
-negative/not negative, no abnormality/abnormality
+negative/not negative, no abnormality/abnormality, no_dr/dr, normal/glaucoma, benign/malignant,
+Normal tissue/Tumor, normal skin/not normal skin, Normal(Healthy skin)/Abnormal(Ulcer),
+control/normal tension glaucoma, control/patient, no bone/bone, negative cases/positive cases
 """
 UNCLEAR = """
 glioma/nodule, 1/2, type 1/type 2, normal/benign, gesund/krank, 0_cat/1_dog, 0/-1,
-no edema/no effusion, reactive/non-Hodgkin lymphoma, luminal/triple negative, clear cell/papillary
+no edema/no effusion, reactive/non-Hodgkin lymphoma, luminal/triple negative, clear cell/papillary,
+mel/nv, grade 1/high grade, BI-RADS 1/BI-RADS 4a, benign/normal tissue, benign/healthy skin
 """
 
 
