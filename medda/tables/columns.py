@@ -40,6 +40,11 @@ OTHER_NAMES: dict[str, set[str]] = {
     "prediction": {"predictedlabel", "predictedclass"},
 }
 """Each role, and the other names of its column as `column_key` writes them."""
+LONGER_PATIENT_NAME = re.compile(
+    r".*(patient|subject|participant)(id|uid|uuid|key|hash|name|pseudonym)"
+    r"((anon|pseudo|hash|deid)\w*)?"
+)
+"""Such as `anon_patient_id` and `PatientName`, which serve where no column has a usual name."""
 SUMMARY_WORD = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|median|count|summe|gesamt\w*|ergebnis|totale|totaal"
     r"|somme|suma)( \(.*\))? ?:?"
@@ -93,6 +98,8 @@ class CaseTable:
         free = [name for name in self.frame if column_key(name) not in taken]
         own = [role] if role in free else [name for name in free if column_key(name) == role]
         others = [name for name in free if column_key(name) in OTHER_NAMES[role]]
+        if role == "patient" and not others:
+            others = [name for name in free if LONGER_PATIENT_NAME.fullmatch(column_key(name))]
         return own + others if role in ("lesion", "id") else own or others
 
     def spelt_like(self, name: str) -> list[str]:

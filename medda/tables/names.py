@@ -8,7 +8,7 @@ import pandas as pd
 
 MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}
-    | {"nan", "nat", "null", "\\n", "missing"}
+    | {"nan", "null", "\\n", "missing"}
 )
 """How people, R, SAS, pandas, databases and spreadsheets write an empty cell, once folded."""
 NOT_A_VALUE = MISSING | {"none", "unknown", "not recorded", "not available"}

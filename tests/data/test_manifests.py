@@ -55,6 +55,11 @@ def test_a_manifest_as_people_save_it_gives_the_same_cases(manifest, lines):
     assert saved.refs == clean.refs
 
 
+def test_normal_adjacent_tissue_is_a_class_and_no_missing_date(manifest):
+    cases = read_cases(manifest("path,label", "scans/0.png,NAT", "scans/1.png,NA"))
+    assert cases.table["label"].tolist() == ["NAT", ""]
+
+
 def test_a_workbook_gives_the_same_cases(manifest, tmp_path):
     workbook = Workbook()
     for line in ["Chest study", *CLEAN]:

@@ -47,6 +47,20 @@ def test_rows_of_one_person_lesion_or_exam_are_one_unit(table, columns, groups, 
 
 
 @pytest.mark.parametrize(
+    ("columns", "patient"),
+    [
+        ("PatientAge PatientName", "PatientName"),
+        ("patient_sex anon_patient_id", "anon_patient_id"),
+        ("subject_id_hashed", "subject_id_hashed"),
+        ("PatientName PatientID", "PatientID"),
+        ("patient_position inpatient", None),
+    ],
+)
+def test_the_patients_column_is_found_under_a_longer_name(table, columns, patient):
+    assert table(**dict.fromkeys(columns.split(), "a b")).name("patient") == patient
+
+
+@pytest.mark.parametrize(
     ("cells", "damage"),
     [
         ("5 1.23457E+11", "was shortened"),
