@@ -56,6 +56,10 @@ VISIT = re.compile(
     r"(?![a-z]).*",
     re.IGNORECASE,
 )
+BEFORE_SIDE_OR_VISIT = re.compile(
+    r"^.*\d(?=[\W_]+(left|right|od|os|visit[\W_]*\d+)$)", re.IGNORECASE
+)
+"""The `10` of `10_left`, as two eyes, breasts or knees of one person are called."""
 
 
 def words(name: str) -> list[str]:

@@ -9,14 +9,15 @@ import pandas as pd
 
 from medda.data.cases import Cases
 from medda.data.folder_names import (
+    BEFORE_SIDE_OR_VISIT,
     PATIENT,
     is_numbered,
     names_a_kind,
     names_a_patient,
     without_visit,
 )
-from medda.data.identities import connect, link_equal
 from medda.tables.names import fold
+from medda.tables.units import connect, link_equal
 
 MIN_PATIENT_FOLDERS = 6
 """Fewer folders than this may be classes or subtypes, unless their names tell."""
@@ -128,7 +129,8 @@ def _first_candidate(trail: Trail, passed: set[Trail]) -> str:
 
 def _patients_in_file_names(cases: Cases, folders: pd.Series) -> pd.Series:
     """`patient7_2.png`, where that brings images together. `patient7.png` may only count them."""
-    matches = [PATIENT.search(ref.files[0].stem) for ref in cases.refs]
+    stems = (ref.files[0].stem for ref in cases.refs)
+    matches = [PATIENT.search(stem) or BEFORE_SIDE_OR_VISIT.search(stem) for stem in stems]
     named = pd.Series([match[0] if match else "" for match in matches], dtype=str)
     found = cases.table[["split", "label"]].assign(name=named.map(fold))[named != ""]
     joins = found.duplicated().any() or found["name"].isin(folders.map(fold)).any()

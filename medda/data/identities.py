@@ -1,32 +1,28 @@
 """Who is who: which cases show one person, within a dataset and between datasets."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from medda.data.headers import read_headers
 from medda.data.names import without_split
 from medda.imaging.dicom_tags import is_pseudonym, pseudonym
 from medda.recipe.data import Identifiers
 from medda.tables.names import fold
-from medda.tables.units import identifier_key
+from medda.tables.units import Groups, Links, connect, identifier_key, link_equal
 
 if TYPE_CHECKING:
     from medda.data.domains import Domain
 
 LATEST_DUMMY_DATE = "19010101"
 """Anonymisers give everyone a birth date such as 00010101 or 19000101."""
-
-Links = NDArray[np.int64]
-"""Pairs of cases that belong together, one pair in each row."""
-Groups = NDArray[np.int64]
-"""A number for each case, equal for cases that belong together."""
+ENOUGH_TO_SHOW_GAPS = 10
+"""Fewer short identifiers may be what is left of a count."""
+RECORD_NUMBER = re.compile(r"[1-9](\D*\d){5}")
+LAST_DIGIT = re.compile(r"\d(?=\D*$)")
 
 
 def person_key(patient: str) -> str:
@@ -35,12 +31,12 @@ def person_key(patient: str) -> str:
 
 
 def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Groups:
-    """Equal identifiers are one person in one dataset, at one site, or with one birth date."""
+    """Equal identifiers are one person, unless two datasets may each have counted their own."""
     cases = pd.concat(
         [
             pd.DataFrame(
                 {
-                    "patient": domain.cases.known_columns()["patient"].map(person_key),
+                    "written": domain.cases.known_columns()["patient"],
                     "site": domain.cases.table["site"].map(fold),
                     "dataset": str(_dataset_of(domain.path)),
                 }
@@ -49,6 +45,7 @@ def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Gr
         ],
         ignore_index=True,
     )
+    cases["patient"] = cases["written"].map(person_key)
     known = cases[cases["patient"] != ""]
     has_site = known["site"] != ""
     in_one_dataset = known[~has_site] if identifiers == "per_site" else known
@@ -58,9 +55,24 @@ def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Gr
     ]
     if identifiers == "shared":
         links.append(link_equal(known[["patient"]]))
+    elif identifiers == "per_dataset":
+        registered = known.groupby("dataset").filter(lambda rows: _are_scattered(rows["written"]))
+        links.append(link_equal(registered[["patient"]]))
     known = known.assign(person=connect(len(cases), links)[known.index])
     namesakes = known[known.groupby("patient")["person"].transform("nunique") > 1]
     return connect(len(cases), [*links, *_link_by_headers(namesakes, domains)])
+
+
+def _are_scattered(patients: pd.Series) -> bool:
+    """Whether they are like record numbers, which two sites share too rarely to matter by chance.
+
+    Those of a count, such as P001 to P200, mostly have a neighbour that differs in the last digit.
+    """
+    keys = {identifier_key(name) for name in patients.unique() if not is_pseudonym(name)}
+    if len(keys) < ENOUGH_TO_SHOW_GAPS and not all(map(RECORD_NUMBER.search, keys)):
+        return False
+    tens = pd.Series([LAST_DIGIT.sub("", key) for key in keys], dtype=str)
+    return bool(2 * tens.duplicated(keep=False).sum() < len(keys))
 
 
 def _link_by_headers(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> list[Links]:
@@ -83,17 +95,3 @@ def _link_by_headers(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> li
 def _dataset_of(path: Path) -> Path:
     """`export/train` and `export/test`, like `train.csv` and `test.csv`, are one dataset."""
     return path.parent / without_split(path.name)
-
-
-def link_equal(keys: pd.DataFrame) -> Links:
-    """Link each row to the first with the same cells. The index holds the cases' positions."""
-    positions = keys.index.to_series()
-    first = positions.groupby([keys[column] for column in keys], sort=False).transform("first")
-    return np.column_stack([positions, first]).astype(np.int64)
-
-
-def connect(count: int, links: Sequence[Links]) -> Groups:
-    """Group `count` cases so that no link, nor any chain of links, joins two groups."""
-    pairs = np.concatenate(links)
-    graph = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)

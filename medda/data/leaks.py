@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from medda.data.duplicates import Thumbnails, find_duplicates
-from medda.data.identities import connect, link_equal, person_key
+from medda.data.identities import person_key
 from medda.data.roster import Roster
+from medda.tables.units import connect, link_equal
 
 TARGET_SIDE = ("target", "test", "labelled_target")
 

@@ -1,11 +1,13 @@
 """Which rows of a table belong to one person, so that splits and intervals keep them together."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -26,6 +28,11 @@ FIRST_SHORTENED_EXPONENT = 11
 """From here on, Excel writes 1.23457E+11. Below it, R writes 1e+05 and loses nothing."""
 MOST_PATIENTS_OF_A_LESION = 3
 """A lesion identifier under more patients than this only counts the lesions within each."""
+
+Links = NDArray[np.int64]
+"""Pairs of cases that belong together, one pair in each row."""
+Groups = NDArray[np.int64]
+"""A number for each case, equal for cases that belong together."""
 
 
 class Units(NamedTuple):
@@ -115,13 +122,14 @@ def find_units(patients: pd.Series, lesions: pd.DataFrame, ids: pd.DataFrame) ->
         return Units(patients, "patient" if has_patient.any() else None)
 
     people = patients.map(identifier_key)
-    links = [people]
+    joining = [people]
     for name, cells in others.items():
         keys = cells.map(identifier_key)
         shared = people[has_patient & (keys != "")].groupby(keys).nunique()
         most = min(MOST_PATIENTS_OF_A_LESION, people.nunique() // 2) if name in lesions else 1
-        links.append(keys.mask(has_patient, "") if (shared > max(most, 1)).any() else keys)
-    group = _connect(links)
+        joining.append(keys.mask(has_patient, "") if (shared > max(most, 1)).any() else keys)
+    in_order = (keys.reset_index(drop=True) for keys in joining)
+    group = connect(len(people), [link_equal(keys[keys != ""].to_frame()) for keys in in_order])
 
     # A prefix keeps lesion 7 apart from patient 7.
     needs_prefix = bool(has_patient.any()) or others.shape[1] > 1
@@ -144,19 +152,21 @@ def find_units(patients: pd.Series, lesions: pd.DataFrame, ids: pd.DataFrame) ->
     return Units(names, "lesion" if by_lesion else "patient", tuple(notes))
 
 
-def _connect(links: list[pd.Series]) -> np.ndarray:
-    """A number for each row, equal for rows that any chain of equal keys joins."""
-    rows = np.arange(len(links[0]))
-    firsts = []
-    for keys in links:
-        first = pd.Series(rows).groupby(keys.to_numpy()).transform("first").to_numpy()
-        firsts.append(np.where(keys != "", first, rows))
-    edges = np.tile(rows, len(links)), np.concatenate(firsts)
-    graph = coo_array((np.ones(len(edges[0])), edges), shape=(len(rows), len(rows)))
-    return np.asarray(connected_components(graph, directed=False)[1])
+def link_equal(keys: pd.DataFrame) -> Links:
+    """Link each row to the first with the same cells. The index holds the cases' positions."""
+    positions = keys.index.to_series()
+    first = positions.groupby([keys[column] for column in keys], sort=False).transform("first")
+    return np.column_stack([positions, first]).astype(np.int64)
 
 
-def _first_by_group(cells: pd.Series, group: np.ndarray) -> pd.Series:
+def connect(count: int, links: Sequence[Links]) -> Groups:
+    """Group `count` cases so that no link, nor any chain of links, joins two groups."""
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def _first_by_group(cells: pd.Series, group: Groups) -> pd.Series:
     """The name that sorts first in each group, so that the order of the rows does not matter."""
     known = pd.Series(cells.to_numpy(), index=group)[(cells != "").to_numpy()].sort_values()
     first = known[~known.index.duplicated()]

@@ -176,6 +176,8 @@ def test_folders_that_may_be_patients_are_scored_but_never_divided(tmp_path):
         (["a/patient1_1", "a/patient1_2", "b/patient12_1"], ["patient1", "patient1", "patient12"]),
         (["a/patient1/1", "a/patient1_extra", "b/2"], ["patient1", "patient1", ""]),
         (["a/patient1", "a/patient2", "b/patient1"], ["", "", ""]),
+        (["a/10_left", "a/10_right", "a/13_left", "b/13_right"], ["10", "10", "13", "13"]),
+        (["a/P7_visit1", "a/P7_visit2", "b/site1_left_2"], ["P7", "P7", ""]),
     ],
 )
 def test_file_names_give_patients_where_they_bring_images_together(tmp_path, names, expected):

@@ -64,6 +64,28 @@ def test_a_birth_date_settles_whether_two_exports_share_a_patient(tmp_path, date
     assert exclusions(study_of(source=tmp_path / "old", target=tmp_path / "new")) == excluded
 
 
+@pytest.mark.parametrize(
+    ("first", "step", "identifiers", "excluded"),
+    [
+        (4_471_902, 3_571, "per_dataset", {PATIENT: 2}),
+        (17, 230, "per_dataset", {PATIENT: 2}),
+        (2_020_001, 1, "per_dataset", {}),
+        (4_471_902, 3_571, "per_site", {}),
+    ],
+)
+def test_equal_record_numbers_are_one_person_and_equal_counts_are_not(
+    tmp_path, first, step, identifiers, excluded
+):
+    def export(name, seed, start):
+        rows = patients("", seed, images=1)
+        for number, row in enumerate(rows, start):
+            row["patient"] = f"H{first + number * step}"
+        return write_manifest(tmp_path / name, rows)
+
+    sets = {"source": export("old.csv", 0, 0), "target": export("new.csv", 100, 10)}
+    assert exclusions(study_of(**sets, identifiers=identifiers)) == excluded
+
+
 def test_a_patient_is_known_after_a_spreadsheet_dropped_the_zeros(tmp_path):
     source = write_manifest(tmp_path / "train.csv", patients("00", 0))
     target = write_manifest(tmp_path / "test.csv", patients("", 100, count=2))

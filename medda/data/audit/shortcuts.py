@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from medda.data.audit.results import Shortcut
-from medda.data.identities import connect, link_equal
+from medda.tables.units import connect, link_equal
 
 FOLDS = 5
 LEAST_AUC = 0.6
