@@ -98,7 +98,6 @@ def _has_pixels_of_a_mask(ref: ImageRef) -> bool:
     if len(np.unique(marked)) <= MOST_LEVELS:
         return True
     # JPEG and resizing blur the edges of black and white, and leave little in between.
-    top = marked.max()
-    return bool(
-        (marked > 0.9 * top).sum() > 2 * ((marked > 0.1 * top) & (marked <= 0.9 * top)).sum()
-    )
+    # A cell on a bright slide has little in between too, but no black.
+    black, between, white = np.histogram(pixels / marked.max(), [0, 0.1, 0.9, 1])[0]
+    return bool(min(black, white) > 2 * between)

@@ -61,6 +61,14 @@ def test_a_class_that_is_named_like_masks_stays(tmp_path, images):
     assert (cases.table["label"].nunique(), cases.notes) == (2, ())
 
 
+def test_cells_on_a_bright_slide_are_no_masks(tmp_path):
+    write_images(tmp_path, "band/1.png", "seg/1.png")
+    slide = np.random.default_rng(0).integers(235, 256, (64, 64))
+    slide[20:44, 20:44] = np.random.default_rng(1).integers(40, 200, (24, 24))
+    Image.fromarray(slide.astype("u1")).save(tmp_path / "seg/1.png")
+    assert read_cases(tmp_path).table["label"].tolist() == ["band", "seg"]
+
+
 def test_masks_alone_are_what_was_asked_for(tmp_path):
     for name in ("round/1_mask.png", "spiky/2_mask.png"):
         write_mask(tmp_path / name)
