@@ -127,22 +127,27 @@ def _meets(values: np.ndarray, header: Dataset, low: float, high: float) -> bool
 def _fitting_windows(
     values: np.ndarray, header: Dataset, tags: Dataset
 ) -> Iterator[tuple[float, float]]:
-    """Those that show the image, as one left over from another bit depth does not.
-
-    Air can fill most of an image and lies below a good window, so only the top end is judged.
-    """
+    """Those that show the image, as one left over from another bit depth does not."""
     reach = 1 if tags.get("VOILUTFunction") == "SIGMOID" else 0.5
     centres, widths = numbers(tags, "WindowCenter"), numbers(tags, "WindowWidth")
     for centre, width in zip(centres, widths, strict=False):
         low, high = centre - reach * width, centre + reach * width
-        if width > 0 and _meets(values, header, low, high):
-            above = _shades(values) - high
-            is_nearly_all_above = np.sum(above > 0) > _MOST_ABOVE_WINDOW * above.size
-            is_mostly_far_above = np.sum(above > width / 2) > above.size / 2
-            if not (
-                is_nearly_all_above or (is_mostly_far_above and not _has_absolute_units(header))
-            ):
-                yield centre, width
+        fits = width > 0 and _meets(values, header, low, high)
+        if fits and not _is_too_low(_shades(values) - high, width, header):
+            yield centre, width
+
+
+def _is_too_low(above: np.ndarray, width: float, header: Dataset) -> bool:
+    """Air can fill most of an image and lies below a good window, so only the top end is judged.
+
+    In a negative, air lies above the window, and is told from anatomy by being even.
+    """
+    if np.sum(above > 0) > _MOST_ABOVE_WINDOW * above.size:
+        return True
+    far = above[above > width / 2]
+    if 2 * far.size <= above.size or _has_absolute_units(header):
+        return False
+    return not (_is_negative(header) and np.ptp(np.percentile(far, [25, 75])) < width / 2)
 
 
 def _apply_window(values: np.ndarray, centre: float, width: float, function: str | None) -> None:

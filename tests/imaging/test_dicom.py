@@ -128,6 +128,13 @@ def test_a_window_that_misses_the_pixels_counts_as_absent(shown, photometric, ta
     assert_array_equal(shown(on_black, photometric, **tags), shown(on_black, photometric))
 
 
+def test_the_air_around_a_hand_does_not_cost_a_negative_its_window(shown):
+    stored = np.random.default_rng(0).integers(3600, 3900, (64, 64)).astype(np.uint16)
+    stored[:, :20] = np.linspace(1000, 2000, 20)
+    read = shown(stored, "MONOCHROME1", WindowCenter=1500, WindowWidth=1200)
+    assert_allclose(read, 1 - window(stored, 1500, 1200), atol=1e-6)
+
+
 def test_a_later_window_stands_in_for_one_that_misses(shown):
     read = shown(WindowCenter=[128, 2000], WindowWidth=[256, 1000])
     assert_allclose(read, window(DEEP, 2000, 1000), atol=1e-6)
