@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from medda.data.cache import stream_pixels, stream_readable
+from medda.data.cache import stream_readable
 from medda.data.cases import Cases
 from medda.data.classes import respell_labels
 from medda.data.sources import read_cases
@@ -116,11 +116,6 @@ def open_model(path: str | Path, site: str | None, device: str = "auto") -> Mode
         others = "".join(f" (or --site {name})" for name in model.card.sites if name != model.site)
         log.info("Using the %s site's normalisation statistics%s.", model.site, others)
     return model
-
-
-def stream_probabilities(model: Model, cases: Cases) -> np.ndarray:
-    chunks = stream_pixels(cases.refs, model.card.preprocessing)
-    return np.concatenate([model.probabilities(chunk) for chunk in chunks])
 
 
 def _listing(cases: Cases, unreadable: Mapping[int, str]) -> str:

@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -122,6 +123,13 @@ def test_the_oracle_figure_changes_no_model(sites, tmp_path):
     best = max((pd.read_csv(table)["prediction"] == labels).mean() for table in tables)
     assert runs.loc["dsan", "oracle_accuracy"] == best
     assert "Oracle" in (tmp_path / "out" / "report.md").read_text()
+
+
+def test_a_checkup_of_diverged_weights_gives_the_oracle_nothing(sites, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "case_logits", lambda _, inputs: np.full((len(inputs), 2), np.nan))
+    runs = compare(sites, tmp_path, "", oracle=True).runs
+    assert runs["error"].isna().all()
+    assert not list(tmp_path.rglob("step-*.csv"))
 
 
 def test_the_shared_baseline_is_scored_once(sites, tmp_path, monkeypatch):

@@ -108,3 +108,10 @@ def test_a_folder_without_weights_is_refused(run):
     (run / "model" / "weights.safetensors").unlink()
     with pytest.raises(InputError, match="finished `medda train` or `medda adapt`"):
         confident_errors(run, 1)
+
+
+def test_the_reports_device_is_the_one_that_draws_the_maps(run, cli, tmp_path):
+    finished = cli("report", run, "--gradcam", "--device", "abacus", "--out", tmp_path / "out")
+    assert finished.status == 2
+    assert "device 'abacus'" in finished.err
+    assert not (tmp_path / "out").exists()

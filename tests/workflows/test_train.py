@@ -7,11 +7,14 @@ import time
 
 import pandas as pd
 import pytest
+import timm
+from safetensors.torch import save_file
 
 import medda
 from medda.data import phantom
 from medda.errors import InputError
 from medda.files import working_in
+from medda.models.encoder import CLASSIFIER_NOTE
 from medda.runs.folder import RunFolder
 from medda.workflows.train import recipe_with_data
 from tests import toy
@@ -184,6 +187,14 @@ def test_a_resumed_run_takes_corrected_target_labels_and_no_damaged_checkpoint(
 def test_column_reaches_every_manifest(sites):
     recipe = recipe_with_data("pneumonia_dsan", (), None, *sites, None, ["Label=Dx"])
     assert recipe.data.source[0].columns == recipe.data.target[0].columns == {"label": "Dx"}
+
+
+def test_the_report_says_that_a_files_classifier_is_not_used(sites, tmp_path):
+    own = tmp_path / "own.safetensors"
+    save_file(timm.create_model("test_resnet", num_classes=2).state_dict(), own)
+    settings = {"model.weights": own, "method.name": "source_only"}
+    run = toy.train_tiny(sites, tmp_path / "run", settings | {"train.steps": 2})
+    assert CLASSIFIER_NOTE in run.report.results["notes"]
 
 
 def test_another_programs_checkpoints_are_no_run_to_resume(sites, tmp_path):

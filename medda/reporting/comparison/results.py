@@ -57,7 +57,7 @@ def _results(trial: Trial) -> dict[str, Any]:
             row[change] = row[metric] - before
     row["verdict"] = (document.get("verdict") or {}).get("outcome")
     if trial.checkup_predictions.is_dir() and row["accuracy"] is not None:
-        row[ORACLE] = max(row["accuracy"], *_checkup_accuracies(trial))
+        row[ORACLE] = max([row["accuracy"], *_checkup_accuracies(trial)])
     return row
 
 
