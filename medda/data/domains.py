@@ -12,7 +12,7 @@ from pydicom.datadict import keyword_dict
 from medda.data.cases import COLUMNS, Cases
 from medda.data.classes import rename_classes
 from medda.data.headers import read_headers
-from medda.data.names import split_named
+from medda.data.names import cell_key
 from medda.data.notes import Notes
 from medda.data.paths import locate
 from medda.data.sources import find_adapter, read_cases
@@ -112,8 +112,8 @@ def _digest_of_file(ref: ImageRef) -> str:
 def _filter(cases: Cases, settings: DomainSettings, path: Path, notes: Notes) -> Cases:
     for key, values in settings.where.items():
         cells = _column_or_tag(cases, key, path)
-        comparable = {cell: _comparable(cell, key) for cell in cells.unique()}
-        wanted = {_comparable(value, key) for value in values}
+        comparable = {cell: cell_key(cell, key) for cell in cells.unique()}
+        wanted = {cell_key(value, key) for value in values}
         absent = wanted - set(comparable.values())
         if absent == wanted:
             present = sorted(set(comparable) - {""})
@@ -123,10 +123,6 @@ def _filter(cases: Cases, settings: DomainSettings, path: Path, notes: Notes) ->
             notes.warn(f"{len(absent)} of the values under `where: {key}` match no case.")
         cases = cases.select(cells.map(comparable).isin(wanted))
     return cases
-
-
-def _comparable(cell: str, key: str) -> str:
-    return (fold(key) == "split" and split_named(cell)) or fold(cell)
 
 
 def _column_or_tag(cases: Cases, key: str, path: Path) -> pd.Series:

@@ -11,14 +11,14 @@ import pandas as pd
 from medda.data.cases import COLUMNS, Cases
 from medda.data.findings import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.headers import TAG_OF_COLUMN, with_headers
-from medda.data.names import split_named
+from medda.data.names import cell_key
 from medda.data.paths import PathFinder
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
 from medda.recipe.findings import FindingSettings
 from medda.tables.columns import CaseTable, Columns
-from medda.tables.names import column_key, fold, plain_number, without_missing
+from medda.tables.names import column_key, plain_number, without_missing
 from medda.tables.units import find_units, read_groupings, read_identifiers
 
 MANIFEST_SUFFIXES = frozenset(
@@ -103,7 +103,7 @@ def one_row_per_image(table: pd.DataFrame, image: str, source: Path) -> pd.DataF
         return table.copy()
     for column in table.columns.intersection(COLUMNS[1:]):
         stated = repeated[repeated[column] != ""]
-        values = stated[column].map(lambda cell, name=column: _comparable(cell, name))
+        values = stated[column].map(lambda cell, name=column: cell_key(cell, name))
         conflicting = stated[values.groupby(stated[image]).transform("nunique") > 1]
         if len(conflicting):
             rows = conflicting.groupby(image, sort=False).groups.values()
@@ -113,10 +113,6 @@ def one_row_per_image(table: pd.DataFrame, image: str, source: Path) -> pd.DataF
                 "Keep one row for each image, or make the rows agree."
             )
     return table.mask(table == "").groupby(image, sort=False, as_index=False).first().fillna("")
-
-
-def _comparable(cell: str, column: str) -> str:
-    return (column == "split" and split_named(cell)) or fold(cell)
 
 
 def _locate(paths: pd.Series, manifest: Path, keep_missing: bool) -> list[ImageRef]:

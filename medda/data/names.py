@@ -20,3 +20,8 @@ def split_named(name: str) -> str | None:
 def without_split(name: str) -> str:
     """What `ward_train.csv` and `ward_test.csv` have in common."""
     return re.sub("[A-Za-z]+", lambda word: "" if fold(word[0]) in SPLIT_WORDS else word[0], name)
+
+
+def cell_key(cell: str, column: str) -> str:
+    """The form in which a column's cells are compared. As splits, `val` is `Validation`."""
+    return (fold(column) == "split" and split_named(cell)) or fold(cell)

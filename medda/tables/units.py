@@ -131,10 +131,11 @@ def find_units(patients: pd.Series, lesions: pd.DataFrame, ids: pd.DataFrame) ->
     in_order = (keys.reset_index(drop=True) for keys in joining)
     group = connect(len(people), [link_equal(keys[keys != ""].to_frame()) for keys in in_order])
 
-    # A prefix keeps lesion 7 apart from patient 7.
-    needs_prefix = bool(has_patient.any()) or others.shape[1] > 1
     names = _first_by_group(patients, group)
     for name, cells in others.items():
+        # A prefix keeps lesion 7 apart from patient 7. The first column's names stay as they are
+        # otherwise, so that train.csv and test.csv agree on them.
+        needs_prefix = bool(has_patient.any()) or name != others.columns[0]
         stand_in = _first_by_group(cells, group)
         names = names.mask((names == "") & (stand_in != ""), f"{name} " * needs_prefix + stand_in)
     is_joined = people.mask(~has_patient).groupby(group).transform("nunique") > 1
@@ -148,7 +149,9 @@ def find_units(patients: pd.Series, lesions: pd.DataFrame, ids: pd.DataFrame) ->
     by_lesion = not has_patient.any() and others.columns[0] in lesions
     if stand_ins and not by_lesion:
         columns = " and ".join(f"'{name}'" for name in others)
-        notes.append(f"Cases whose {columns} stands in for an unknown patient: {stand_ins:,}.")
+        note = f"Cases whose {columns} stands in for an unknown patient: {stand_ins:,}."
+        remedy = " If it does not tell who a case is, turn it off with --column id=."
+        notes.append(note if others.columns[0] in lesions else note + remedy)
     return Units(names, "lesion" if by_lesion else "patient", tuple(notes))
 
 

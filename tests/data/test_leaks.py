@@ -92,6 +92,17 @@ def test_a_patient_is_known_after_a_spreadsheet_dropped_the_zeros(tmp_path):
     assert exclusions(study_of(source=source, target=target)) == {PATIENT: 4}
 
 
+def test_a_lesion_is_known_in_two_tables_whose_other_identifiers_differ(tmp_path):
+    def lesions(name, first_seed, count, cases_in_an_exam):
+        rows = patients("L", first_seed, count)
+        for number, row in enumerate(rows):
+            row.update(lesion_id=row.pop("patient"), exam_id=number // cases_in_an_exam)
+        return write_manifest(tmp_path / name, rows)
+
+    sets = {"source": lesions("train.csv", 0, 12, 2), "target": lesions("test.csv", 100, 2, 1)}
+    assert exclusions(study_of(**sets)) == {PATIENT: 4}
+
+
 def test_one_table_is_one_register_unless_sites_number_their_own(tmp_path):
     rows = patients("p", 0, site="north") + patients("p", 100, site="south")
     data = {
