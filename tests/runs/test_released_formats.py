@@ -9,10 +9,13 @@ import pytest
 
 import medda
 from medda.recipe.loading import load_recipe
+from medda.runs.versioned import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 
-pytestmark = pytest.mark.parametrize("saved", sorted(HERE.glob("format_*")), ids=lambda p: p.name)
+pytestmark = pytest.mark.parametrize(
+    "saved", [HERE / f"format_{version}" for version in range(1, FORMAT_VERSION + 1)], ids=str
+)
 
 
 @pytest.mark.parametrize("model", [".", "baseline"])
