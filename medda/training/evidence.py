@@ -15,7 +15,7 @@ from medda.models.inference import batches, sample_logits, scoring
 from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.statistics import activations, channel_sample, spread_sample
-from medda.runs.card import Site
+from medda.runs.card import ModelCard, Site
 from medda.training.data import SourceData
 from medda.training.workbench import Workbench
 
@@ -25,6 +25,7 @@ LEAST_GAIN = 1.02
 CLEAR_GAIN = 1.25
 RELIABLE_AUC = 0.95
 MOST_DOUBT = 2.0
+MOST_UNEXPLAINED_CHANGE = 0.15
 LEAST_REMIXED = 10
 LEAST_EARLY_GAP = 0.2  # In deviations. On chest X-rays, prevalence gives 0.09 and scanners 0.28.
 COMPARED_SAMPLES = 1024
@@ -40,6 +41,8 @@ class Evidence(NamedTuple):
     doubt: float = 1.0
     """How many times less sure the predictions are then than they were at the source."""
     cases: int = LEAST_CASES
+    unexplained_change: float = 0.0
+    """In the shares of the decisions, where nothing can show whether prevalence is its cause."""
 
     @property
     def can_guide_training(self) -> bool:
@@ -56,6 +59,11 @@ class Evidence(NamedTuple):
             return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
         if (share := self.explained_by_prevalence) >= LABEL_SHIFT_SHARE:
             return f"prevalence alone explains {share:.0%} of the difference between the sites"
+        if (change := self.unexplained_change) > MOST_UNEXPLAINED_CHANGE:
+            return (
+                f"the predicted classes' shares are {100 * change:.0f} points from the source's, "
+                "and a model without batch norm cannot tell whether prevalence is the cause"
+            )
         # Statistics from another mix of classes put the commonest one astride the threshold.
         if self.doubt > MOST_DOUBT and self.information_after < self.information_before:
             return (
@@ -83,13 +91,14 @@ class Evidence(NamedTuple):
 
 
 def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
-    card, source, target = baseline.card, bench.data.source, bench.data.target
+    source, target = bench.data.source, bench.data.target
+    card = baseline.card.at_prevalence(baseline.card.source.prevalence)
     samples = spread_sample(len(target), COMPARED_SAMPLES)
 
     def predict(site: Site, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
         with baseline.at_site(site):
             logits = sample_logits(baseline.network, inputs, samples).cpu().numpy()
-        return card.at_prevalence(card.source.prevalence).calibration.apply(logits)
+        return card.calibration.apply(logits)
 
     def information(probabilities: np.ndarray) -> float:
         even = reweight(probabilities, 1 / np.array(card.source.prevalence))
@@ -97,15 +106,16 @@ def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
 
     with bench.hardware.autocast():
         before = after = predict("source", target, samples)
-        explained = 0.0
+        guesses, explained, change = card.decide(before), 0.0, 0.0
         if baseline.statistics["target"]:
             after = predict("target", target, samples)
-            guesses = card.at_prevalence(card.source.prevalence).decide(before)
             explained = _explained_at_batch_norms(baseline, target, samples, guesses)
         elif source:
             validation = source.validation.inputs
             after = predict("source", validation, spread_sample(len(validation)))
             explained = _explained_before_training(bench, source, samples)
+        else:
+            change = _change_in_shares(card, guesses)
     source_auc = bench.reference(baseline).vitals.source_auc or card.source.test_metrics.get("auc")
     source_doubt = 1 - np.mean(card.source.confidence_quantiles)
     evidence = Evidence(
@@ -115,6 +125,7 @@ def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
         source_auc or 0,
         doubt=float((1 - after.max(axis=1).mean()) / source_doubt),
         cases=len(set(target.pixels.keys)),
+        unexplained_change=change,
     )
     return bench.hardware.agree(evidence)
 
@@ -141,6 +152,12 @@ def _shows_a_scanner(layers: list[np.ndarray]) -> bool:
     """A scanner moves a network's first layers, which a finding hardly does."""
     early = [layer.mean(axis=0) for layer in layers[: len(layers) // 4]]
     return bool(early) and np.sqrt(np.mean(np.concatenate(early) ** 2)) >= LEAST_EARLY_GAP
+
+
+def _change_in_shares(card: ModelCard, guesses: np.ndarray) -> float:
+    at_source = np.sum(card.source.confusion, axis=0) / np.sum(card.source.confusion)
+    at_target = np.bincount(guesses, minlength=len(at_source)) / len(guesses)
+    return float(np.abs(at_target - at_source).sum() / 2)
 
 
 def _explained_before_training(bench: Workbench, source: SourceData, samples: np.ndarray) -> float:

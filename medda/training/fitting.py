@@ -47,7 +47,9 @@ def fit(
     """A danger or a collapse falls back on `baseline`, and a source-free method starts from it."""
     name = plan.recipe.method.name
     if baseline and plan.minds_prevalence and (danger := gather_evidence(bench, baseline).danger()):
-        return _keep_baseline(bench, name, baseline, f"{name} was not applied, because {danger}.")
+        kept = _keep_baseline(bench, name, baseline, f"{name} was not applied, because {danger}.")
+        log.info("To apply it all the same, add --set train.match_classes=false.")
+        return kept
     origin = None if plan.strategy.needs.source else baseline
     selector = Selector(plan.recipe.train, bench.reference(baseline).vitals if baseline else None)
     notes = []

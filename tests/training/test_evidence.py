@@ -105,3 +105,17 @@ def test_in_images_prevalence_is_told_from_a_scanner(backbone, saved_as, tmp_pat
     pixels, labels = squares(80, seed=4)
     assert explained(pixels.array[(labels == 0) | (np.arange(80) < 8)]) > 0.6
     assert explained(squares(80, 4, 0.3)[0].array) < 0.3
+
+
+def test_without_batch_norm_or_source_another_mix_of_decisions_is_a_danger(tmp_path):
+    recipe = tiny_recipe("source_only", model__backbone="test_vit", train__steps=40)
+    bench = image_bench(recipe)
+    baseline, (pixels, labels) = fit(bench, recipe, tmp_path).model, squares(80, seed=4)
+
+    def danger(images):
+        target = Inputs(ArrayPixels(images), bench.hardware.device)
+        data = replace(bench.data, target=target, source=None)
+        return gather_evidence(replace(bench, data=data), baseline).danger()
+
+    assert danger(pixels.array) is None
+    assert "cannot tell whether prevalence" in danger(pixels.array[labels == 0])
