@@ -38,6 +38,8 @@ def print_summary(tasks: dict[str, Task], out: Path) -> None:
                 row(f"**{group}, {kind}**", names)
     if natural := [name for name, task in tasks.items() if not task.simulated]:
         row("**All natural**", natural)
+    print("\nRuns by verdict.\n")
+    print(pd.crosstab(runs["method"], runs["verdict"]).drop(BY_LABELS, errors="ignore"))
 
 
 def _conduct(comparison: Path) -> str:
