@@ -96,5 +96,12 @@ class Report:
             for chart in gallery.charts
         }
 
+    def _repr_html_(self) -> str:
+        """The summary, for a notebook."""
+        from medda.reporting.layout import outline
+        from medda.reporting.page import render_page
+
+        return render_page("notebook.html", report=self, summary=outline(self)[0])
+
     def _blocks(self) -> Iterator[Block]:
         return (block for section in self.sections for block in section.blocks)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,9 +29,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run. In a notebook it shows its report's summary."""
+
     folder: Path
     report: "Report | None"
     """`report.results` is the content of metrics.json. Under torchrun, only rank 0 has it."""
+
+    def _repr_html_(self) -> str:
+        """The report's summary and where the run is, for a notebook."""
+        summary = self.report._repr_html_() if self.report else ""
+        return f"{summary}<p>Run folder: <code>{escape(str(self.folder))}</code></p>"
 
 
 def train(
