@@ -34,6 +34,14 @@ __all__ = ["InputError", "MeddaError", "TrainingError"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("medda")
     if name not in _HOMES:
         raise AttributeError(f"module 'medda' has no attribute '{name}'")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_HOMES, "__version__"]

@@ -6,9 +6,11 @@ Workflows are imported inside the commands, so that `medda --help` answers at on
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+import medda
 from medda.allocator import reuse_freed_memory
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
@@ -23,9 +25,26 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Typer's boxed help gives every flag a value, <bool>.
 )
 for name in COMMANDS:
-    app.command(name)(import_module(f"medda.cli.{name}").command)
+    command = import_module(f"medda.cli.{name}").command
+    app.command(name, short_help=command.__doc__.partition("\n")[0])(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"medda {medda.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

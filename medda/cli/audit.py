@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from medda.cli.options import Column
-from medda.cli.terminal import print_table
+from medda.cli.terminal import print_notes, print_table
 
 
 def command(
@@ -53,6 +53,5 @@ def command(
     typer.echo("Found:" if results.findings else "No problem was found.")
     for sentence in results.findings:
         typer.echo(f"- {sentence}")
-    for note in results.limits:
-        typer.echo(f"Note: {note}")
+    print_notes(results.limits)
     typer.echo(f"Wrote {out / 'audit.html'}. duplicates.csv and problems.csv name the files.")

@@ -11,4 +11,4 @@ def command(
     """List what comes with medda."""
     from medda.workflows import listing
 
-    print_table(["Name", "What it is"], listing.list(kind).items())
+    print_table(["Name", "What it is"], listing.list(kind).items(), fit=False)

@@ -10,7 +10,7 @@ from medda.cli.summary import print_report
 
 
 def _table_option(text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(help=text, rich_help_panel="For a table")
+    option: typer.models.OptionInfo = typer.Option(help=f"{text} For a table only.")
     return option
 
 
@@ -21,7 +21,8 @@ def command(
         list[str] | None,
         typer.Option(
             "--format",
-            help="Any of html,pdf,xlsx,csv,json,markdown,latex,svg; or all.",
+            metavar="NAME,...",
+            help="Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all.",
             show_default="html,json",
         ),
     ] = None,
@@ -29,7 +30,8 @@ def command(
         Path | None, typer.Option(help="Another model's table of the same cases, to compare with.")
     ] = None,
     subgroup: Annotated[
-        list[str] | None, typer.Option(help="A column to break results down by. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column to break results down by. Repeatable."),
     ] = None,
     prevalence: Annotated[
         float | None, typer.Option(help="Also give PPV and NPV at this prevalence.")

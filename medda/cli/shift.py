@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from medda.cli.options import Column, Device
-from medda.cli.terminal import print_table
+from medda.cli.terminal import print_notes, print_table
 
 
 def command(
@@ -24,7 +24,10 @@ def command(
     ] = None,
     site: Annotated[
         list[str] | None,
-        typer.Option(help="A value of the site column. Repeat it: source, target, then any more."),
+        typer.Option(
+            metavar="NAME",
+            help="A value of the site column. Repeat it: source, target, then any more.",
+        ),
     ] = None,
     sample: Annotated[int, typer.Option(help="The most images to measure of each site.")] = 2000,
     seed: Annotated[int, typer.Option(help="For the sample, folds and permutations.")] = 0,
@@ -68,6 +71,5 @@ def command(
         typer.echo(content["model"]["caveat"])
         if result.outlook.card.synthetic:
             typer.echo("The model is SYNTHETIC: its predictions have no clinical meaning.")
-    for note in result.notes:
-        typer.echo(f"Note: {note}")
+    print_notes(result.notes)
     typer.echo(f"Wrote {out / 'shift.html'} and {out / 'shift.json'}")

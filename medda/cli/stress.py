@@ -7,7 +7,7 @@ import typer
 
 from medda.cli.corrupt import MoreSteps
 from medda.cli.options import Column, Device, OtherPatients
-from medda.cli.terminal import print_table
+from medda.cli.terminal import print_notes, print_table
 
 
 def command(
@@ -68,7 +68,6 @@ def command(
     for curves in result.models:
         typer.echo(verdict(result, curves))
         print_table(*breaking_table(result, curves))
-    for note in result.notes:
-        typer.echo(f"Note: {note}")
+    print_notes(result.notes)
     typer.echo(CAVEAT)
     typer.echo(f"Wrote {out / 'stress.html'}, with stress.json and stress.csv beside it")

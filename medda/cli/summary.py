@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from medda.cli.terminal import print_table
+from medda.cli.terminal import print_notes, print_table
 
 if TYPE_CHECKING:
     from medda.reporting.document import Report, Table
+    from medda.reporting.layout import Text
 
 _COLOURS = {"helped": "blue"} | dict.fromkeys(("mixed", "harmed", "missed", "warning"), "red")
 
@@ -22,9 +23,11 @@ def print_report(report: "Report") -> None:
     for block in report.sections[0].blocks:
         if isinstance(block, Table):
             _print_table(block)
+        elif isinstance(block, Paragraph) and block.tone == "note":
+            print_notes([block.text], prefix="")
         elif isinstance(block, Paragraph):
             text = f"WARNING: {block.text}" if block.tone == "warning" else block.text
-            typer.secho(text, fg=_COLOURS.get(block.tone), bold=block.tone not in ("plain", "note"))
+            typer.secho(text, fg=_COLOURS.get(block.tone), bold=block.tone != "plain")
     for table in report.tables:
         if table.name == "sites" and len(table.rows) > 1:
             _print_table(table)
@@ -35,6 +38,11 @@ def _print_table(table: "Table") -> None:
 
     text = lay_out_table(table)
     typer.echo(f"\n{text.caption}")
-    print_table(text.header, ([str(cell) for cell in row] for row in text.rows))
+    print_table(text.header, ([_cell(cell) for cell in row] for row in text.rows))
     if text.note:
         typer.echo(text.note)
+
+
+def _cell(cell: "Text") -> str:
+    """The footnote's letter goes beside the value, so that the interval can go below both."""
+    return " ".join(filter(None, (cell.value, cell.mark and f"[{cell.mark}]", cell.interval)))

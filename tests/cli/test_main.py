@@ -1,6 +1,7 @@
 import inspect
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -10,8 +11,22 @@ from medda.cli import COMMANDS
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help_and_a_function_of_its_name(name, cli):
-    assert cli(name, "--help").status == 0
+    shown = cli(name, "--help")
+    assert shown.status == 0
+    assert "<bool>" not in shown.out
+    assert name in dir(medda)
     assert inspect.isfunction(getattr(medda, name))
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert medda.__version__ == version("medda")
+    assert cli("--version")[:2] == (0, f"medda {version('medda')}\n")
+
+
+def test_the_first_help_describes_each_command_in_full(cli):
+    shown = " ".join(cli("--help").out.split())
+    assert "<bool>" not in shown
+    assert "adapt to the target without its labels, and report both." in shown
 
 
 def test_help_imports_nothing_heavy():
