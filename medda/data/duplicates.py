@@ -1,4 +1,4 @@
-"""Finding copies of an image, also resized or re-encoded, in near-linear time."""
+"""Finding copies of an image, also resized, re-encoded, mirrored or turned, in near-linear time."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from medda.data.duplicates_similarity import EDGE_VALUES, edges, texture
+from medda.data.duplicates_similarity import EDGE_VALUES, edges, facing, texture, turn, turn_edges
 from medda.files import cache_folder
 from medda.spilling import spill
 
@@ -72,16 +72,17 @@ def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     vectors = spill(described, EDGE_VALUES, cache_folder("pixels"))
     links = _as_frame(np.empty((0, 3)))
     groups, large = _in_large_group(links, sizes)
-    for leaves in _random_trees(vectors):
+    for orientations, leaves in _random_trees(vectors):
         found = []
         for leaf in leaves:
-            members = vectors[leaf]
+            members = turn_edges(vectors[leaf], orientations[leaf])
             similarity = members @ members.T
             alike = np.triu(similarity >= MIN_SIMILARITY, k=1)
             alike &= ~(large[leaf, None] & (groups[leaf, None] == groups[leaf]))
             if alike.any():
                 involved = alike.any(axis=0) | alike.any(axis=1)
-                detail = texture(thumbnails(leaf[involved]))
+                suspects = leaf[involved]
+                detail = texture(turn(thumbnails(suspects), orientations[suspects]))
                 alike[np.ix_(involved, involved)] &= detail @ detail.T >= MIN_TEXTURE
                 first, second = np.nonzero(alike)
                 found.append(np.column_stack([leaf[first], leaf[second], similarity[alike]]))
@@ -93,22 +94,32 @@ def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     return links
 
 
-def _random_trees(vectors: np.ndarray) -> Iterator[list[np.ndarray]]:
+def _random_trees(vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
     """The leaves of trees that halve the vectors again and again along random directions.
 
     Close vectors seldom part, so they share a leaf in at least one tree. Halving at the median
     keeps every leaf small, however alike the images are (Dasgupta and Freund, 2008).
+
+    Each tree first turns every image to face a random direction, and gives those orientations with
+    its leaves. Copies then lie the same way round, and a near tie in one tree is none in the next.
     """
     count = len(vectors)
     depth = math.ceil(math.log2(max(count / LEAF_SIZE, 1)))
     rng = np.random.default_rng(0)
-    for _ in range(TREES if depth else 1):
-        projections = vectors @ rng.standard_normal((vectors.shape[1], depth), np.float32)
+    orientations, projections = np.empty(count, int), np.empty((count, depth), np.float32)
+    for _ in range(TREES):
+        front = rng.standard_normal(EDGE_VALUES, np.float32)
+        directions = rng.standard_normal((EDGE_VALUES, depth), np.float32)
+        for batch in _batches(count):
+            some = vectors[batch]
+            orientations[batch] = facing(some, front)
+            projections[batch] = turn_edges(some, orientations[batch]) @ directions
         order, node = np.arange(count), np.zeros(count, int)
         for level in range(depth):
             order = order[np.lexsort((projections[order, level], node))]
             node = np.arange(count) * 2 ** (level + 1) // count
-        yield [np.sort(leaf) for leaf in np.split(order, np.flatnonzero(np.diff(node)) + 1)]
+        leaves = np.split(order, np.flatnonzero(np.diff(node)) + 1)
+        yield orientations.copy(), [np.sort(leaf) for leaf in leaves]
 
 
 def _in_large_group(links: pd.DataFrame, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

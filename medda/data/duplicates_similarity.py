@@ -1,4 +1,8 @@
-"""Two descriptions of a 64×64 grey thumbnail: unit vectors, compared by their dot product."""
+"""Two descriptions of a 64×64 grey thumbnail: unit vectors, compared by their dot product.
+
+An orientation, 0 to 7, is one of the flips and quarter turns of a square. Its bits say whether to
+reverse the columns (1), to reverse the rows (2) and then to transpose (4).
+"""
 
 import numpy as np
 
@@ -24,6 +28,12 @@ EDGE_VALUES = FREQUENCY.size
 TILE_BASIS = _cosine_basis(4, TILE)
 BEYOND_LEVEL_AND_SLOPE = np.indices((4, 4)).sum(axis=0) >= 2
 
+UNDOING = np.array([0, 1, 2, 3, 4, 6, 5, 7])
+"""The orientation that undoes each. Only the two quarter turns are not their own inverse."""
+_ROWS, _COLUMNS = (-1) ** np.indices(FREQUENCY.shape)
+FLIP_SIGNS = np.array([np.ones_like(_ROWS), _COLUMNS, _ROWS, _COLUMNS * _ROWS], np.float32)
+"""Reversing an axis of an image negates its odd frequencies along that axis."""
+
 
 def edges(thumbnails: np.ndarray) -> np.ndarray:
     """The spectrum weighted by frequency, which amounts to the image's gradient.
@@ -46,6 +56,37 @@ def texture(thumbnails: np.ndarray) -> np.ndarray:
     detail = (TILE_BASIS @ tiles @ TILE_BASIS.T)[..., BEYOND_LEVEL_AND_SLOPE]
     strength = np.linalg.norm(detail, axis=-1, keepdims=True)
     return _unit((detail / np.hypot(strength, QUIET_TILE * TILE)).reshape(count, -1))
+
+
+def turn(thumbnails: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    """Each thumbnail in the orientation given for it."""
+    turned = thumbnails.copy()
+    for bit, axis in ((1, 2), (2, 1)):
+        flipped = orientations & bit > 0
+        turned[flipped] = np.flip(turned[flipped], axis)
+    return _transpose_some(turned, orientations)
+
+
+def turn_edges(vectors: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    """The `edges` that the thumbnails would have after `turn`."""
+    spectra = FLIP_SIGNS[orientations % 4]
+    spectra *= vectors.reshape(spectra.shape)
+    return _transpose_some(spectra, orientations).reshape(vectors.shape)
+
+
+def facing(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The orientation that brings each of these `edges` closest to `direction`.
+
+    It brings an image and its mirrored or turned copy to the same view, except in a near tie.
+    """
+    views = turn_edges(np.tile(direction, (len(UNDOING), 1)), UNDOING)
+    return (vectors @ views.T).argmax(axis=1)
+
+
+def _transpose_some(squares: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    transposed = orientations >= 4
+    squares[transposed] = squares[transposed].swapaxes(1, 2)
+    return squares
 
 
 def _centred(thumbnails: np.ndarray) -> np.ndarray:

@@ -33,6 +33,27 @@ def test_every_planted_copy_is_found_and_nothing_else(planted):
     assert list(found["similarity"] == 1) == [True] * 20 + [False] * 40
 
 
+def views(square):
+    return [np.rot90(side, turns) for side in (square, square[:, ::-1]) for turns in range(4)]
+
+
+def test_mirrored_and_turned_copies_are_found_and_nothing_else(planted):
+    turned = [views(copy)[1 + number % 7] for number, copy in enumerate(planted[600:])]
+    found = search(np.concatenate([planted[:600], turned]))
+    assert pairs_in(found) == {(original, 600 + original) for original in range(60)}
+    unturned = search(planted)["similarity"].clip(upper=0.9999)
+    assert list(found["similarity"]) == pytest.approx(list(unturned), abs=2e-4)
+
+
+@pytest.mark.parametrize("asymmetry", [0, 0.02, 0.1, 0.3])
+def test_a_nearly_symmetric_image_is_found_in_every_orientation(asymmetry):
+    plain = np.asarray(picture(0), float)
+    blend = (1 - asymmetry) * (plain + plain[:, ::-1]) / 2 + asymmetry * plain
+    copies = [Image.fromarray(view.astype(np.uint8)) for view in views(blend)]
+    found = search(thumbnails([picture(1), *map(recompressed, copies)]))
+    assert list(duplicate_groups(found, 9)) == [0] + [1] * 8
+
+
 def test_the_order_of_the_input_does_not_matter(planted):
     noise = np.random.default_rng(0).integers(0, 3, (100, 64, 64), dtype=np.uint8)
     images = np.concatenate([planted, planted[99] // 2 + noise])

@@ -27,6 +27,15 @@ def test_a_copy_in_the_target_takes_its_whole_patient_out_of_the_source(tmp_path
     assert len(study.target) == 3
 
 
+def test_a_turned_copy_of_an_oblong_image_is_kept_out_of_the_source(tmp_path):
+    source = write_class_folders(tmp_path / "source", 0, normal=6, sick=6)
+    target = write_class_folders(tmp_path / "target", 100, normal=2)
+    oblong = Image.fromarray(picture(50)).resize((90, 61))
+    oblong.save(source / "sick/oblong.png")
+    oblong.transpose(Image.Transpose.ROTATE_90).save(target / "normal/upright.jpg")
+    assert exclusions(study_of(source=source, target=target)) == {COPY: 1}
+
+
 @pytest.mark.parametrize(
     ("files", "sites", "identifiers", "excluded"),
     [

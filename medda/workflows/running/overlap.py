@@ -133,7 +133,7 @@ class Past:
 
 
 def _are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:
-    """Whether each image is one of `originals`, also resized or saved in another format."""
+    """Whether each image is one of `originals`, also resized, turned or in another format."""
     count, total = len(thumbnails), len(thumbnails) + originals.case_count
     if total == count:
         return np.zeros(count, bool)
