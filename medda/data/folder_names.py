@@ -60,6 +60,13 @@ BEFORE_SIDE_OR_VISIT = re.compile(
     r"^.*\d(?=[\W_]+(left|right|od|os|visit[\W_]*\d+)$)", re.IGNORECASE
 )
 """The `10` of `10_left`, as two eyes, breasts or knees of one person are called."""
+_AUGMENTATION = r"aug(mented)?|[hv]?flip(ped)?|mirror(ed)?|rot(ated?|ation)?"
+_AMOUNT = r"\d{1,3}|[hv]|lr|ud|horizontal|vertical"
+_ROBOFLOW = r"_(?i:jpe?g|png|bmp|tiff?)\.rf\.[0-9a-f]+"
+AUGMENTED = re.compile(
+    rf"^aug(mented)?([_-]?\d+)?[_-]|({_ROBOFLOW}|[_-]({_AUGMENTATION})([_-]*({_AMOUNT}))?)+$"
+)
+"""What augmenting adds to the name of the original. In lower case only, since `Aug` is a month."""
 
 
 def words(name: str) -> list[str]:

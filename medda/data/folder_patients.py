@@ -9,6 +9,7 @@ import pandas as pd
 
 from medda.data.cases import Cases
 from medda.data.folder_names import (
+    AUGMENTED,
     BEFORE_SIDE_OR_VISIT,
     PATIENT,
     is_numbered,
@@ -42,6 +43,7 @@ def with_patient_folders(cases: Cases, trails: Sequence[Trail], file_names: bool
         cases = cases.with_notes(*[UNCLEAR_FOLDERS] * bool(shared))
     if file_names:
         folders = folders.mask(folders == "", _patients_in_file_names(cases, folders))
+        folders = folders.mask(folders == "", _originals_in_file_names(cases))
     return with_patients(cases, folders)
 
 
@@ -129,9 +131,27 @@ def _first_candidate(trail: Trail, passed: set[Trail]) -> str:
 
 def _patients_in_file_names(cases: Cases, folders: pd.Series) -> pd.Series:
     """`patient7_2.png`, where that brings images together. `patient7.png` may only count them."""
-    stems = (ref.files[0].stem for ref in cases.refs)
+    stems = (AUGMENTED.sub("", ref.files[0].stem) for ref in cases.refs)
     matches = [PATIENT.search(stem) or BEFORE_SIDE_OR_VISIT.search(stem) for stem in stems]
     named = pd.Series([match[0] if match else "" for match in matches], dtype=str)
     found = cases.table[["split", "label"]].assign(name=named.map(fold))[named != ""]
     joins = found.duplicated().any() or found["name"].isin(folders.map(fold)).any()
     return named.where(joins & ~cases.has_patient, "")
+
+
+def _originals_in_file_names(cases: Cases) -> pd.Series:
+    """`7_aug1.png` goes with the `7.png` of its class, since each class may count its own."""
+    stems = pd.Series([ref.files[0].stem for ref in cases.refs], dtype=str)
+    originals = stems.str.replace(AUGMENTED, "", regex=True)
+    is_copy = originals != stems
+    named = (cases.table["label"] + "/" + originals).str.lstrip("/")
+    if (cases.table["split"][~is_copy].groupby(named).nunique() > 1).any():  # So may each split.
+        named = cases.table["split"] + "/" + named
+    # `normal_aug1` and `normal_aug2` are only counted.
+    copied = {
+        name
+        for name, original in zip(named[is_copy], originals[is_copy], strict=True)
+        if original and not names_a_kind(original)
+    }
+    in_family = named.isin(copied) & ~cases.has_patient
+    return named.where(in_family & named[in_family].duplicated().any(), "")

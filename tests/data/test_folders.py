@@ -178,6 +178,13 @@ def test_folders_that_may_be_patients_are_scored_but_never_divided(tmp_path):
         (["a/patient1", "a/patient2", "b/patient1"], ["", "", ""]),
         (["a/10_left", "a/10_right", "a/13_left", "b/13_right"], ["10", "10", "13", "13"]),
         (["a/P7_visit1", "a/P7_visit2", "b/site1_left_2"], ["P7", "P7", ""]),
+        (["a/7", "a/7_aug3", "a/7_flip_rot15", "a/aug_3_7", "b/7"], ["a/7"] * 4 + [""]),
+        (["test/a/x_jpg.rf.0f3a", "train/a/x_jpg.rf.9bc1", "train/a/y"], ["a/x", "a/x", ""]),
+        (["test/a/7", "train/a/7", "train/a/7_rot90"], ["", "train/a/7", "train/a/7"]),
+        (["7", "7_hflip", "8"], ["7", "7", ""]),
+        (["a/10_left_png.rf.0f3a", "a/10_right_png.rf.9bc1"], ["10", "10"]),
+        (["a/1_aug", "a/2_aug", "b/1_aug"], ["", "", ""]),
+        (["a/2020_Aug_3", "a/2020_Aug_4", "b/image_aug1", "b/image_aug2"], [""] * 4),
     ],
 )
 def test_file_names_give_patients_where_they_bring_images_together(tmp_path, names, expected):
