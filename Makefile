@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu-checks
+.PHONY: demo test lint docs references gpu-checks
 
 demo: .venv/installed
 	@$(BIN)/medda train --recipe pneumonia_dsan.yaml
@@ -14,6 +14,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy medda
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+references: .venv/installed
+	$(BIN)/python -m docs.references
+	$(BIN)/python -m medda.recipe.reference > docs/recipe.md
 
 # DATA holds kermany_fullres, kermany/chest_xray and office31: see docs/performance.md.
 gpu-checks: .venv/installed-dev

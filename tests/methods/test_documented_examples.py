@@ -9,8 +9,11 @@ from medda.methods import METHODS
 from medda.workflows.train import train
 from tests import toy
 
-PAGE = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
-OWN_METHOD, OWN_LOOP = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "methods.md").read_text(encoding="utf-8")
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+[OWN_LOOP] = EXAMPLE.findall(PAGE)
+[OWN_METHOD] = EXAMPLE.findall((DOCS / "contributing.md").read_text(encoding="utf-8"))
 
 
 def test_the_custom_method_trains(sites, tmp_path, monkeypatch):
@@ -21,6 +24,7 @@ def test_the_custom_method_trains(sites, tmp_path, monkeypatch):
 
     monkeypatch.setattr(METHODS, "_entries", dict(METHODS._entries))
     monkeypatch.setattr(medda, "train", train_on_toys)
+    assert len(OWN_METHOD.splitlines()) <= 30
     exec(OWN_METHOD, {})
     assert "loss_self_training" in pd.read_csv(tmp_path / "run" / "history.csv")
     assert "confidence: 0.9" in (tmp_path / "run" / "recipe.yaml").read_text()
