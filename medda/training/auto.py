@@ -38,9 +38,9 @@ class Search:
         self._note(BASELINE, self._examine(self.baseline.network, adapted=False))
         adabn_is_sound = self._is_sound("adabn", adabn)
         evidence = gather_evidence(self.bench, self.baseline)
-        if objection := evidence.objection():
-            return self._decline(objection)
         has_source = self.bench.data.source is not None
+        if objection := evidence.objection(has_source=has_source):
+            return self._decline(objection)
         if has_source and evidence.can_guide_training and (trained := self._train_candidates()):
             average = _average(list(trained.values()), into=self.bench.copy(self.baseline.network))
             if self._is_sound("average", self._examine(average, adapted=True)):

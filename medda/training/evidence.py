@@ -72,7 +72,7 @@ class Evidence(NamedTuple):
             )
         return None
 
-    def objection(self) -> str | None:
+    def objection(self, *, has_source: bool) -> str | None:
         """A danger, or else why adapting is unlikely to gain anything."""
         before, after = self.information_before, self.information_after
         if danger := self.danger():
@@ -85,7 +85,7 @@ class Evidence(NamedTuple):
         if not self.can_guide_training:
             unsure = f"the baseline is too unsure to guide it (source AUC {self.source_auc:.2f})"
             return f"{unsure}, and {little}"
-        if self.doubt > MOST_DOUBT:
+        if self.doubt > MOST_DOUBT and not has_source:  # Training can mend what statistics cannot.
             return f"it would stay {self.doubt:.1f} times as unsure as at the source, and {little}"
         return None
 

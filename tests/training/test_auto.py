@@ -71,7 +71,6 @@ def test_a_rare_disease_is_left_alone_probabilities_and_all(tmp_path):
         (Evidence(0.1, 0.4, 0.4, 0.99), "source_only", "no information to regain"),
         (Evidence(0.1, 0.4, 0.44, 0.8), "source_only", "too unsure"),
         (Evidence(0.1, 0.1, 0.4, 0.8), "adabn", "too unsure"),
-        (Evidence(0.1, 0.29, 0.31, 0.99, doubt=2.2), "source_only", "stay 2.2 times as unsure"),
         (Evidence(0.2, 0.5, 0.45, 0.99, doubt=2.5), "source_only", "where prevalence differs"),
         (Evidence(0.1, 0.1, 0.4, 0.99, cases=9), "source_only", "9 cases cannot stand for a site"),
     ],
@@ -81,6 +80,13 @@ def test_nothing_is_trained_against_the_evidence(evidence, chosen, reason, tmp_p
     result = search(tmp_path, site(300, 0.5, 3, scanner=1.5))[0]
     assert (result.choice.chosen, result.history) == (chosen, [])
     assert reason in result.choice.reason
+
+
+def test_statistics_alone_need_a_clear_gain_if_they_leave_the_model_unsure():
+    evidence = Evidence(0.1, 0.29, 0.31, 0.99, doubt=2.2)
+    assert "stay 2.2 times as unsure" in evidence.objection(has_source=False)
+    assert evidence.objection(has_source=True) is None
+    assert evidence._replace(information_after=0.4).objection(has_source=False) is None
 
 
 def test_collapsed_and_diverged_candidates_are_dropped(tmp_path, monkeypatch):
