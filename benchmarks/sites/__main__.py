@@ -23,6 +23,7 @@ def main() -> None:
     parser.add_argument("--methods", default="adabn,dsan,dann,bnm,auto")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE")
     arguments = parser.parse_args()
     reuse_freed_memory()
     logging.basicConfig(format="%(message)s")
@@ -34,7 +35,9 @@ def main() -> None:
             print(name, flush=True)
             recipe = out / f"{name}.yaml"
             recipe.write_text(yaml.safe_dump(task.recipe(arguments.network)), encoding="utf-8")
-            options = {key: getattr(arguments, key) for key in ("methods", "seeds", "jobs")}
+            options = {
+                key: getattr(arguments, key) for key in ("methods", "seeds", "jobs", "overrides")
+            }
             medda.compare(recipe, out=out / name, **options)
     print_summary(
         {name: task for name, task in every.items() if (out / name / "runs.csv").exists()}, out

@@ -20,7 +20,8 @@ from medda.training.data import SourceData
 from medda.training.workbench import Workbench
 
 LEAST_CASES = 16
-LABEL_SHIFT_SHARE = 1 / 3
+LABEL_SHIFT_SHARE = 1 / 4
+CLEAR_LABEL_SHIFT_SHARE = 1 / 2
 LEAST_GAIN = 1.02
 CLEAR_GAIN = 1.25
 RELIABLE_AUC = 0.95
@@ -50,6 +51,11 @@ class Evidence(NamedTuple):
         return self.source_auc >= RELIABLE_AUC
 
     @property
+    def _statistics_help(self) -> bool:
+        gains = self.information_after > LEAST_GAIN * self.information_before
+        return gains and self.can_guide_training and self.doubt <= MOST_DOUBT
+
+    @property
     def change(self) -> str:
         return f"{self.information_before:.2f} to {self.information_after:.2f} nats"
 
@@ -57,7 +63,9 @@ class Evidence(NamedTuple):
         """Why any method would take the target's mix of classes for a difference in scanners."""
         if self.cases < LEAST_CASES:
             return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
-        if (share := self.explained_by_prevalence) >= LABEL_SHIFT_SHARE:
+        # A scanner that makes the healthy look ill passes, in part, for a higher prevalence.
+        limit = CLEAR_LABEL_SHIFT_SHARE if self._statistics_help else LABEL_SHIFT_SHARE
+        if (share := self.explained_by_prevalence) >= limit:
             return f"prevalence alone explains {share:.0%} of the difference between the sites"
         if (change := self.unexplained_change) > MOST_UNEXPLAINED_CHANGE:
             return (

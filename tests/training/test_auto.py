@@ -67,7 +67,8 @@ def test_a_rare_disease_is_left_alone_probabilities_and_all(tmp_path):
 @pytest.mark.parametrize(
     ("evidence", "chosen", "reason"),
     [
-        (Evidence(0.4, 0.1, 0.4, 0.99), "source_only", "prevalence alone explains 40%"),
+        (Evidence(0.6, 0.1, 0.4, 0.99), "source_only", "prevalence alone explains 60%"),
+        (Evidence(0.3, 0.22, 0.25, 0.99, doubt=2.5), "source_only", "alone explains 30%"),
         (Evidence(0.1, 0.4, 0.4, 0.99), "source_only", "no information to regain"),
         (Evidence(0.1, 0.4, 0.44, 0.8), "source_only", "too unsure"),
         (Evidence(0.1, 0.1, 0.4, 0.8), "adabn", "too unsure"),
@@ -80,6 +81,10 @@ def test_nothing_is_trained_against_the_evidence(evidence, chosen, reason, tmp_p
     result = search(tmp_path, site(300, 0.5, 3, scanner=1.5))[0]
     assert (result.choice.chosen, result.history) == (chosen, [])
     assert reason in result.choice.reason
+
+
+def test_a_scanner_that_passes_in_part_for_prevalence_is_adapted_to():
+    assert Evidence(0.36, 0.44, 0.48, 0.99, doubt=1.6).objection(has_source=False) is None
 
 
 def test_statistics_alone_need_a_clear_gain_if_they_leave_the_model_unsure():
