@@ -93,8 +93,9 @@ def shifted_clusters(seed):
     "method", [name for name in METHODS if name not in ("source_only", "ssrt", "auto")]
 )
 def test_it_beats_source_only_on_a_toy_shift(method, tmp_path):
-    sets = shifted_clusters(seed=0)
-    recipe = tiny_recipe(method, model__freeze="all", train__steps=60, train__batch_size=30)
+    """The raw method: a displacement in the classes' own plane passes for prevalence."""
+    sets, raw = shifted_clusters(seed=0), {"train__match_classes": False}
+    recipe = tiny_recipe(method, model__freeze="all", train__steps=60, train__batch_size=30, **raw)
     bench = feature_bench(recipe, *sets)
     baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
     adapted = fit(bench, recipe, tmp_path, baseline).model

@@ -63,7 +63,8 @@ def test_copies_equal_their_images_only_without_perturbation():
 
 
 def test_it_beats_source_only_on_brighter_images(tmp_path):
-    recipe = tiny_recipe("ssrt", train__steps=40, train__checkups=1)
+    """The raw method: the finding is brightness too, so the shift passes for prevalence."""
+    recipe = tiny_recipe("ssrt", train__steps=40, train__checkups=1, train__match_classes=False)
     bench, (pixels, labels) = image_bench(recipe, gamma=0.4), squares(16, 3, gamma=0.4)
     baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
     adapted = fit(bench, recipe, tmp_path, baseline).model

@@ -21,7 +21,9 @@ def record(method, device, **overrides):
     settings = {"train__steps": 3, "train__checkups": 1, "train__device": device} | overrides
     if method != "tent":  # It adapts batch norm, which sees only its own process's rows.
         settings["model__backbone"] = "test_vit"
-    recipe = tiny_recipe(method, train__corruptions=["gaussian_noise"], **settings)
+    recipe = tiny_recipe(
+        method, train__match_classes=False, train__corruptions=["gaussian_noise"], **settings
+    )
     gradients, take_step = [], loop.Trainer.take_step
 
     def note_gradients(trainer, step):

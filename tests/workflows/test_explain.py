@@ -69,8 +69,9 @@ def test_right_and_unlabelled_cases_are_not_errors(run):
 
 
 def test_the_image_is_shown_as_the_virtual_scanner_made_it(sites, tmp_path):
-    changes = {"data.target.scanner": "xray_portable", "seed": 3, "train.baseline": False}
-    run = train_tiny(sites, tmp_path / "run", changes | {"train.steps": 2}).folder
+    changes = {"data.target.scanner": "xray_portable", "seed": 3, "train.steps": 2}
+    raw = {"train.baseline": False, "train.match_classes": False}
+    run = train_tiny(sites, tmp_path / "run", changes | raw).folder
     path = relabel(run, [4])["path"][4]
     scanner = VirtualScanner(load_recipe(run / "recipe.yaml").data.target[0].scanner, 3)
 
