@@ -57,10 +57,13 @@ def measure_statistics(network: Network, inputs: Inputs, samples: np.ndarray) ->
     return read_statistics(network)
 
 
-def activations(network: Network, inputs: Inputs, samples: np.ndarray) -> list[np.ndarray]:
+def activations(
+    network: Network, inputs: Inputs, samples: np.ndarray
+) -> tuple[list[np.ndarray], Tensor]:
     """What reaches each batch norm, as samples × channels: the mean over the image, in
-    deviations from the mean that the layer holds."""
+    deviations from the mean that the layer holds. The same pass gives the logits."""
     seen: dict[nn.Module, list[Tensor]] = {}
+    logits = []
 
     def record(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
         mean, variance = layer.get_buffer("running_mean"), layer.get_buffer("running_var")
@@ -76,8 +79,8 @@ def activations(network: Network, inputs: Inputs, samples: np.ndarray) -> list[n
         for layer in batch_norms(network.trainable_part()):
             hooks.enter_context(layer.register_forward_pre_hook(record))
         for part in batches(inputs, samples):
-            embed(network, inputs, part)
-    return [torch.cat(parts).numpy() for parts in seen.values()]
+            logits.append(embed(network, inputs, part).logits)
+    return [torch.cat(parts).numpy() for parts in seen.values()], torch.cat(logits)
 
 
 def channel_sample(layers: Sequence[np.ndarray]) -> np.ndarray:

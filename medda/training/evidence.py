@@ -113,11 +113,13 @@ def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
         return information_maximisation(even)
 
     with bench.hardware.autocast():
-        before = after = predict("source", target, samples)
+        with baseline.at_site("source"):
+            layers, logits = activations(baseline.network, target, samples)
+        before = after = card.calibration.apply(logits.cpu().numpy())
         guesses, explained, change = card.decide(before), 0.0, 0.0
         if baseline.statistics["target"]:
             after = predict("target", target, samples)
-            explained = _explained_at_batch_norms(baseline, target, samples, guesses)
+            explained = _explained_at_batch_norms(card, layers, guesses)
         elif source:
             validation = source.validation.inputs
             after = predict("source", validation, spread_sample(len(validation)))
@@ -139,14 +141,12 @@ def gather_evidence(bench: Workbench, baseline: Model) -> Evidence:
 
 
 def _explained_at_batch_norms(
-    baseline: Model, target: Inputs, samples: np.ndarray, guesses: np.ndarray
+    card: ModelCard, layers: list[np.ndarray], guesses: np.ndarray
 ) -> float:
     """Each batch norm holds the source's mean, which is therefore zero in `activations`."""
-    with baseline.at_site("source"):
-        layers = activations(baseline.network, target, samples)
     rows = channel_sample(layers)
     theirs, ours = rows.mean(axis=0), np.zeros(rows.shape[1])
-    if saved := baseline.card.source.class_activations:
+    if saved := card.source.class_activations:
         return share_explained_by_prevalence(np.array(saved), ours, theirs)
     # A model of format 1 does not know its classes' means, so remix the target's instead.
     # Where it sees hardly a second class, that says too little.

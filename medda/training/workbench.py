@@ -98,8 +98,8 @@ class Workbench:
         labels = source.train.sample_labels[: source.own_samples]
         samples = np.unique(_draw(over_classes(labels), PROFILED_SAMPLES))
         with self.hardware.autocast():
-            rows = channel_sample(activations(network, source.train.inputs, samples))
-        return class_means(rows, labels[samples]).astype(float).round(3).tolist()
+            layers, _ = activations(network, source.train.inputs, samples)
+        return class_means(channel_sample(layers), labels[samples]).astype(float).round(3).tolist()
 
     def guess_classes(self, model: Model) -> np.ndarray:
         """The likeliest class of each target sample, were all classes equally common."""
