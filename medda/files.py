@@ -1,6 +1,7 @@
 """Reading text, and writing to disk without losing what is there."""
 
 import errno
+import hashlib
 import json
 import math
 import os
@@ -81,6 +82,11 @@ def flush_to_disk(file: IO[Any]) -> None:
 
 def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def require_unused(path: Path) -> Path:

@@ -17,6 +17,7 @@ from medda.data.notes import Notes
 from medda.data.paths import locate
 from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of, unknown_name
+from medda.files import sha256_of
 from medda.imaging.refs import ImageRef
 from medda.recipe.data import DataSettings
 from medda.recipe.domains import DomainSettings
@@ -103,8 +104,7 @@ def _digest_of_file(ref: ImageRef) -> str:
     if ref.item is not None:
         return hashlib.sha256(ref.item.encode()).hexdigest()
     try:
-        with ref.files[0].open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_of(ref.files[0])
     except OSError:  # Decoding reports it, along with every other unreadable file.
         return ""
 

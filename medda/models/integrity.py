@@ -1,6 +1,5 @@
 """Telling a sound saved model from a damaged one, which would answer with confidence."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from medda.errors import InputError, MeddaError
+from medda.files import sha256_of
 from medda.runs.card import CARD_FILE, ModelCard
 
 _SHORTEST_HOLE = 128  # Weights in one sector of a disk.
@@ -24,7 +24,7 @@ def damaged(path: Path, sign: str) -> InputError:
 
 def write_card(card: ModelCard, weights: Path) -> None:
     """Write the card beside its weights, with their checksum."""
-    sealed = card.model_copy(update={"weights_sha256": _sha256(weights)})
+    sealed = card.model_copy(update={"weights_sha256": sha256_of(weights)})
     sealed.write(weights.with_name(CARD_FILE))
 
 
@@ -50,7 +50,7 @@ def check_weights(
     path: Path, card: ModelCard, saved: Mapping[str, Tensor], untrained: Mapping[str, Tensor]
 ) -> None:
     """Refuse the tensors read from `path` unless they are the card's and fit its network."""
-    if card.weights_sha256 and _sha256(path) != card.weights_sha256:
+    if card.weights_sha256 and sha256_of(path) != card.weights_sha256:
         raise damaged(path, "its checksum is not the one that was saved with it")
     if saved.keys() != untrained.keys():
         raise damaged(path, "its layers are not those that the model's card describes")
@@ -73,11 +73,6 @@ def require_finite(outputs: np.ndarray) -> np.ndarray:
             "again, or train it again."
         )
     return outputs
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _can_decide(card: ModelCard) -> bool:

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from medda.files import sha256_of
 from medda.methods import BASELINE
 from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
@@ -93,8 +94,7 @@ def _starting_point(recipe: Recipe, original: Fitted | None) -> dict[str, str]:
         return {"weights": digest.hexdigest()}
     if recipe.model.weights in ("pretrained", "random"):
         return {}
-    with Path(recipe.model.weights).open("rb") as file:
-        return {"weights": hashlib.file_digest(file, "sha256").hexdigest()}
+    return {"weights": sha256_of(Path(recipe.model.weights))}
 
 
 def _require_same_run(folder: RunFolder, identity: Identity) -> None:
