@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from medda.data.names import split_named
 from medda.data.notes import Tally
 from medda.imaging.refs import ImageRef
+from medda.names import one_spelling
 from medda.runs.record import Unit
-from medda.tables.names import one_spelling
 
 COLUMNS = ("path", "patient", "site", "label", "split")
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from medda import class_names
 from medda.data.cases import Cases
 from medda.errors import InputError, some_of
-from medda.tables import classes as class_names
-from medda.tables.names import fold, one_spelling
+from medda.names import fold, one_spelling
 
 
 def rename_classes(cases: Cases, new_names: Mapping[str, str]) -> Cases:
@@ -87,8 +87,3 @@ def _in_natural_order(name: str) -> list[str | int]:
     """Grade 2 comes before grade 10."""
     pieces = re.split(r"(\d+)", fold(name))
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
-
-
-def choose_positive_class(classes: Sequence[str], stated: str | None) -> str | None:
-    """`data.positive_class`, or the class that the names point to. An unclear one is refused."""
-    return class_names.choose_positive_class(classes, stated, "data.positive_class")

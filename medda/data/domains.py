@@ -19,11 +19,11 @@ from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of, unknown_name
 from medda.files import sha256_of
 from medda.imaging.refs import ImageRef
+from medda.names import column_key, fold
 from medda.recipe.data import DataSettings
 from medda.recipe.domains import DomainSettings
 from medda.recipe.findings import FindingSettings
 from medda.tables.columns import OTHER_NAMES, parse_columns
-from medda.tables.names import column_key, fold
 from medda.tables.units import identifier_key
 
 

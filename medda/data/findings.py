@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from medda.class_names import LIST_MARK, NO, YES, findings_in, names_no_finding
 from medda.data.cases import Cases
 from medda.data.notes import Tally
 from medda.errors import InputError, some_of, unknown_name
+from medda.names import column_key, fold, without_missing
 from medda.recipe.findings import FindingSettings
-from medda.tables.classes import LIST_MARK, NO, YES, findings_in, names_no_finding
-from medda.tables.names import column_key, fold, without_missing
 
 DEFAULT_FINDING = "pneumonia"
 OTHER_FINDING = "other"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from medda.data.names import SPLIT_WORDS
-from medda.tables.names import fold
+from medda.names import fold
 
 _CLINICAL = """
     normal abnormal healthy unhealthy well sick ill disease diseased control positive negative pos

@@ -17,7 +17,7 @@ from medda.data.folder_names import (
     names_a_patient,
     without_visit,
 )
-from medda.tables.names import fold
+from medda.names import fold
 from medda.tables.units import connect, link_equal
 
 MIN_PATIENT_FOLDERS = 6

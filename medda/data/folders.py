@@ -21,7 +21,7 @@ from medda.data.names import split_named
 from medda.errors import InputError, some_of
 from medda.imaging.discovery import find_images, is_clutter
 from medda.imaging.refs import ImageRef
-from medda.tables.names import fold
+from medda.names import fold
 
 WRAPPERS = frozenset(
     {"images", "image", "imgs", "img", "dicom", "dicoms", "data", "unlabelled", "unlabeled"}

@@ -8,8 +8,8 @@ import pandas as pd
 from medda.data.cases import Cases
 from medda.imaging.dicom_tags import read_tags
 from medda.imaging.refs import ImageRef
+from medda.names import names_nobody
 from medda.progress import track
-from medda.tables.names import names_nobody
 
 TAG_OF_COLUMN = {
     "patient": "PatientID",

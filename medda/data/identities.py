@@ -10,8 +10,8 @@ import pandas as pd
 from medda.data.headers import read_headers
 from medda.data.names import without_split
 from medda.imaging.dicom_tags import is_pseudonym, pseudonym
+from medda.names import fold
 from medda.recipe.data import Identifiers
-from medda.tables.names import fold
 from medda.tables.units import Groups, Links, connect, identifier_key, link_equal
 
 if TYPE_CHECKING:

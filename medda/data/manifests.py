@@ -16,9 +16,9 @@ from medda.data.paths import PathFinder
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
+from medda.names import column_key, plain_number, without_missing
 from medda.recipe.findings import FindingSettings
 from medda.tables.columns import CaseTable, Columns
-from medda.tables.names import column_key, plain_number, without_missing
 from medda.tables.units import find_units, read_groupings, read_identifiers
 
 MANIFEST_SUFFIXES = frozenset(

@@ -2,7 +2,7 @@
 
 import re
 
-from medda.tables.names import fold
+from medda.names import fold
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

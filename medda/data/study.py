@@ -8,7 +8,7 @@ import pandas as pd
 
 from medda.data import checks, leaks, splits
 from medda.data.cases import Cases
-from medda.data.classes import choose_positive_class, match_labels, source_classes
+from medda.data.classes import match_labels, source_classes
 from medda.data.decoding import decode_roster
 from medda.data.domains import Domain, read_domains
 from medda.data.notes import Notes
@@ -17,6 +17,7 @@ from medda.data.roster import Roster
 from medda.data.sets import CaseSet, LabelledSet, Study
 from medda.errors import some_of
 from medda.imaging.settings import Preprocessing
+from medda.label_space import LabelSpace
 from medda.recipe.data import DataSettings
 
 SPLIT_OF_ROLE = {"target": "adaptation", "test": "test", "labelled_target": "labelled"}
@@ -100,7 +101,7 @@ def _exclude_unlabelled(roster: Roster, role: str) -> None:
 
 
 def _positive_class(roster: Roster, stated: str | None) -> str | None:
-    positive = choose_positive_class(roster.classes, stated)
+    positive = LabelSpace.of(roster.classes, stated, "data.positive_class").positive_class
     if positive and stated is None:
         roster.notes.tell(f"The positive class is '{positive}', going by the classes' names.")
     return positive

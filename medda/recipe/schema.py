@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from medda.imaging.settings import PipelineSettings, Preprocessing
+from medda.label_space import ThresholdRule
 from medda.methods import METHODS
 from medda.recipe.data import DataSettings
 from medda.recipe.report import ReportSettings
-from medda.runs.card import Freeze, HeadKind, ThresholdRule
+from medda.runs.card import Freeze, HeadKind
 from medda.scanner import CORRUPTIONS
 from medda.settings import Settings
 

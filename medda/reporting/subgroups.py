@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from medda.names import MISSING, fold
 from medda.reporting.inputs.classes import distinct
-from medda.tables.names import MISSING, fold
 
 USUAL_COLUMNS = {
     "Site": ("site",),

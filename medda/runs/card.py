@@ -1,11 +1,12 @@
 """`model.json`: all that a model needs beside its weights, and nothing about any one patient."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, Self
 
 import numpy as np
 
 from medda.imaging.settings import Preprocessing
+from medda.label_space import Calibration, Decision, LabelSpace
 from medda.runs.versioned import Versioned
 from medda.settings import Settings
 
@@ -15,7 +16,6 @@ WEIGHTS_FILE = "weights.safetensors"
 Site = Literal["source", "target"]
 Freeze = Literal["none", "early", "all"]
 HeadKind = Literal["plain", "normalised", "wide", "projection"]
-ThresholdRule = Literal["youden", "sensitivity", "specificity"]
 
 
 class Architecture(Settings):
@@ -26,39 +26,6 @@ class Architecture(Settings):
     head: HeadKind
     width: int
     """Width of the features between bottleneck and classifier."""
-
-
-class Calibration(Settings):
-    """Probabilities are softmax(logits / temperature + bias)."""
-
-    temperature: float
-    bias: tuple[float, ...]
-    prevalence: tuple[float, ...] | None = None
-    """The share of each class at which they hold, if it is not the source's."""
-
-    def apply(self, logits: np.ndarray) -> np.ndarray:
-        scaled = logits / self.temperature + self.bias
-        return np.exp(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
-
-
-class Decision(Settings):
-    """The operating point, fixed on source validation data."""
-
-    rule: ThresholdRule | Literal["balanced_argmax"]
-    wanted: float | None = None
-    """The sensitivity or specificity that the rule aimed for."""
-    positive_class: str | None = None
-    threshold: float | None = None
-    """With two classes, a case is positive when its probability is at least this."""
-
-    def apply(
-        self, probabilities: np.ndarray, classes: Sequence[str], prevalence: Sequence[float]
-    ) -> np.ndarray:
-        """Class indices. Dividing by prevalence lets a rare class win among several."""
-        if self.threshold is None:
-            return np.argmax(probabilities / prevalence, axis=1)
-        positive = classes.index(self.positive_class)
-        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
 
 
 class SourceSummary(Settings):
@@ -104,8 +71,13 @@ class ModelCard(Versioned):
     weights_sha256: str | None = None
     """Of the weights file beside this card. Format 1 has none."""
 
+    @property
+    def labels(self) -> LabelSpace:
+        return LabelSpace(self.classes, self.decision.positive_class)
+
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.decision.apply(probabilities, self.classes, self.prevalence)
+        """The index of each case's class at the stored operating point."""
+        return self.labels.decide(probabilities, self.decision, self.prevalence)
 
     @property
     def prevalence(self) -> tuple[float, ...]:
@@ -123,9 +95,5 @@ class ModelCard(Versioned):
             bias=(self.calibration.bias + np.log(ratios)).tolist(),
             prevalence=None if wanted == self.source.prevalence else wanted,
         )
-        decision = self.decision
-        if (threshold := decision.threshold) is not None:
-            positive = self.classes.index(decision.positive_class)
-            odds = threshold / (1 - threshold) * ratios[positive] / ratios[1 - positive]
-            decision = decision.model_copy(update={"threshold": float(odds / (1 + odds))})
+        decision = self.labels.move_decision(self.decision, ratios)
         return self.model_copy(update={"calibration": calibration, "decision": decision})

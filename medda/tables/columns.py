@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.errors import InputError, some_of, unknown_name
-from medda.tables.names import column_key, fold, without_missing
+from medda.names import column_key, fold, without_missing
 from medda.tables.numbers import NUMBER
 from medda.tables.reading import read_table
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medda.errors import InputError, some_of
-from medda.tables.names import column_key
+from medda.names import column_key
 
 MAX_BYTES = 200_000_000
 HEADER_SEARCH_ROWS = 100

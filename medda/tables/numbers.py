@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.errors import InputError
-from medda.tables.names import NOT_A_VALUE
+from medda.names import NOT_A_VALUE
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from medda.errors import InputError
+from medda.names import fold
 from medda.tables.delimited import read_delimited
 from medda.tables.formulas import unguard
 from medda.tables.grid import Grid, require_size_within_limit
-from medda.tables.names import fold
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 UNSUPPORTED_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")

@@ -12,8 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from medda.errors import InputError
+from medda.names import fold, names_nobody, plain_number
 from medda.tables.columns import CaseTable
-from medda.tables.names import fold, names_nobody, plain_number
 
 SCIENTIFIC = re.compile(r"(\d(?:[.,]\d+)?)[eE]\+(\d{1,3})")
 GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from medda.drift.scores import label_free_scores
 from medda.errors import TrainingError
+from medda.label_space import Calibration
 from medda.models.inference import sample_outputs
 from medda.models.inputs import Inputs
 from medda.models.network import Network, Outputs
 from medda.models.statistics import measure_statistics, spread_sample
 from medda.training.data import SourceData, TrainingData
 from medda.training.guard import Vitals
-from medda.training.operating_point import fit_calibration
 
 SCORED_SAMPLES = 512
 STATISTICS_SAMPLES = 128
@@ -66,7 +66,7 @@ def assess(validation: Outputs | None, target: Outputs, labels: np.ndarray) -> C
         values.cpu().numpy() for values in (*validation, *target)
     )
     # Score the model as it would be used: calibrated, and deciding as if classes were even.
-    calibration = fit_calibration(source_logits, labels)
+    calibration = Calibration.fit(source_logits, labels)
     offset = calibration.bias - np.log(np.bincount(labels) / len(labels))
     source_logits, logits = (
         raw / calibration.temperature + offset for raw in (source_logits, logits)

@@ -1,5 +1,6 @@
 """Giving trained weights each site's statistics, a calibration and an operating point."""
 
+from medda.label_space import Calibration, LabelSpace
 from medda.methods.base import Method
 from medda.models.inference import case_logits
 from medda.models.model import Model
@@ -7,7 +8,7 @@ from medda.models.network import Network
 from medda.models.statistics import Statistics, use_statistics
 from medda.recipe.data import DataSettings
 from medda.runs.card import Labelling, ModelCard, Site
-from medda.training.operating_point import fit_calibration, fit_decision, summarise_source
+from medda.training.operating_point import summarise_source
 from medda.training.plan import Plan
 from medda.training.workbench import Workbench
 
@@ -22,10 +23,10 @@ def finish(bench: Workbench, plan: Plan, network: Network, fitted: SiteStates) -
     statistics: SiteStates = {"source": bench.measure(network, "source")}
     source = data.require_source()
     logits, labels = case_logits(network, source.validation.inputs), source.validation.labels
-    calibration = fit_calibration(logits, labels)
+    calibration = Calibration.fit(logits, labels)
     probabilities = calibration.apply(logits)
-    decision = fit_decision(
-        probabilities, labels, data.classes, data.positive_class, recipe.decision
+    decision = LabelSpace(data.classes, data.positive_class).fit_decision(
+        probabilities, labels, recipe.decision.rule, recipe.decision.wanted
     )
     summary = summarise_source(
         probabilities, labels, data.classes, decision, source.validation_units

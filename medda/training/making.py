@@ -8,7 +8,6 @@ from medda.training.auto import Search
 from medda.training.fitting import Fitted, fit
 from medda.training.loop import Observer
 from medda.training.plan import Plan
-from medda.training.prevalence import stated_shares
 from medda.training.workbench import Workbench
 
 
@@ -25,6 +24,6 @@ def make_model(
     else:
         fitted = fit(bench, plan, baseline, checkpoints / f"{plan.recipe.method.name}.pt", observer)
     if (stated := plan.recipe.decision.prevalence) is not None:
-        shares = stated_shares(stated, bench.data.classes, bench.data.positive_class)
+        shares = fitted.model.card.labels.shares(stated)
         fitted.model.card = fitted.model.card.at_prevalence(shares)
     return fitted

@@ -20,9 +20,9 @@ from medda.imaging.dicom_tags import read_tags
 from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
+from medda.names import fold
 from medda.progress import track
 from medda.tables.columns import Columns
-from medda.tables.names import fold
 
 MOST_SITES = 12
 MOST_THREADS = 4

@@ -14,6 +14,7 @@ from medda.data.classes import label_indices
 from medda.errors import InputError, some_of
 from medda.files import new_folder, write_json, write_text
 from medda.metrics.summary import summarise
+from medda.names import fold
 from medda.progress import track
 from medda.reporting.stress_page import stress_page
 from medda.reporting.stress_result import Curves, Metrics, StressTest
@@ -21,7 +22,6 @@ from medda.runs.card import ModelCard
 from medda.scanner import CORRUPTIONS
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.tables.names import fold
 from medda.workflows.running.predictions import is_synthetic
 from medda.workflows.stress_options import Floor, read_floors, read_severities, suited_to
 from medda.workflows.train import NamedColumns

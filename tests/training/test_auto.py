@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 
 import medda
-from medda.errors import InputError
 from medda.methods import METHODS
 from medda.methods.auto import Auto
 from medda.models.model import load_model
 from medda.training.evidence import Evidence
-from medda.training.prevalence import stated_shares
 from tests import toy
 from tests.training.arrays import (
     assert_same_weights,
@@ -156,9 +154,3 @@ def test_a_stated_prevalence_moves_probabilities_and_no_decision(classes, stated
     np.testing.assert_allclose(
         after[last] / after[first], factor * before[last] / before[first], rtol=1e-6
     )
-
-
-@pytest.mark.parametrize("stated", [0.1, {"a": 0.5, "b": 0.5}, {"a": 0.5, "b": 0.4, "c": 0.4}])
-def test_a_prevalence_that_does_not_cover_the_classes_is_refused(stated):
-    with pytest.raises(InputError, match="a share for each of a, b, c"):
-        stated_shares(stated, ("a", "b", "c"), None)

@@ -7,8 +7,8 @@ from medda.data.adapters.published import files_named, join_images, read_columns
 from medda.data.cases import Cases
 from medda.data.findings import refuse_findings
 from medda.data.manifests import one_row_per_image
+from medda.names import plain_number
 from medda.recipe.findings import FindingSettings
-from medda.tables.names import plain_number
 
 TABLE = r"HAM10000_metadata(\.csv|\.tab)?"
 NAMES = {"image_id": "image", "lesion_id": "patient", "dx": "label", "dataset": "site"}

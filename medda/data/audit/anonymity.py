@@ -8,7 +8,7 @@ import pandas as pd
 
 from medda.data.domains import Domain
 from medda.data.folder_names import may_name_a_person, names_a_kind, names_a_patient, words
-from medda.tables.names import fold
+from medda.names import fold
 
 ENOUGH_PATIENTS = 100
 """As many as are looked at to tell whether there are several."""

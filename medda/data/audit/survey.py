@@ -16,8 +16,8 @@ from medda.data.headers import read_headers
 from medda.data.identities import identify_people
 from medda.data.notes import Notes
 from medda.imaging.settings import Preprocessing
+from medda.names import fold, one_spelling
 from medda.recipe.data import DataSettings
-from medda.tables.names import fold, one_spelling
 
 # Only thumbnails and shapes are needed, so the least is decoded and cached.
 SURVEY_SIZE = 64

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from medda.label_space import Calibration
 from medda.models.model import Model
 from medda.models.network import Network
-from medda.runs.card import Calibration
 
 
 class CalibratedNetwork(nn.Module):

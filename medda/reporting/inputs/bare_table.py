@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from medda.class_names import positive_class_by_name
 from medda.errors import InputError, some_of
+from medda.label_space import LabelSpace
+from medda.names import fold
 from medda.recipe.report import ReportSettings
 from medda.reporting.evaluation import Evaluation, Output, Role
 from medda.reporting.inputs.classes import distinct
 from medda.reporting.inputs.predictions import ModelTable, PredictionTable, join
-from medda.tables.classes import choose_positive_class, positive_class_by_name
 from medda.tables.columns import Columns
-from medda.tables.names import fold
 
 DEFAULT_THRESHOLD = 0.5
 ROUNDING = 1e-6
@@ -124,7 +125,7 @@ def _positive(
                 f"{some_of(classes)}. Rename the column, or name it with --column score=NAME."
             )
         named = None if is_by_name else scored[0]
-    positive = choose_positive_class(classes, named, "--positive")
+    positive = LabelSpace.of(classes, named, "--positive").positive_class
     note = (
         f"'{positive}' is taken as the positive class from the classes' names; --positive "
         "chooses otherwise."

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from medda.errors import InputError, unknown_name
+from medda.names import MISSING, fold, one_spelling, without_missing
 from medda.reporting.evaluation import UNLABELLED
-from medda.tables.names import MISSING, fold, one_spelling, without_missing
 
 
 def distinct(cells: pd.Series) -> list[str]:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from medda.errors import InputError
+from medda.names import fold, without_missing
 from medda.reporting.evaluation import UNLABELLED, Cohort, Output, Role
 from medda.reporting.inputs.classes import class_indices
 from medda.tables import parse_numbers
 from medda.tables.columns import CaseTable, Columns
-from medda.tables.names import fold, without_missing
 from medda.tables.units import Units, find_units, identifier_key, read_groupings, read_identifiers
 
 PROBABILITY_PREFIX = "prob_"

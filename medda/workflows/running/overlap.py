@@ -17,13 +17,13 @@ from medda.data.pixels import THUMBNAIL_SIDE, Pixels
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.imaging.settings import Preprocessing
+from medda.names import fold
 from medda.recipe.loading import load_recipe
 from medda.recipe.schema import Recipe
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.folder import RunFolder
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
-from medda.tables.names import fold
 from medda.training.finishing import labelling_of
 
 LEARNT_SPLITS = ("train", "validation", "labelled")

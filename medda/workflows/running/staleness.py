@@ -9,10 +9,10 @@ from pathlib import PurePath
 import pandas as pd
 
 from medda.files import OutputTakenError
+from medda.names import without_missing
 from medda.runs.card import ModelCard
 from medda.runs.folder import RunFolder
 from medda.tables import read_table
-from medda.tables.names import without_missing
 from medda.workflows.running.task import Task
 
 

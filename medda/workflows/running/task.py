@@ -11,6 +11,7 @@ from medda.data.pixels import Pixels
 from medda.data.sets import CaseSet, Study
 from medda.data.study import assemble_study
 from medda.errors import InputError
+from medda.label_space import LabelSpace
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
 from medda.models.inputs import EncodedInputs, Inputs
@@ -23,7 +24,6 @@ from medda.training.data import Labelled, SourceData, TrainingData
 from medda.training.fitting import Fitted
 from medda.training.hardware import Hardware
 from medda.training.plan import Plan, check_recipe, make_plan
-from medda.training.prevalence import stated_shares
 from medda.training.workbench import Workbench
 from medda.workflows.running.phantom import on_the_phantom
 from medda.workflows.running.predictions import is_synthetic, prediction_table
@@ -107,7 +107,7 @@ class Task:
         data, hardware = self.bench.data, self.bench.hardware
         check_recipe(recipe, self.bench.encoder, hardware.fabric.world_size)
         if (stated := recipe.decision.prevalence) is not None:
-            stated_shares(stated, data.classes, data.positive_class)
+            LabelSpace(data.classes, data.positive_class).shares(stated)
         if data.positive_class is None and recipe.decision.wanted is not None:
             raise InputError(
                 f"decision.rule={recipe.decision.rule} sets a threshold between two classes, and "

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}
@@ -39,7 +41,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name)) or fold(name)
 
 
-def without_missing(cells: pd.Series) -> pd.Series:
+def without_missing(cells: "pd.Series") -> "pd.Series":
     """Empty the cells that say `NA` or the like. Beside `+`, the sign `-` is a result."""
     folded = {cell: fold(cell) for cell in cells.unique()}
     missing = MISSING - {"-"} if "+" in folded.values() else MISSING
@@ -51,7 +53,7 @@ def names_nobody(cell: str) -> bool:
     return key in NOT_A_VALUE or ANONYMOUS.fullmatch(key) is not None
 
 
-def one_spelling(cells: pd.Series) -> pd.Series:
+def one_spelling(cells: "pd.Series") -> "pd.Series":
     """Give the cells that fold alike their commonest spelling."""
     counts = Counter(cells.tolist())
     commonest: dict[str, str] = {}

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from medda.errors import InputError, some_of, unknown_name
-from medda.tables.names import fold
+from medda.names import fold
 
 # Spreadsheets translate TRUE and FALSE when they save a table.
 YES = frozenset(
@@ -41,31 +40,6 @@ NAMES_AN_ABSENCE = re.compile(
     # Other names with "non", such as non-Hodgkin lymphoma, may be a disease.
     r"|no[nt]? ?(tumou?r|cancer|malignan|neoplas|disease|patholog|lesion|finding)\w*"
 )
-
-
-def choose_positive_class(classes: Sequence[str], stated: str | None, setting: str) -> str | None:
-    """The class that sensitivity refers to; `None` among more than two. It is never guessed.
-
-    `setting` is how the user states it, such as `--positive`.
-    """
-    if len(classes) != 2:
-        if stated is None:
-            return None
-        raise InputError(
-            f"{setting} needs two classes, and there are {len(classes)}: {some_of(classes)}. "
-            "Leave it out, or merge classes."
-        )
-    if stated is not None:
-        for name in classes:
-            if fold(name) == fold(stated):
-                return name
-        raise InputError(f"{setting}: {unknown_name('class', stated, classes)}")
-    if (positive := positive_class_by_name(classes)) is None:
-        raise InputError(
-            f"The names '{classes[0]}' and '{classes[1]}' do not tell which class is the finding, "
-            f"and sensitivity and specificity depend on it. Name the positive class with {setting}."
-        )
-    return positive
 
 
 def positive_class_by_name(classes: Sequence[str]) -> str | None:

@@ -1,7 +1,7 @@
 import pytest
 
 from medda.errors import InputError
-from medda.tables.classes import choose_positive_class
+from medda.label_space import LabelSpace
 
 NEGATIVE_AND_POSITIVE = """
 NORMAL/PNEUMONIA, normal/abnormal, No Finding/Effusion, no_tumor/glioma, notumor/glioma,
@@ -28,16 +28,16 @@ def pairs(text):
 
 @pytest.mark.parametrize(("negative", "positive"), pairs(NEGATIVE_AND_POSITIVE))
 def test_names_tell_the_positive_class_in_either_order(negative, positive):
-    assert choose_positive_class([negative, positive], None, "--positive") == positive
-    assert choose_positive_class([positive, negative], None, "--positive") == positive
+    assert LabelSpace.of([negative, positive], None, "--positive").positive_class == positive
+    assert LabelSpace.of([positive, negative], None, "--positive").positive_class == positive
 
 
 @pytest.mark.parametrize("classes", pairs(UNCLEAR))
 def test_an_unclear_positive_class_is_asked_for(classes):
     with pytest.raises(InputError, match="Name the positive class with --positive"):
-        choose_positive_class(classes, None, "--positive")
-    assert choose_positive_class(classes, classes[0].upper(), "--positive") == classes[0]
+        LabelSpace.of(classes, None, "--positive")
+    assert LabelSpace.of(classes, classes[0].upper(), "--positive").positive_class == classes[0]
 
 
 def test_three_classes_have_no_positive_one():
-    assert choose_positive_class(["normal", "a", "b"], None, "--positive") is None
+    assert LabelSpace.of(["normal", "a", "b"], None, "--positive").positive_class is None

@@ -1,0 +1,182 @@
+"""What is predicted, and how a network's outputs become probabilities and decisions.
+
+Outside `metrics`, only this file asks whether there are two classes or more.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+from medda.class_names import positive_class_by_name
+from medda.errors import InputError, some_of, unknown_name
+from medda.names import fold
+from medda.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ThresholdRule = Literal["youden", "sensitivity", "specificity"]
+
+SHARE_ROUNDING = 0.02
+
+
+class Calibration(Settings):
+    """Probabilities are softmax(logits / temperature + bias)."""
+
+    temperature: float
+    bias: tuple[float, ...]
+    prevalence: tuple[float, ...] | None = None
+    """The share of each class at which they hold, if it is not the source's."""
+
+    @classmethod
+    def fit(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
+        from medda.metrics.operating_point import fit_temperature_and_biases  # Loads scipy.
+
+        temperature, bias = fit_temperature_and_biases(logits, labels)
+        return cls(temperature=temperature, bias=bias)
+
+    def apply(self, logits: np.ndarray) -> np.ndarray:
+        scaled = logits / self.temperature + self.bias
+        return np.exp(scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True))
+
+
+class Decision(Settings):
+    """The operating point, fixed on source validation data."""
+
+    rule: ThresholdRule | Literal["balanced_argmax"]
+    wanted: float | None = None
+    """The sensitivity or specificity that the rule aimed for."""
+    positive_class: str | None = None
+    threshold: float | None = None
+    """With two classes, a case is positive when its probability is at least this."""
+
+
+@dataclass(frozen=True)
+class LabelSpace:
+    """Classes that exclude each other. A label is a position in `classes`, or -1 if unknown."""
+
+    classes: tuple[str, ...]
+    positive_class: str | None
+    """The class that sensitivity refers to; `None` among more than two."""
+
+    @classmethod
+    def of(cls, classes: Sequence[str], positive_class: str | None, setting: str) -> Self:
+        """With the stated positive class, or the one that the names tell. It is never guessed.
+
+        `setting` is how the user states it, such as `--positive`.
+        """
+        if len(classes) != 2:
+            if positive_class is not None:
+                raise InputError(
+                    f"{setting} needs two classes, and there are {len(classes)}: "
+                    f"{some_of(classes)}. Leave it out, or merge classes."
+                )
+            return cls(tuple(classes), None)
+        if positive_class is not None:
+            for name in classes:
+                if fold(name) == fold(positive_class):
+                    return cls(tuple(classes), name)
+            raise InputError(f"{setting}: {unknown_name('class', positive_class, classes)}")
+        if (positive_class := positive_class_by_name(classes)) is None:
+            raise InputError(
+                f"The names '{classes[0]}' and '{classes[1]}' do not tell which class is the "
+                "finding, and sensitivity and specificity depend on it. "
+                f"Name the positive class with {setting}."
+            )
+        return cls(tuple(classes), positive_class)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def positive(self) -> int | None:
+        """The positive class's label, as the metrics take it."""
+        return None if self.positive_class is None else self.classes.index(self.positive_class)
+
+    @property
+    def findings(self) -> tuple[int, ...]:
+        """The labels that are each judged against the rest: the positive one, or else all."""
+        return tuple(range(len(self))) if self.positive is None else (self.positive,)
+
+    @property
+    def probability_columns(self) -> list[str]:
+        return [f"prob_{name}" for name in self.classes]
+
+    def encode(self, names: Iterable[str]) -> np.ndarray:
+        """Each name's label, however it is spelled."""
+        label_of = {fold(name): label for label, name in enumerate(self.classes)}
+        return np.array([label_of.get(fold(name), -1) for name in names], dtype=np.int64)
+
+    def decode(self, labels: np.ndarray) -> np.ndarray:
+        return np.array(self.classes)[labels]
+
+    def loss(self, logits: "Tensor", labels: "Tensor") -> "Tensor":
+        """The mean cross-entropy."""
+        return -logits.log_softmax(dim=1).gather(1, labels[:, None]).mean()
+
+    def logits_of_linear_model(self, rows: np.ndarray) -> np.ndarray:
+        """A row for each class, where scikit-learn gives only the second of two."""
+        return np.concatenate([-rows, rows]) / 2 if len(self) == 2 else rows
+
+    def shares(self, prevalence: float | Mapping[str, float]) -> list[float]:
+        """Each class's share, from `decision.prevalence`."""
+        if not isinstance(prevalence, Mapping):
+            if self.positive is not None:
+                return [prevalence if i == self.positive else 1 - prevalence for i in range(2)]
+            prevalence = {}
+        by_name = {fold(name): share for name, share in prevalence.items()}
+        total = sum(by_name.values())
+        if by_name.keys() != set(map(fold, self.classes)) or abs(total - 1) > SHARE_ROUNDING:
+            raise InputError(
+                f"decision.prevalence needs a share for each of {some_of(self.classes, 30)}, "
+                f"adding up to 1, as in {{{self.classes[0]}: 0.9, …}}."
+            )
+        return [by_name[fold(name)] / total for name in self.classes]
+
+    def require_rule(self, rule: ThresholdRule) -> None:
+        if self.positive is None and rule != "youden":
+            raise InputError(
+                f"decision.rule={rule} sets a threshold between two classes, and there are "
+                f"{len(self)}. Remove decision.rule and decision.wanted, or merge the classes "
+                "into two with data.rename."
+            )
+
+    def fit_decision(
+        self,
+        probabilities: np.ndarray,
+        labels: np.ndarray,
+        rule: ThresholdRule = "youden",
+        wanted: float | None = None,
+    ) -> Decision:
+        from medda.metrics.operating_point import best_threshold  # Loads scipy.
+
+        if (positive := self.positive) is None:
+            return Decision(rule="balanced_argmax")
+        threshold = best_threshold(probabilities[:, positive], labels == positive, rule, wanted)
+        return Decision(
+            rule=rule, wanted=wanted, positive_class=self.positive_class, threshold=threshold
+        )
+
+    def admits(self, decision: Decision) -> bool:
+        """Whether a stored decision can be taken among these classes."""
+        if decision.threshold is None:
+            return decision.rule == "balanced_argmax"
+        is_binary = len(self) == 2 and decision.positive_class in self.classes
+        return is_binary and 0 <= decision.threshold <= 1
+
+    def decide(
+        self, probabilities: np.ndarray, decision: Decision, prevalence: Sequence[float]
+    ) -> np.ndarray:
+        """Labels. Dividing by prevalence lets a rare class win among several."""
+        if decision.threshold is None or (positive := self.positive) is None:
+            return np.argmax(probabilities / prevalence, axis=1)
+        return np.where(probabilities[:, positive] >= decision.threshold, positive, 1 - positive)
+
+    def move_decision(self, decision: Decision, ratios: np.ndarray) -> Decision:
+        """The same decisions, on probabilities that were multiplied by each class's ratio."""
+        if (threshold := decision.threshold) is None or (positive := self.positive) is None:
+            return decision
+        odds = threshold / (1 - threshold) * ratios[positive] / ratios[1 - positive]
+        return decision.model_copy(update={"threshold": float(odds / (1 + odds))})
