@@ -3,7 +3,6 @@
 It tests medda's handling of a device. It says nothing of real kernels, streams, bf16 or speed.
 """
 
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +14,6 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from medda import devices
 from medda.training import hardware
-from tests.devices.pretend_graphs import Graph, Stream, capture
 from tests.devices.pretend_tensors import DEVICE, NAME
 
 BACKEND = SimpleNamespace(
@@ -53,9 +51,6 @@ def pytest_configure():
     torch.cuda.get_device_name = str
     torch.cuda.is_bf16_supported = lambda including_emulation: False
     hardware._launch = launch
-    torch.cuda.CUDAGraph, torch.cuda.graph = Graph, capture
-    torch.cuda.Stream = torch.cuda.current_stream = Stream
-    torch.cuda.stream = nullcontext
     torch.cuda.set_sync_debug_mode = lambda mode: setattr(DEVICE, "may_wait", mode != "error")
 
 

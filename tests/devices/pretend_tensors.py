@@ -4,8 +4,6 @@ They do not mix with the host's, do not become arrays, have no float64 (as on Ap
 refuse whatever would make the host wait for a GPU.
 """
 
-from contextlib import contextmanager
-
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -41,7 +39,6 @@ class Remote(torch.Tensor):
 
 class Device(TorchDispatchMode):
     may_wait = True
-    recording = None
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -58,25 +55,12 @@ class Device(TorchDispatchMode):
             raise RuntimeError(f"{op} makes the host wait for the device.")
         held, options = tree_map_only(Remote, lambda tensor: tensor.held, (args, kwargs))
         options |= {"device": torch.device("cpu")} if place else {}
-        result = (self.recording or _run)(op, held, options)
+        result = op(*held, **options)
         if torch.Tag.inplace_view in op.tags:
             return return_and_correct_aliasing(op, args, kwargs, args[0])
         if op._schema.is_mutable and isinstance(result, torch.Tensor):
             return kwargs.get("out", args[0])
         return tree_map_only(torch.Tensor, _remote, result) if writes_device else result
-
-    @contextmanager
-    def never_waiting(self, recording=None):
-        before = self.may_wait, self.recording
-        self.may_wait, self.recording = False, recording
-        try:
-            yield
-        finally:
-            self.may_wait, self.recording = before
-
-
-def _run(op, args, kwargs):
-    return op(*args, **kwargs)
 
 
 def _remote(tensor):

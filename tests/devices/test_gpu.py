@@ -19,8 +19,6 @@ from tests.training.arrays import DRAW_AT_RANDOM, TRAINED, fit, image_bench, squ
 pytestmark = pytest.mark.skipif(best_device().type == "cpu", reason="needs a GPU")
 needs_cuda = pytest.mark.skipif(not is_cuda(best_device()), reason="needs CUDA")
 
-RECORDED = [name for name in TRAINED if METHODS.load(name).repeatable_step]
-
 
 def fitted(method, folder, observer=None, **overrides):
     settings = {"device": "auto", "guard": False, "steps": 7, "checkups": 1} | overrides
@@ -61,12 +59,6 @@ def test_the_gpu_learns_what_the_cpu_learns(method, tmp_path):
 
 
 @needs_cuda
-@pytest.mark.parametrize("method", RECORDED)
-def test_a_replayed_graph_trains_as_plain_steps_do(method, tmp_path):
-    assert_train_alike(method, tmp_path, {}, {"cuda_graphs": True})
-
-
-@needs_cuda
 @pytest.mark.parametrize("method", [name for name in TRAINED if name not in ("bnm", "daln")])
 def test_no_step_waits_for_the_device(method, tmp_path, monkeypatch):
     """BNM and DALN do: torch checks on the host that their decomposition converged."""
@@ -86,14 +78,10 @@ def test_no_step_waits_for_the_device(method, tmp_path, monkeypatch):
     assert 1 in checked
 
 
-@pytest.mark.parametrize("graphs", [False, True])
-def test_a_run_goes_on_from_its_checkpoint(graphs, tmp_path, interrupt_at):
+def test_a_run_goes_on_from_its_checkpoint(tmp_path, interrupt_at):
     with interrupt_at("dsan", 11):
-        fitted("dsan", tmp_path, steps=20, cuda_graphs=graphs)
-    resumed, unbroken = (
-        fitted("dsan", folder, steps=20, cuda_graphs=graphs)
-        for folder in (tmp_path, tmp_path / "b")
-    )
+        fitted("dsan", tmp_path, steps=20)
+    resumed, unbroken = (fitted("dsan", folder, steps=20) for folder in (tmp_path, tmp_path / "b"))
     losses = [[row["loss_classification"] for row in run.history] for run in (resumed, unbroken)]
     np.testing.assert_allclose(*losses, atol=0.02)
 

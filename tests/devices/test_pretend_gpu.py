@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-SLOW = ("predicts", "learns", "replayed")
+SLOW = ("predicts", "learns")
 PARTS = (*SLOW, f"not ({' or '.join(SLOW)})")
 
 
