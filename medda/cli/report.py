@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from medda.cli.options import Column, Device
-from medda.cli.summary import print_report
+from medda.cli.summary import Formats, print_summary
 
 
 def _table_option(text: str) -> typer.models.OptionInfo:
@@ -17,15 +17,7 @@ def _table_option(text: str) -> typer.models.OptionInfo:
 def command(
     predictions: Annotated[Path, typer.Argument(help="A run folder, or a table of predictions.")],
     out: Annotated[Path, typer.Option(help="A new folder for the report.")],
-    formats: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--format",
-            metavar="NAME,...",
-            help="Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all.",
-            show_default="html,json",
-        ),
-    ] = None,
+    formats: Formats = None,
     baseline: Annotated[
         Path | None, typer.Option(help="Another model's table of the same cases, to compare with.")
     ] = None,
@@ -58,7 +50,8 @@ def command(
     patient_column: Annotated[str | None, _table_option("Short for --column patient=NAME.")] = None,
 ) -> None:
     """Write the clinical report of a run, or of any model's predictions."""
-    from medda.workflows.report import DEFAULT_FORMATS, report
+    from medda.reporting.formats import DEFAULT_FORMATS
+    from medda.workflows.report import report
 
     document = report(
         predictions,
@@ -79,5 +72,5 @@ def command(
         gradcam=gradcam,
         device=device,
     )
-    print_report(document)
+    print_summary(document)
     typer.echo(f"\nWrote the report to {out}")

@@ -1,48 +1,75 @@
-"""A report's first screen, in the terminal."""
+"""A document at the command line: the choice of its formats, and its first screen."""
 
-from typing import TYPE_CHECKING
+import shutil
+import sys
+import textwrap
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from medda.cli.terminal import print_notes, print_table
+from medda.cli.terminal import LOG_WIDTH, print_table, unlogged
 
 if TYPE_CHECKING:
-    from medda.reporting.document import Report, Table
-    from medda.reporting.layout import Text
+    from medda.reporting.document import Document, Table, Tone
 
-_COLOURS = {"helped": "blue"} | dict.fromkeys(("mixed", "harmed", "missed", "warning"), "red")
+Formats = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--format",
+        metavar="NAME,...",
+        help="Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all.",
+        show_default="html,json",
+    ),
+]
+
+_COLOURS = {"good": "blue", "bad": "red", "warning": "red"}
 
 
-def print_report(report: "Report") -> None:
-    """Print the summary section and, for several sites, their table."""
-    from medda.reporting.document import Paragraph, Table
-    from medda.reporting.page import SYNTHETIC
+def print_summary(document: "Document") -> None:
+    """Print the text and tables of the first section, then the document's highlights."""
+    from medda.reporting.document import SYNTHETIC, Bullets, Heading, Paragraph, Table
 
-    if report.synthetic:
-        typer.secho(SYNTHETIC, bold=True)
-    for block in report.sections[0].blocks:
-        if isinstance(block, Table):
-            _print_table(block)
-        elif isinstance(block, Paragraph) and block.tone == "note":
-            print_notes([block.text], prefix="")
-        elif isinstance(block, Paragraph):
-            text = f"WARNING: {block.text}" if block.tone == "warning" else block.text
-            typer.secho(text, fg=_COLOURS.get(block.tone), bold=block.tone != "plain")
-    for table in report.tables:
-        if table.name == "sites" and len(table.rows) > 1:
-            _print_table(table)
+    if document.synthetic:
+        _print_text(SYNTHETIC, "neutral")
+    for block in (*document.sections[0].blocks, *document.highlights):
+        match block:
+            case Table():
+                _print_table(block)
+            case Heading():
+                _print_text(block.text, "neutral")
+            case Paragraph(text, "warning"):
+                _print_text(f"WARNING: {text}", "warning")
+            case Paragraph() | Bullets():
+                for line in unlogged(block.lines) if block.tone == "note" else block.lines:
+                    _print_text(line, block.tone)
+
+
+def _print_text(text: str, tone: "Tone" = "plain") -> None:
+    """A file or a pipe gets a paragraph on one line, where a search can find it."""
+    if sys.stdout.isatty():
+        width = min(LOG_WIDTH, shutil.get_terminal_size().columns)
+        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+    typer.secho(text, fg=_COLOURS.get(tone), bold=tone not in ("plain", "note"))
 
 
 def _print_table(table: "Table") -> None:
     from medda.reporting.layout import lay_out_table
 
     text = lay_out_table(table)
-    typer.echo(f"\n{text.caption}")
-    print_table(text.header, ([_cell(cell) for cell in row] for row in text.rows))
+    typer.echo()
+    _print_text(text.caption)
+    # The footnote's letter goes beside the value, so that the interval can go below both.
+    rows = (
+        [
+            " ".join(filter(None, (one.value, one.mark and f"[{one.mark}]", one.interval)))
+            for one in row
+        ]
+        for row in text.rows
+    )
+    print_table(text.header, rows)
     if text.note:
-        typer.echo(text.note)
+        _print_text(text.note)
 
 
-def _cell(cell: "Text") -> str:
-    """The footnote's letter goes beside the value, so that the interval can go below both."""
-    return " ".join(filter(None, (cell.value, cell.mark and f"[{cell.mark}]", cell.interval)))
+# TEMPORARY
+print_report = print_summary

@@ -51,6 +51,9 @@ def build_report(results: Results, errors: Sequence[Explained] | None = None) ->
         synthetic=results.evaluation.synthetic,
         sections=[section for section in sections if section.blocks],
         results=metrics_document(results),
+        highlights=[t for t in groups.site_table(results) if len(t.rows) > 1]
+        if results.labelled
+        else [],
     )
 
 

@@ -1,13 +1,19 @@
-"""A report as plain numbered text, which the HTML, PDF, Markdown and LaTeX writers then dress."""
+"""A document as plain numbered text, which each format then dresses."""
 
+from base64 import b64encode
+from dataclasses import asdict
+from io import BytesIO
 from itertools import count
 from numbers import Integral
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
+import numpy as np
+from PIL import Image
+
 from medda.metrics.estimate import Estimate
 from medda.reporting import wording
-from medda.reporting.document import Cell, Change, Gallery, Paragraph, PValue, Report, Table
+from medda.reporting.document import Block, Cell, Document, Formatted, Gallery, Pictures, Table
 
 
 class Text(NamedTuple):
@@ -59,34 +65,49 @@ def _text(cell: Cell, marks: dict[str, str]) -> Text:
         case Estimate():
             limits = wording.limits(cell)
             return Text(wording.point(cell), limits and f"({limits})", marks.get(cell.method, ""))
-        case PValue():
-            return Text(wording.p_value(cell))
+        case Formatted():
+            return Text(cell.text)
     if isinstance(cell, Integral):
         return Text(f"{cell:,}")
-    return Text(wording.number(cell, signed=isinstance(cell, Change)))
+    return Text(wording.number(cell))
 
 
-def outline(report: Report) -> list[dict[str, Any]]:
+def outline(document: Document) -> list[dict[str, Any]]:
     """The sections as JSON-ready data, with their tables and figures numbered."""
-    table_numbers, figure_numbers = count(1), count(1)
+    tables, figures = count(1), count(1)
 
-    def block_data(block: Paragraph | Table | Gallery) -> dict[str, Any]:
-        if isinstance(block, Paragraph):
-            return {"kind": "paragraph", "text": block.text, "tone": block.tone}
-        if isinstance(block, Table):
-            label = f"Table {next(table_numbers)}."
-            return {"kind": "table", "label": label} | lay_out_table(block)._asdict()
-        charts = [
-            {
-                "name": chart.name,
-                "label": f"Figure {next(figure_numbers)}.",
-                "caption": chart.caption,
-            }
-            for chart in block.charts
-        ]
-        return {"kind": "gallery", "per_row": block.per_row, "charts": charts}
+    def content(block: Block) -> dict[str, Any]:
+        match block:
+            case Table():
+                label = f"Table {next(tables)}."
+                return {"label": label, "folded": block.folded} | lay_out_table(block)._asdict()
+            case Gallery():
+                charts = [
+                    {"name": one.name, "label": f"Figure {next(figures)}.", "caption": one.caption}
+                    for one in block.charts
+                ]
+                return {"per_row": block.per_row, "charts": charts}
+            case Pictures():
+                sources = [data_uri("image/png", to_png(image)) for image in block.images]
+                return {"name": block.name, "subject": block.subject, "sources": sources}
+        return asdict(block)
 
     return [
-        {"title": section.title, "blocks": [block_data(block) for block in section.blocks]}
-        for section in report.sections
+        {
+            "title": section.title,
+            "blocks": [
+                {"kind": type(one).__name__.lower()} | content(one) for one in section.blocks
+            ],
+        }
+        for section in document.sections
     ]
+
+
+def to_png(image: np.ndarray) -> bytes:
+    png = BytesIO()
+    Image.fromarray(image[0] if len(image) == 1 else np.moveaxis(image, 0, -1)).save(png, "PNG")
+    return png.getvalue()
+
+
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from medda.metrics.verdict import Measure
+from medda.reporting.document import RESEARCH_USE, SYNTHETIC
 from medda.reporting.evaluation import Cohort, Role
 from medda.reporting.findings import Verdict, find
-from medda.reporting.page import RESEARCH_USE, SYNTHETIC
 from medda.reporting.results import Results
 from medda.runs.versioned import FORMAT_VERSION
 

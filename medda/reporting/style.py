@@ -3,7 +3,6 @@
 Draw inside a function decorated with `@styled`, on a figure from `new_figure`.
 """
 
-import re
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
@@ -15,6 +14,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
+
+from medda.reporting.wording import printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,7 +54,6 @@ _STYLE: Any = {
     "ytick.labelsize": 7,
     "ytick.major.width": 0.6,
 }
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def styled(draw: Callable[P, T]) -> Callable[P, T]:
@@ -87,15 +87,11 @@ def to_svg(figure: Figure) -> str:
     return printable(svg.getvalue())
 
 
+# TEMPORARY
 def inline_image(figure: Figure | str) -> str:
     """A figure, or its SVG, as the `src` of an `<img>`."""
     svg = figure if isinstance(figure, str) else to_svg(figure)
     return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
-
-
-def printable(text: str) -> str:
-    """Mark the control characters that XML, and so SVG and xlsx, cannot hold."""
-    return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def shortened(name: str, most: int = 22) -> str:

@@ -1,5 +1,6 @@
 """How metrics and numbers are written."""
 
+import re
 from collections.abc import Sequence
 
 from medda.metrics.comparison import Difference
@@ -13,6 +14,7 @@ _METRIC_NAMES = {
     "mcc": "MCC",
     "brier": "Brier score",
 }
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def metric_name(metric: str) -> str:
@@ -70,3 +72,8 @@ def listed(items: Sequence[str]) -> str:
 def unit_title(unit: str) -> str:
     """The heading of a column that counts independent units."""
     return "Units" if unit == "case" else f"{unit.capitalize()}s"
+
+
+def printable(text: str) -> str:
+    """Mark the control characters that XML, and so SVG and xlsx, cannot hold."""
+    return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)

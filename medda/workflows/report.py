@@ -1,6 +1,6 @@
 """The clinical report of a run, or of any model's predictions table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from medda.files import new_folder, write_json
 from medda.recipe.report import ReportSettings
 from medda.reporting.document import Report
 from medda.reporting.evaluation import Evaluation
-from medda.reporting.exports import FORMATS
+from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.reporting.inputs.bare_table import read_bare_table
 from medda.reporting.inputs.run_folder import read_run
 from medda.reporting.metrics_json import metrics_document
@@ -21,8 +21,6 @@ from medda.reporting.subgroups import find_column
 from medda.runs.folder import RunFolder
 from medda.tables.columns import Columns, parse_columns
 
-DEFAULT_FORMATS = ("html", "json")
-FORMAT_ALIASES = {"md": "markdown", "tex": "latex"}
 GRADCAM_CASES = 6
 
 
@@ -52,7 +50,7 @@ def report(
     `label_column="x"` is short for `columns={"label": "x"}`, and so are the three beside it.
     `gradcam` is for runs, and puts patient images in the report. It runs on `device`.
     """
-    path, writers = Path(predictions), _writers(formats)
+    path, formats = Path(predictions), check_formats(formats)
     short = {
         "label": label_column,
         "score": score_column,
@@ -82,7 +80,7 @@ def report(
             from medda.workflows.explain import confident_errors  # Loads torch.
 
             errors = confident_errors(path, GRADCAM_CASES, device)
-        return _write(evaluation, draft, writers, errors)
+        return _write(evaluation, draft, formats, errors)
 
 
 def _read(
@@ -112,7 +110,7 @@ def _read(
 
 def write_run_report(folder: Path) -> Report:
     """Write `metrics.json` and `report.html` into a run folder."""
-    return _write(read_run(folder), folder, _writers(DEFAULT_FORMATS))
+    return _write(read_run(folder), folder, DEFAULT_FORMATS)
 
 
 def write_run_metrics(folder: Path) -> dict[str, Any]:
@@ -125,23 +123,14 @@ def write_run_metrics(folder: Path) -> dict[str, Any]:
 def _write(
     evaluation: Evaluation,
     out: Path,
-    writers: Sequence[Callable[[Report, Path], None]],
+    formats: Sequence[str],
     errors: Sequence[Any] | None = None,
 ) -> Report:
     from medda.reporting.build import build_report  # Loads matplotlib.
 
     document = build_report(compute(evaluation), errors)
-    for write in writers:
-        write(document, out)
+    write_document(document, out, formats)
     return document
-
-
-def _writers(formats: str | Sequence[str]) -> list[Callable[[Report, Path], None]]:
-    listed = formats if isinstance(formats, str) else ",".join(formats)
-    names = [name.strip().lower() for name in listed.split(",")]
-    if names == ["all"]:
-        names = list(FORMATS)
-    return [FORMATS.load(FORMAT_ALIASES.get(name, name)) for name in names]
 
 
 def _with_options(evaluation: Evaluation, subgroups: Sequence[str], **options: Any) -> Evaluation:

@@ -203,7 +203,7 @@ def test_a_report_that_fails_halfway_leaves_nothing_and_can_be_repeated(tmp_path
     (tmp_path / "a.csv").write_text(CLEAN)
     options = {"out": tmp_path / "out", "formats": "csv,json", "resamples": 200}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr("medda.reporting.exports.json.write_json", interrupt)
+        patch.setattr("medda.reporting.formats.write_json", interrupt)
         medda.report(tmp_path / "a.csv", **options)
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
     medda.report(tmp_path / "a.csv", **options)

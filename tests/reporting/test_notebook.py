@@ -8,7 +8,7 @@ MARKUP = "<img src=x>"
 
 def test_a_run_shows_its_summary_and_users_text_stays_text():
     summary = [
-        Paragraph(f"Adaptation helped {MARKUP}", "helped"),
+        Paragraph(f"Adaptation helped {MARKUP}", "good"),
         Paragraph(MARKUP, "note"),
         Table("summary", MARKUP, ["Class", MARKUP], [[MARKUP, 0.875]], MARKUP),
     ]

@@ -255,10 +255,10 @@ def test_a_run_keeps_its_own_choices(run, cli, tmp_path, options, message):
 def test_torch_is_never_imported(run):
     script = """
 import pathlib, sys
-from medda.reporting import build, exports
+from medda.reporting import build, formats
 from medda.workflows.report import write_run_metrics
 from medda.cli import main
-for name in exports.FORMATS: exports.FORMATS.load(name)
+for name in formats.FORMATS: formats.FORMATS.load(name)
 write_run_metrics(pathlib.Path(sys.argv[1]))
 sys.exit("torch" in sys.modules)
 """

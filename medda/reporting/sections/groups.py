@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from medda.reporting import wording
-from medda.reporting.document import Block, Cell, Change, Gallery, Paragraph, Table
+from medda.reporting.document import Block, Cell, Formatted, Gallery, Paragraph, Table
 from medda.reporting.figures.forest import Row, forest_charts
 from medda.reporting.results import Estimates, Results, Subgroup
 from medda.reporting.sections.summary import source_table
@@ -43,7 +43,11 @@ def _against_source(site: Estimates, source: Estimates | None) -> Iterator[Cell]
         yield site[metric]
         if source:
             here, there = site[metric].value, source[metric].value
-            yield None if here is None or there is None else Change(here - there)
+            yield (
+                None
+                if here is None or there is None
+                else Formatted(here - there, wording.number(here - there, signed=True))
+            )
 
 
 def subgroups(results: Results) -> Iterator[Block]:

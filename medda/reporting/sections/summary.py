@@ -6,15 +6,24 @@ from dataclasses import replace
 from medda.metrics.comparison import Difference
 from medda.metrics.summary import HEADLINE
 from medda.reporting import wording
-from medda.reporting.document import Block, Cell, Paragraph, PValue, Table
+from medda.reporting.document import Block, Cell, Formatted, Paragraph, Table, Tone
 from medda.reporting.evaluation import Cohort, Role
 from medda.reporting.findings import find
 from medda.reporting.results import Estimates, Results
 
+TONES: dict[str | None, Tone] = {
+    "helped": "good",
+    "mixed": "bad",
+    "harmed": "bad",
+    "missed": "bad",
+    "inconclusive": "neutral",
+    None: "neutral",
+}
+
 
 def summary(results: Results) -> Iterator[Block]:
     findings = find(results)
-    yield Paragraph(findings.verdict.sentence, findings.verdict.outcome or "inconclusive")
+    yield Paragraph(findings.verdict.sentence, TONES[findings.verdict.outcome])
     yield from (Paragraph(warning, "warning") for warning in findings.warnings)
     if results.labelled:
         run = results.evaluation.run
@@ -125,7 +134,14 @@ def comparison(results: Results) -> Iterator[Block]:
 
 def _test_rows(differences: dict[str, Difference]) -> list[list[Cell]]:
     return [
-        [title, one, *(None if p is None else PValue(p) for p in (one.p, one.adjusted_p))]
+        [
+            title,
+            one,
+            *(
+                None if p is None else Formatted(p, wording.p_value(p))
+                for p in (one.p, one.adjusted_p)
+            ),
+        ]
         for title, one in differences.items()
     ]
 

@@ -1,12 +1,19 @@
 """Tables to paste into a paper. They need the `booktabs` package."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from medda.files import write_text
-from medda.reporting.document import Report, Table
+from medda.reporting.document import (
+    CONCLUSIONS,
+    RESEARCH_USE,
+    SYNTHETIC,
+    Bullets,
+    Document,
+    Paragraph,
+    Table,
+)
 from medda.reporting.layout import Text, lay_out_table
-from medda.reporting.page import RESEARCH_USE, SYNTHETIC
 
 LONGEST_UNWRAPPED = 30
 MOST_COLUMNS_ON_ONE_LINE = 3
@@ -59,11 +66,17 @@ def to_latex(table: Table, *, synthetic: bool = False) -> str:
     return "\n".join(lines) + "\n"
 
 
-def write(report: Report, folder: Path) -> None:
-    tables = (to_latex(table, synthetic=report.synthetic) for table in report.tables)
+def write(document: Document, folder: Path) -> None:
+    tables = (to_latex(table, synthetic=document.synthetic) for table in document.tables)
     preface = f"% Needs \\usepackage{{booktabs}}. {RESEARCH_USE}\n"
-    verdict = _escape(report.verdict["sentence"]) + "\n"
-    write_text(folder / "tables.tex", "\n".join([preface, verdict, *tables]))
+    write_text(folder / "tables.tex", "\n".join([preface, *_conclusions(document), *tables]))
+
+
+def _conclusions(document: Document) -> Iterator[str]:
+    """How the summary opens, and what it concludes, so that no table is read without it."""
+    for place, block in enumerate(document.sections[0].blocks):
+        if isinstance(block, Paragraph | Bullets) and (place == 0 or block.tone in CONCLUSIONS):
+            yield from (_escape(line) + "\n" for line in block.lines)
 
 
 def _cell(cell: Text, stack: bool) -> str:

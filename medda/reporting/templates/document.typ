@@ -1,39 +1,49 @@
 // Sets the data of `layout.outline`. Strings are only ever shown, never evaluated.
-#let report = json(bytes(sys.inputs.report))
+#let data = json(bytes(sys.inputs.document))
 #let (muted, blue, red) = (rgb("#57606a"), rgb("#0072b2"), rgb("#b34700"))
 #let callouts = (
-  helped: (blue, rgb("#eaf3f9")),
-  harmed: (red, rgb("#fcf0e6")),
-  mixed: (red, rgb("#fcf0e6")),
-  missed: (red, rgb("#fcf0e6")),
+  good: (blue, rgb("#eaf3f9")),
+  bad: (red, rgb("#fcf0e6")),
   warning: (red, rgb("#fcf0e6")),
-  inconclusive: (muted, rgb("#f4f5f7")),
+  neutral: (muted, rgb("#f4f5f7")),
 )
 
-#set document(title: report.title)
+#set document(title: data.title)
 #set text(font: ("Libertinus Serif", "DejaVu Sans"), size: 10pt, lang: "en", region: "gb")
 #set page(
   paper: "a4",
   margin: (x: 18mm, top: 22mm, bottom: 20mm),
-  header: if report.notice != none {
-    block(width: 100%, fill: rgb("#f0e442"), inset: 5pt, strong(report.notice))
+  header: if data.notice != none {
+    block(width: 100%, fill: rgb("#f0e442"), inset: 5pt, strong(data.notice))
   },
-  footer: context text(8pt, muted)[#report.footer #h(1fr) #counter(page).display("1 / 1", both: true)],
+  footer: context text(8pt, muted)[#data.footer #h(1fr) #counter(page).display("1 / 1", both: true)],
 )
 #show heading: set block(above: 1.6em, below: 0.8em)
-#show heading: set text(12.5pt)
+#show heading.where(level: 1): set text(12.5pt)
+#show heading.where(level: 2): set text(10.5pt)
 
 #let captioned(item) = text(8.5pt)[#strong(item.label) #item.caption]
 
-#let show-paragraph(item) = if item.tone in callouts {
-  let (edge, fill) = callouts.at(item.tone)
-  let size = if item.tone == "warning" { 10pt } else { 11.5pt }
-  block(width: 100%, fill: fill, stroke: (left: 3pt + edge), inset: 8pt, text(size, item.text))
-} else if item.tone == "note" {
-  block(text(9pt, muted, item.text))
+#let in-tone(tone, body) = if tone in callouts {
+  let (edge, fill) = callouts.at(tone)
+  let size = if tone == "warning" { 10pt } else { 11.5pt }
+  block(width: 100%, fill: fill, stroke: (left: 3pt + edge), inset: 8pt, text(size, body))
+} else if tone == "note" {
+  block(text(9pt, muted, body))
 } else {
-  par(justify: true, item.text)
+  set par(justify: true)
+  body
+  parbreak()
 }
+
+#let show-heading(item) = heading(level: 2, item.text)
+
+#let show-paragraph(item) = in-tone(item.tone, item.text)
+
+#let show-bullets(item) = in-tone(item.tone, {
+  if item.lead != "" { strong(item.lead) }
+  list(..item.items)
+})
 
 #let show-table(item) = block(above: 1.4em, below: 1.4em, breakable: item.rows.len() > 14 or true not in item.numeric, {
   let crowded = item.header.len() > 5
@@ -73,18 +83,39 @@
     columns: (1fr,) * item.per_row,
     column-gutter: 5mm,
     ..row.map(chart => {
-      image(bytes(report.figures.at(chart.name)), format: "svg", width: 100%, alt: chart.caption)
+      image(bytes(data.figures.at(chart.name)), format: "svg", width: 100%, alt: chart.caption)
       block(above: 0.5em, captioned(chart))
     }),
   ))
 }
 
-#block(below: 0.8em, text(19pt, weight: "bold", report.title))
-#text(muted, report.subtitle)
+// Only text reaches this template, so each PNG comes as a data URI, which an SVG can hold.
+#let show-pictures(item) = grid(
+  columns: (1fr,) * 8,
+  gutter: 1mm,
+  ..item.sources.map(source => image(
+    bytes("<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 1 1'><image width='1' height='1' href='" + source + "'/></svg>"),
+    format: "svg",
+    width: 100%,
+    alt: item.subject,
+  )),
+)
 
-#for section in report.sections {
+#let writers = (
+  heading: show-heading,
+  paragraph: show-paragraph,
+  bullets: show-bullets,
+  table: show-table,
+  gallery: show-gallery,
+  pictures: show-pictures,
+)
+
+#block(below: 0.8em, text(19pt, weight: "bold", data.title))
+#text(muted, data.subtitle)
+
+#for section in data.sections {
   heading(section.title)
   for item in section.blocks {
-    (paragraph: show-paragraph, table: show-table, gallery: show-gallery).at(item.kind)(item)
+    writers.at(item.kind)(item)
   }
 }

@@ -10,10 +10,10 @@ import pytest
 
 import medda
 from medda.metrics.estimate import Estimate
-from medda.reporting.document import PValue, Table
-from medda.reporting.exports.csv import to_frame
-from medda.reporting.exports.latex import to_latex
-from medda.reporting.exports.markdown import to_markdown
+from medda.reporting.document import Formatted, Table
+from medda.reporting.formats.latex import to_latex
+from medda.reporting.formats.markdown import to_markdown
+from medda.reporting.formats.spreadsheets import to_frame
 from tests.reporting.fabricated import fabricate_run
 
 CLASSES = ("=1+1", "<script>alert(1)</script>", '#import "x"')
@@ -23,7 +23,7 @@ TABLE = Table(
     "A & B.",
     ["Method", "AUC", "p"],
     [
-        ["a_b|c", Estimate(0.91234, 0.85, 0.95, "DeLong"), PValue(0.0004)],
+        ["a_b|c", Estimate(0.91234, 0.85, 0.95, "DeLong"), Formatted(0.0004, "< 0.001")],
         ["none", Estimate.missing("no cases"), None],
     ],
 )
@@ -118,7 +118,7 @@ def test_a_table_as_numbers():
 
 def test_a_pdf_without_typst_is_refused_before_any_work(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "typst", None)
-    monkeypatch.delitem(sys.modules, "medda.reporting.exports.pdf", raising=False)
+    monkeypatch.delitem(sys.modules, "medda.reporting.formats.pdf", raising=False)
     finished = cli("report", "absent.csv", "--out", tmp_path, "--format", "html,pdf")
     assert finished.status == 2
     assert "pip install 'medda[pdf]'" in finished.err
