@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from medda.data.names import split_named
 from medda.data.notes import Tally
+from medda.imaging.dicom_tags import read_tags
 from medda.imaging.refs import ImageRef
 from medda.names import one_spelling
 from medda.runs.record import Unit
 
 COLUMNS = ("path", "patient", "site", "label", "split")
+SPLIT_OF_ROLE = {"target": "adaptation", "test": "test", "labelled_target": "labelled"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,15 @@ class Cases:
     def has_patient(self) -> pd.Series:
         return self.table["patient"] != self.table["path"]
 
+    @property
+    def has_label(self) -> pd.Series:
+        return self.table["label"] != ""
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether the images declare themselves generated, as the phantom's do."""
+        return read_tags(self.refs[0], ["SyntheticData"]).get("SyntheticData") == "YES"
+
     def select(self, indices: ArrayLike) -> Self:
         """The cases at these positions, or where this mask is true."""
         chosen = np.asarray(indices)
@@ -90,3 +101,15 @@ class Cases:
 
     def with_notes(self, *notes: str) -> Self:
         return replace(self, notes=self.notes + notes)
+
+    def flow(self, role: str, excluded: pd.Series | str = "") -> pd.DataFrame:
+        """The rows of `cases.csv` for a target or test set, given why each case is excluded."""
+        split = np.where(excluded == "", SPLIT_OF_ROLE[role], "")
+        return self.with_outcome(domain=role, split=split, excluded=excluded)
+
+    def with_outcome(self, **outcome: object) -> pd.DataFrame:
+        """The table with these columns before its subgroups, which give way in their names."""
+        subgroups = self.table.drop(columns=list(COLUMNS))
+        subgroups = subgroups.rename(columns={name: f"given_{name}" for name in outcome})
+        identity = self.table[["path", "patient", "site", "label"]]
+        return pd.concat([identity.assign(**outcome), subgroups], axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from medda.data.cases import COLUMNS, Cases
+from medda.data.cases import Cases
 from medda.data.classes import label_indices, respell_labels
 from medda.data.domains import Domain
 from medda.data.identities import identify_people
@@ -83,12 +83,8 @@ class Roster:
 
     def as_table(self) -> pd.DataFrame:
         """The run folder's `cases.csv`."""
-        outcome = {
-            "domain": self.rows["role"].replace("labelled_target", "target"),
-            "split": self.rows["split"],
-            "excluded": self.rows["excluded"],
-        }
-        subgroups = self.cases.table.drop(columns=list(COLUMNS))
-        subgroups = subgroups.rename(columns={name: f"given_{name}" for name in outcome})
-        identity = self.cases.table[["path", "patient", "site", "label"]]
-        return pd.concat([identity.assign(**outcome), subgroups], axis=1)
+        return self.cases.with_outcome(
+            domain=self.rows["role"].replace("labelled_target", "target"),
+            split=self.rows["split"],
+            excluded=self.rows["excluded"],
+        )

@@ -10,6 +10,8 @@ from pydantic import Field, model_validator
 
 from medda.errors import InputError, unknown_name
 from medda.recipe.domains import DatasetName, DomainSettings, Pool, absolute, as_list
+from medda.recipe.findings import FindingSettings
+from medda.runs.card import Labelling
 from medda.settings import Settings
 
 ROLES = ("source", "target", "test", "labelled_target")
@@ -32,7 +34,8 @@ class DataSettings(Settings):
     source: Pool = ()
     """The labelled images to learn from: a path, a domain, a domain's name, or a list to pool."""
     target: Pool = ()
-    """The images to adapt to. Their labels, if any, are used for scoring alone."""
+    """The images to adapt to. Their labels, if any, are used for scoring alone. Without a
+    target, only a source model is trained."""
     test: Pool = ()
     """Other images of the target site, scored in place of `target`."""
     labelled_target: Pool = ()
@@ -88,6 +91,22 @@ class DataSettings(Settings):
         """Whether anything here points at files."""
         return self.root is not None or any(domain.path for domain in self._every_domain())
 
+    @property
+    def has_target(self) -> bool:
+        """Whether a run has images to adapt to. On the phantom it always has."""
+        return bool(self.target) or not self.has_paths
+
+    @property
+    def labelling(self) -> Labelling:
+        """That of the site which the model is for, and failing that the source's."""
+        keys = set(FindingSettings.model_fields)
+        domains = (*self.test, *self.target, *self.source)
+        stated = (domain.model_dump(include=keys, exclude_defaults=True) for domain in domains)
+        rename = dict(self.rename)
+        for domain in reversed(domains):
+            rename |= {old: self.rename.get(new, new) for old, new in domain.rename.items()}
+        return Labelling(findings=next(filter(None, stated), {}), rename=rename)
+
     def resolved(self, base: Path) -> Self:
         """The same settings, with relative paths taken from the folder `base`."""
 
@@ -109,8 +128,15 @@ class DataSettings(Settings):
         """Apply `--data`, `--source`, `--target` and `--test`, relative to the working folder.
 
         A path replaces where the role's cases are, and keeps how they are read and labelled.
+        With `--source` alone, a target or test set that has no place is left out.
         """
         changes: dict[str, Any] = {}
+        if source is not None and target is None and root is None and self.root is None:
+            for role in ("target", "test"):
+                if not any(domain.path for domain in getattr(self, role)):
+                    changes[role] = ()
+            if self.target and "target" in changes:
+                log.info("No --target is given, so the recipe's target is left out.")
         for role, path in {"source": source, "target": target, "test": test}.items():
             if path is not None:
                 changes[role] = (self._replacement(role, absolute(Path(path), Path.cwd())),)
@@ -142,10 +168,11 @@ class DataSettings(Settings):
         return self.model_copy(update=changes)
 
     def require_complete(self) -> None:
-        """Refuse settings that leave the source, the target or a domain's place unsaid."""
+        """Refuse settings that leave the source or a domain's place unsaid."""
+        needed = ("source", "target") if self.labelled_target_fraction else ("source",)
         for role in ROLES:
             pool = getattr(self, role)
-            lacks_role = not pool and role in ("source", "target")
+            lacks_role = not pool and role in needed
             if lacks_role or (self.root is None and not all(domain.path for domain in pool)):
                 option = "" if role == "labelled_target" else f"--{role}, or "
                 root = "" if lacks_role else "--data for the recipe's dataset, or "

@@ -53,9 +53,11 @@ SPREADSHEET_ERROR = r"#(?:REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)"
 
 Columns = Mapping[str, str]
 """The user's own name for the column of a role. An empty name says that there is none."""
+NamedColumns = Columns | Iterable[str] | None
+"""As users give them: also as the `ROLE=NAME` strings of `--column`."""
 
 
-def parse_columns(given: Columns | Iterable[str] | None) -> dict[str, str]:
+def parse_columns(given: NamedColumns) -> dict[str, str]:
     """Checked roles and names, from a mapping or from the `ROLE=NAME` strings of `--column`."""
     if isinstance(given, Mapping):
         given = [f"{role}={name}" for role, name in given.items()]

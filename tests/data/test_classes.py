@@ -1,9 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from medda.data.classes import match_labels
-from medda.data.sets import with_pixels
-from medda.data.sources import read_cases
+from medda.data.study import Study
 from medda.errors import InputError
+from medda.runs.card import ModelCard
 from tests.data.toy_sets import (
     TINY,
     exclusions,
@@ -22,14 +23,14 @@ def source(tmp_path):
 def test_the_positive_class_can_be_stated(tmp_path):
     source = write_class_folders(tmp_path / "source", 0, cyst=4, mass=6)
     paths = {"source": source, "target": write_class_folders(tmp_path / "target", 50, cyst=1)}
-    assert study_of(**paths, positive_class="MASS").positive_class == "mass"
+    assert study_of(**paths, positive_class="MASS").labels.positive_class == "mass"
     with pytest.raises(InputError, match="Did you mean 'mass'"):
         study_of(**paths, positive_class="mas")
 
 
 def test_classes_match_by_name_and_an_absent_one_is_reported(source, tmp_path):
     study = study_of(source=source, target=write_class_folders(tmp_path / "target", 50, B=1, C=2))
-    assert (study.classes, study.positive_class) == (("a", "b", "c"), None)
+    assert (study.labels.classes, study.labels.positive_class) == (("a", "b", "c"), None)
     assert sorted(study.evaluated.cases.table["label"]) == ["b", "c", "c"]
     assert "The cases to score include none of: a." in study.notes
 
@@ -48,7 +49,7 @@ def test_classes_are_renamed_merged_and_cut_down(source, tmp_path):
         classes=["c", "ab"],
         positive_class="c",
     )
-    assert study.classes == ("c", "ab")
+    assert study.labels.classes == ("c", "ab")
     assert class_sizes(study) == [4, 8]
     assert sorted(study.evaluated.cases.table["label"]) == ["ab", "ab", "c"]
     assert exclusions(study) == {("target", "the class is not in data.classes"): 3}
@@ -66,13 +67,17 @@ def test_a_recipe_names_the_columns_of_all_manifests_or_of_one(tmp_path):
         target={"path": target, "columns": {"label": "krank"}},
         columns={"path": "scan", "label": "ill"},
     )
-    assert (study.positive_class, class_sizes(study)) == ("1", [4, 4])
+    assert (study.labels.positive_class, class_sizes(study)) == ("1", [4, 4])
     assert sorted(study.evaluated.cases.table["label"]) == ["0", "1"]
 
 
 def class_sizes(study):
-    labels = [*study.train.labels, *study.validation.labels, *study.test.labels]
-    return [labels.count(label) for label in range(len(study.classes))]
+    labels = [
+        *study.source.train.labels,
+        *study.source.validation.labels,
+        *study.source.test.labels,
+    ]
+    return [labels.count(label) for label in range(len(study.labels.classes))]
 
 
 @pytest.mark.parametrize(
@@ -101,9 +106,12 @@ def test_an_empty_class_folder_is_refused_in_the_source_alone(source, tmp_path):
         study_of(source=source, target=target)
 
 
-def test_a_case_set_takes_the_models_spelling_and_is_ordered_by_content(tmp_path):
+def test_a_new_site_takes_the_models_spelling_and_is_ordered_by_content(tmp_path):
+    card = ModelCard.read(Path(__file__).parents[1] / "runs/format_1/model/model.json")
+
     def load_case_set(path, classes):
-        return with_pixels(match_labels(read_cases(path), classes, str(path)), TINY)
+        changed = card.model_copy(update={"classes": tuple(classes), "preprocessing": TINY})
+        return Study.for_model(tmp_path, changed, path).evaluated
 
     write_images(tmp_path, "A/1.png", "A/2.png", "b/3.png", "4.png")
     loaded = load_case_set(tmp_path, ["a", "B", "c"])

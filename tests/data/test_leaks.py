@@ -22,7 +22,7 @@ def test_a_copy_in_the_target_takes_its_whole_patient_out_of_the_source(tmp_path
     Image.fromarray(picture(0)).save(target / "normal/again.jpg", quality=98)
     study = study_of(source=source, target=target)
     assert exclusions(study) == {COPY: 1, PATIENT: 1}
-    assert set(study.cases.loc[study.cases["excluded"] != "", "patient"]) == {"s0"}
+    assert set(study.case_flow.loc[study.case_flow["excluded"] != "", "patient"]) == {"s0"}
     assert f"Excluded 1 of 24 source cases: {COPY[1]}." in study.notes
     assert len(study.target) == 3
 

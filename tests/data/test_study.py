@@ -32,23 +32,27 @@ def people(part):
 
 def test_a_study_accounts_for_every_case(source, target):
     study = study_of(source=source, target=target)
-    assert (study.classes, study.positive_class) == (("normal", "sick"), "sick")
-    assert (study.transductive, study.simulated_shift, study.labelled_target) == (True, False, None)
-    assert list(study.cases) == [
+    assert (study.labels.classes, study.labels.positive_class) == (("normal", "sick"), "sick")
+    assert (study.transductive, study.simulated_shift, study.source.labelled_target) == (
+        True,
+        False,
+        None,
+    )
+    assert list(study.case_flow) == [
         *["path", "patient", "site", "label", "domain", "split", "excluded", "given_domain"]
     ]
-    assert study.cases.groupby(["domain", "split"]).size().to_dict() == {
+    assert study.case_flow.groupby(["domain", "split"]).size().to_dict() == {
         ("source", "train"): 24,
         ("source", "validation"): 8,
         ("source", "test"): 8,
         ("target", "adaptation"): 20,
     }
-    listed = study.cases.set_index("path")
+    listed = study.case_flow.set_index("path")
     for split in ("train", "validation", "test"):
-        part = getattr(study, split)
+        part = getattr(study.source, split)
         rows = listed.loc[part.cases.table["path"]]
         assert set(rows["split"]) == {split}
-        assert rows["label"].tolist() == [study.classes[label] for label in part.labels]
+        assert rows["label"].tolist() == [study.labels.classes[label] for label in part.labels]
     assert study.target.digests == sorted(study.target.digests) == study.evaluated.pixels.digests
 
 
@@ -104,22 +108,33 @@ def test_a_test_domain_is_scored_in_place_of_the_target(source, target, tmp_path
     assert study_of(source=source, target=target, test=target).transductive
 
 
+def test_without_a_target_the_test_set_or_the_sources_own_is_scored(source, target):
+    alone, tested = study_of(source=source), study_of(source=source, test=target)
+    assert alone.evaluated is alone.source.test
+    assert people(tested.evaluated) == {f"t{number}" for number in range(10)}
+    for study in (alone, tested):
+        assert (study.target, study.transductive, study.seen.unlabelled) == (None, False, ())
+        assert len(study.seen.labelled) == 32
+    adapted = study_of(source=source, target=target)
+    assert alone.source.train.pixels.digests == adapted.source.train.pixels.digests
+
+
 def test_a_labelled_fraction_is_blind_to_labels_and_is_never_scored(source, target, tmp_path):
     study = study_of(source=source, target=target, labelled_target_fraction=0.3)
-    few = study.labelled_target
+    few = study.source.labelled_target
     assert (len(people(few)), len(people(study.evaluated)), len(study.target)) == (3, 7, 14)
     assert not people(few) & people(study.evaluated)
     assert few.labels.tolist() == [int(name[1:]) % 2 for name in few.cases.table["patient"]]
-    assert (study.cases["split"] == "labelled").sum() == 6
+    assert (study.case_flow["split"] == "labelled").sum() == 6
     relabelled = write_manifest(tmp_path / "b.csv", patients("t", 100, count=10, label="sick"))
     again = study_of(source=source, target=relabelled, labelled_target_fraction=0.3)
-    assert people(again.labelled_target) == people(few)
+    assert people(again.source.labelled_target) == people(few)
 
 
 def test_an_explicit_labelled_target_leaves_the_evaluation(source, target):
     few = {"path": target, "where": {"patient": ["t0", "t1"]}}
     study = study_of(source=source, target=target, labelled_target=few)
-    assert people(study.labelled_target) == {"t0", "t1"}
+    assert people(study.source.labelled_target) == {"t0", "t1"}
     assert people(study.evaluated) == {f"t{number}" for number in range(2, 10)}
     assert exclusions(study) == {("target", "the patient is in the labelled target"): 4}
 
@@ -160,7 +175,7 @@ def test_two_datasets_join_in_one_label_space(source, tmp_path):
         source=[{"path": path, "share": [0, 0.75]} for path in (source, other)],
         target=[{"path": path, "share": [0.75, 1]} for path in (source, other)],
     )
-    assert study.classes == ("mel", "normal", "nv", "sick")
+    assert study.labels.classes == ("mel", "normal", "nv", "sick")
     assert (len(study.target), study.evaluated.cases.unit) == (14, "image")
 
 
@@ -170,7 +185,7 @@ def test_domains_are_chosen_by_a_dicom_tag(tmp_path):
         write_dicom(tmp_path / "01"[seed % 2] / f"{seed}.dcm", seed, ViewPosition=view, KVP="90.0")
     source = {"where": {"viewposition": "pa", "KVP": 90}}
     study = study_of(root=tmp_path, source=source, target={"where": {"ViewPosition": "AP"}})
-    assert study.cases["domain"].value_counts().to_dict() == {"source": 8, "target": 4}
+    assert study.case_flow["domain"].value_counts().to_dict() == {"source": 8, "target": 4}
 
 
 @pytest.mark.parametrize(
@@ -194,4 +209,4 @@ def test_notes_hold_no_identifier_or_file_name(tmp_path):
     shutil.copy(source, tmp_path / "SECRET_images/1.png")
     study = study_of(source=source, target=target, on_unreadable="exclude")
     assert len(exclusions(study)) == 3
-    assert "SECRET" not in " ".join([*study.notes, *study.cases["excluded"]])
+    assert "SECRET" not in " ".join([*study.notes, *study.case_flow["excluded"]])

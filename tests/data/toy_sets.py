@@ -5,7 +5,7 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
-from medda.data.study import assemble_study
+from medda.data.study import Study
 from medda.imaging.settings import Preprocessing
 from medda.recipe.data import DataSettings
 
@@ -77,21 +77,21 @@ def patients(prefix, first_seed, count=12, images=2, **cells):
 
 
 def study_of(seed=0, **data):
-    return assemble_study(DataSettings(**data), TINY, seed)
+    return Study.assemble(DataSettings(**data), TINY, seed)
 
 
 def exclusions(study):
-    excluded = study.cases[study.cases["excluded"] != ""]
+    excluded = study.case_flow[study.case_flow["excluded"] != ""]
     return excluded.groupby(["domain", "excluded"]).size().to_dict()
 
 
 def training_view(study):
     """All that training can see of a study."""
-    sets = (study.train, study.validation, study.test)
+    sets = (study.source.train, study.source.validation, study.source.test)
     arrays = [part.pixels for part in sets] + [study.target]
     return (
-        study.classes,
-        study.positive_class,
+        study.labels.classes,
+        study.labels.positive_class,
         [part.labels.tolist() for part in sets],
         [pixels.take(np.arange(len(pixels))).tobytes() for pixels in arrays],
     )

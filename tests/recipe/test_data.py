@@ -71,6 +71,16 @@ def test_a_given_path_replaces_the_selection_and_keeps_the_scanner():
     assert data.target[0].scanner == data.test[0].scanner == FROM_ROOT.target[0].scanner
 
 
+def test_a_source_alone_leaves_no_target_without_a_place():
+    alone = FROM_ROOT.with_paths(source="a")
+    assert alone.pools == {"source": (DomainSettings(path=Path.cwd() / "a"),)}
+    assert not alone.has_target
+    assert list(FROM_ROOT.with_paths(source="a", test="c").pools) == ["source", "test"]
+    assert FROM_ROOT.with_paths(root="r", source="a").target == FROM_ROOT.target
+    assert DataSettings(target="b").with_paths(source="a").has_target
+    assert DataSettings().has_target
+
+
 def test_a_given_path_keeps_how_the_cases_are_read_and_labelled():
     reading = {
         "finding": "edema",
@@ -101,7 +111,6 @@ def test_a_path_written_on_windows_is_found(tmp_path):
 @pytest.mark.parametrize(
     ("data", "paths", "message"),
     [
-        (FROM_ROOT, {"source": "a"}, "No target images are given. Give --target"),
         (FROM_ROOT, {"target": "b"}, "No source images are given. Give --source"),
         (FROM_ROOT, {"test": "c"}, "No source images"),
         (FROM_ROOT, {"root": "r", "source": "a", "target": "b"}, "--data would go unused"),
@@ -111,7 +120,8 @@ def test_a_path_written_on_windows_is_found(tmp_path):
             "their `finding`",
         ),
         (DataSettings(), {"root": "r"}, "--data would go unused"),
-        (DataSettings(), {"source": "a"}, "No target images"),
+        (DataSettings(labelled_target_fraction=0.1), {"source": "a"}, "No target images are given"),
+        (DataSettings(), {"target": "b"}, "No source images"),
     ],
 )
 def test_conflicting_or_half_given_paths_are_refused(data, paths, message):

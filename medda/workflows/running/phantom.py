@@ -8,11 +8,6 @@ SYNTHETIC_NOTICE = (
 )
 
 
+# TEMPORARY: Study.assemble does this itself. Move the notice to workflows/train.py.
 def on_the_phantom(data: DataSettings) -> DataSettings:
-    """The phantom's two sites, keeping what the recipe says that is not about its own dataset."""
-    from medda.data.phantom import cached_phantom
-
-    phantom = cached_phantom()
-    kept = {"source", "target", "labelled_target_fraction", "validation_fraction", "test_fraction"}
-    general = DataSettings(**{key: getattr(data, key) for key in kept})
-    return general.with_paths(source=phantom.source, target=phantom.target)
+    return data

@@ -1,0 +1,253 @@
+"""Cases given to a finished model: read as its own were, and told from those it has seen."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from medda.data.cache import load_pixels, stream_pixels
+from medda.data.cases import Cases
+from medda.data.classes import match_labels, rename_classes
+from medda.data.duplicates import duplicate_groups, find_duplicates
+from medda.data.identities import person_key
+from medda.data.paths import locate
+from medda.data.pixels import THUMBNAIL_SIDE, Pixels
+from medda.data.sources import find_adapter, read_cases
+from medda.errors import InputError, some_of
+from medda.files import cache_folder
+from medda.imaging.discovery import ref_for
+from medda.names import fold
+from medda.recipe.data import DataSettings
+from medda.recipe.findings import FindingSettings
+from medda.recipe.loading import load_recipe
+from medda.runs.card import Labelling, ModelCard
+from medda.runs.folder import RunFolder
+from medda.runs.seen import SeenImages
+from medda.spilling import spill
+from medda.tables import read_table
+from medda.tables.columns import NamedColumns
+
+LEARNT_SPLITS = ("train", "validation", "labelled")
+IMAGE = "the model was trained or validated on the image, or on a copy"
+PATIENT = "the model was trained or validated on another image of the patient"
+NAMESAKE = "the model was trained or validated on a patient or a file of the same name"
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What some cases have in common with those that a model was made from."""
+
+    cases: Cases
+    reasons: pd.Series
+    """Why each case is no test of the model; empty where it is one."""
+    adapted_to: pd.Series
+    """Whether the case or its patient was seen without a label."""
+    unchecked: str | None
+    """A note on what there was no means to check."""
+    other_patients: bool
+
+    @property
+    def is_new(self) -> np.ndarray:
+        return (self.reasons == "").to_numpy()
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Excluded {counted}." for counted in self._counted()]
+        if self.other_patients:
+            notes.append("The user stated that patients of the same name are other people.")
+        return [*notes, self.unchecked] if self.unchecked else notes
+
+    def require_a_test(self, data: str | Path, *, exclude_seen: bool) -> None:
+        """Refuse cases that were seen; with `exclude_seen`, only if no labelled one is left."""
+        is_new, table = self.is_new, self.cases.table
+        has_others = (table["label"][is_new] != "").any()
+        if is_new.all() or (exclude_seen and has_others):
+            return
+        remedy = "Give images that are new to the model."
+        if has_others:
+            remedy = f"Add --exclude-seen to score the other {is_new.sum():,}."
+        if (self.reasons == NAMESAKE).any():
+            remedy += " If the equal names are a coincidence, add --other-patients."
+        raise InputError(
+            f"{data} is no test of this model. For {'; for '.join(self._counted())}. {remedy}\n  "
+            + some_of(table["path"][~is_new].tolist(), 5, "\n  ")
+        )
+
+    def _counted(self) -> list[str]:
+        counts, total = self.reasons[~self.is_new].value_counts(), len(self.reasons)
+        return [f"{count:,} of {total:,} cases: {reason}" for reason, count in counts.items()]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What a model folder, and the run around it if it is still there, tell of the model's data."""
+
+    card: ModelCard
+    """The model's, with its labelling even if it is of format 1."""
+    seen: SeenImages | None
+    case_flow: pd.DataFrame
+    """The run's `cases.csv`, with whole paths."""
+    data: DataSettings
+
+    @classmethod
+    def of(cls, model_folder: Path, card: ModelCard) -> Self:
+        seen, run = SeenImages.beside(model_folder), RunFolder.around(model_folder)
+        columns = ["path", "patient", "site", "split"]
+        if run is None:
+            return cls(card, seen, pd.DataFrame(columns=columns, dtype=str), DataSettings())
+        flow, data = read_table(run.cases, columns)[columns], load_recipe(run.recipe).data
+        flow["patient"] = flow["patient"].mask(flow["patient"] == flow["path"], "")
+        flow["path"] = [str(run.root / path) for path in flow["path"]]
+        if card.labelling == Labelling():  # In format 1, only the run's recipe tells it.
+            card = card.model_copy(update={"labelling": data.labelling})
+        return cls(card, seen, flow, data)
+
+    def read_alike(self, data: str | Path, columns: NamedColumns = None) -> Cases:
+        """Other cases, read by the finding and the new names that the model's own were."""
+        labels, labelling = self.card.labels, self.card.labelling
+        place, findings = locate(data), FindingSettings.model_validate(labelling.findings)
+        is_folder = place.is_dir() and not find_adapter(place)
+        cases = read_cases(place, findings=None if is_folder else findings, columns=columns)
+        is_other = cases.has_label & (labels.encode(cases.table["label"]) < 0)
+        if is_folder and findings.finding and is_other.any():
+            cases = read_cases(place, findings=findings)
+        return match_labels(rename_classes(cases, labelling.rename), labels.classes, str(place))
+
+    def read_labelled(self, data: str | Path, columns: NamedColumns = None) -> Cases:
+        cases = self.read_alike(data, columns)
+        if not cases.has_label.any():
+            column = self.card.labelling.findings.get("finding", "label")
+            raise InputError(
+                f"{data} has no labels to score against. Give class folders or a manifest with a "
+                f"'{column}' column, name it with --column label=NAME, or use `medda predict`."
+            )
+        return cases
+
+    def score_and_check(
+        self, cases: Cases, score: Callable[[Pixels], np.ndarray], *, other_patients: bool
+    ) -> tuple[np.ndarray, Overlap]:
+        """Take both in one pass. The images stream; none stays in the cache."""
+        scores, digests = [], []
+
+        def thumbnails() -> Iterator[bytes]:
+            for chunk in stream_pixels(cases.refs, self.card.preprocessing):
+                scores.append(score(chunk))
+                digests.extend(chunk.digests)
+                yield chunk.thumbnails(np.arange(chunk.case_count)).tobytes()
+
+        spilled = spill(thumbnails(), 1, cache_folder("pixels")).view(np.uint8)
+        small = spilled.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+        overlap = self.overlap(cases, digests, small, other_patients=other_patients)
+        return np.concatenate(scores), overlap
+
+    def overlap(
+        self, cases: Cases, digests: list[str], thumbnails: np.ndarray, *, other_patients: bool
+    ) -> Overlap:
+        """Equal names are only a sign of one patient: `other_patients` passes them over."""
+        table = pd.DataFrame(cases.known_columns()).assign(path=cases.table["path"])
+        flow, by_name = self.case_flow, not other_patients
+        learnt = flow[flow["split"].isin(LEARNT_SPLITS)]
+        adapted_to = flow[flow["split"] == "adaptation"]
+        kept_apart = flow[flow["split"].isin(["adaptation", "test"])]
+        originals, gone = self._originals(learnt["path"])
+
+        marks = pd.Series(self.seen.marks(digests) if self.seen else digests)
+        labelled = self.seen.labelled if self.seen else None
+        is_image = marks.isin(labelled or ()) | _are_copies(thumbnails, originals)
+        is_adapted_to = marks.isin(self.seen.unlabelled if self.seen else ())
+        is_adapted_to |= _are_among(table["path"], adapted_to, learnt) & (self.seen is None)
+
+        is_namesake = self._same_people(table, learnt)
+        if labelled is None:  # Of a file that has moved, only the name is left.
+            is_namesake |= _endings(table["path"], 2).isin(_endings(gone, 2))
+        # The run has already told its own other cases from those that it learnt from.
+        is_namesake &= ~(is_adapted_to | _are_among(table["path"], kept_apart, learnt))
+        reasons = np.select(
+            [is_image, self._same_people(table, table[is_image]), is_namesake & by_name],
+            [IMAGE, PATIENT, NAMESAKE],
+            default="",
+        )
+        is_adapted_to |= self._same_people(table, adapted_to) & by_name
+        unchecked = _unchecked(labelled, learnt, gone)
+        return Overlap(cases, pd.Series(reasons), is_adapted_to, unchecked, other_patients)
+
+    def _originals(self, paths: pd.Series) -> tuple[Pixels, pd.Series]:
+        """The images that still lie where the run found them, and the paths of the others."""
+        refs = {}
+        for path in paths:
+            with suppress(InputError, OSError):
+                if (ref := ref_for(path)).files[0].exists():
+                    refs[path] = ref
+        pixels, unreadable = load_pixels(list(refs.values()), self.card.preprocessing)
+        if self.seen and self.seen.labelled is not None:  # Another image may have taken a path.
+            marks = pd.Series(self.seen.marks(pixels.digests), dtype=str)
+            pixels = pixels.select(marks.isin(self.seen.labelled).to_numpy())
+        found = [path for position, path in enumerate(refs) if position not in unreadable]
+        return pixels, paths[~paths.isin(found)]
+
+    def _same_people(self, cases: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
+        others = others[others["patient"] != ""]
+        is_per_site = self.data.identifiers == "per_site"
+        sites: dict[str, set[str]] = {}
+        for patient, site in zip(others["patient"], others["site"], strict=True):
+            sites.setdefault(person_key(patient), set()).add(fold(site) if is_per_site else "")
+
+        def is_among(patient: str, site: str) -> bool:
+            known = sites.get(person_key(patient), set())
+            return bool(known & {"", fold(site)} if site else known)
+
+        return pd.Series(map(is_among, cases["patient"], cases["site"]), dtype=bool)
+
+
+def _are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:
+    """Whether each image is one of `originals`, also resized, turned or in another format."""
+    count, total = len(thumbnails), len(thumbnails) + originals.case_count
+    if total == count:
+        return np.zeros(count, bool)
+
+    def read(positions: np.ndarray) -> np.ndarray:
+        pooled = np.empty((len(positions), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
+        is_new = positions < count
+        pooled[is_new] = thumbnails[positions[is_new]]
+        pooled[~is_new] = originals.thumbnails(positions[~is_new] - count)
+        return pooled
+
+    groups = duplicate_groups(find_duplicates(read, total), total)
+    return np.isin(groups[:count], groups[count:])
+
+
+def _are_among(paths: pd.Series, rows: pd.DataFrame, rivals: pd.DataFrame) -> pd.Series:
+    """By the path or, since a study's folder may have moved, by an ending that no rival has."""
+    endings, own, others = (_endings(some, 3) for some in (paths, rows["path"], rivals["path"]))
+    return paths.isin(rows["path"]) | (endings.isin(own) & ~endings.isin(others))
+
+
+def _endings(paths: Iterable[str], parts: int) -> pd.Series:
+    """The last parts of each path, whichever slashes it has."""
+    ends = ("/".join(PureWindowsPath(path).parts[-parts:]) for path in paths)
+    return pd.Series([*map(fold, ends)], dtype=str)
+
+
+def _unchecked(labelled: object, learnt: pd.DataFrame, gone: pd.Series) -> str | None:
+    remedy = "`medda audit` compares two sets of images."
+    if learnt.empty and labelled is None:
+        return (
+            "Nothing lists what this model was trained on, so it was not checked that these "
+            f"images and patients are new to it. {remedy}"
+        )
+    if learnt.empty:
+        return (
+            "The model was trained on none of these images. It holds nothing about its patients, "
+            f"so other images of them, and altered copies, were not looked for. {remedy}"
+        )
+    if gone.empty:
+        return None
+    kind = "renamed" if labelled is None else "altered"
+    return (
+        f"{len(gone):,} training and validation images are no longer where the run found them, so "
+        f"{kind} copies of them were not looked for. {remedy}"
+    )
