@@ -1,21 +1,11 @@
-"""Tables with a row for every image, kept out of the process's own memory."""
-
+# TEMPORARY: callers are to use `medda.array_store.spill(chunks, dtype)`, and reshape the result.
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import numpy as np
 
-from medda.files import cache_is_unusable
+from medda import array_store
 
 
 def spill(rows: Iterable[bytes], width: int, folder: Path) -> np.ndarray:
-    """float32 rows, mapped from a file of the cache that has no name and goes with the array."""
-    try:
-        with TemporaryFile(dir=folder) as file:
-            file.writelines(rows)
-            file.flush()
-            values = np.memmap(file, np.float32, "r") if file.tell() else np.empty(0, np.float32)
-    except OSError as error:
-        raise cache_is_unusable(folder, error) from error
-    return np.asarray(values).reshape(-1, width)
+    return array_store.spill(rows, np.float32).reshape(-1, width)

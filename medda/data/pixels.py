@@ -1,46 +1,66 @@
-"""The preprocessed images of a list of cases, wherever they are held."""
+"""From files to the samples that a network sees: through the cache, or streamed past it.
+
+Decoders and MONAI are imported only when a file has to be decoded.
+"""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from medda.array_store import ArrayStore, Entry
+from medda.errors import InputError, some_of
+from medda.files import cache_folder
+from medda.imaging.refs import ImageRef
+from medda.imaging.scan import (
+    UnreadableImageError,
+    choose_slices,
+    luma,
+    quantise,
+    resize_square,
+    widen_faint,
+)
+from medda.imaging.settings import Preprocessing
+from medda.progress import track
+
+if TYPE_CHECKING:
+    import torch
+
+    from medda.scanner.virtual import VirtualScanner
+
 THUMBNAIL_SIDE = 64
+CHUNK_BYTES = 2**25
+
 _THUMBNAIL_BYTES = THUMBNAIL_SIDE**2
+_MOST_LISTED = 100
+_MOST_THREADS = 16
+_MOST_FILE_BYTES_AT_ONCE = 2**28  # Keeps many large volumes from being in memory together.
+_HEADROOM = 1.5  # A JPEG is decoded this much larger than needed, to leave room for crops.
 
 
-class Store(Protocol):
-    """Bytes in memory or on disk."""
-
-    def view(self) -> np.ndarray: ...
-
-
-class InMemory(NamedTuple):
-    content: np.ndarray
-
-    def view(self) -> np.ndarray:
-        return self.content
-
-
-class StoredCase(NamedTuple):
-    """Where a case lies in a store: its thumbnail at `offset`, then its slices."""
-
-    store: Store
-    offset: int
-    slices: int
-    original_shape: tuple[int, int]
-    digest: str
-    treatment: str
+class PreparedCase(NamedTuple):
+    content: ArrayLike
+    """The bytes of the thumbnail and then of the slices, in memory or in the cache."""
+    preparation: str
     """Identifies the preprocessing and the scanner."""
+    digest: str
+    slices: int
+    rows: int
+    columns: int
+    """With `rows`, the size of the original."""
 
 
 class Pixels:
     """uint8 samples, each one slice of a case. Only `take` and `thumbnails` read any pixels."""
 
-    def __init__(self, cases: Iterable[StoredCase], sample_shape: tuple[int, int, int]) -> None:
+    def __init__(self, cases: Iterable[PreparedCase], sample_shape: tuple[int, int, int]) -> None:
         self._cases = list(cases)
         self.sample_shape = sample_shape
         """Channels, rows and columns."""
@@ -84,7 +104,7 @@ class Pixels:
     @cached_property
     def keys(self) -> list[str]:
         """Cases with equal keys have equal samples."""
-        return [case.digest + case.treatment for case in self._cases]
+        return [case.digest + case.preparation for case in self._cases]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -94,7 +114,8 @@ class Pixels:
     @cached_property
     def original_shapes(self) -> np.ndarray:
         """Cases × 2: rows and columns as decoded."""
-        return np.array([case.original_shape for case in self._cases], np.int64).reshape(-1, 2)
+        shapes = [(case.rows, case.columns) for case in self._cases]
+        return np.array(shapes, np.int64).reshape(-1, 2)
 
     def thumbnails(self, case_indices: ArrayLike) -> np.ndarray:
         """Cases × 64 × 64 in grey, before any scanner or pipeline; of a volume, its middle."""
@@ -105,10 +126,186 @@ class Pixels:
     def _gather(self, cases: np.ndarray, within: np.ndarray, length: int) -> np.ndarray:
         gathered = np.empty((len(cases), length), np.uint8)
         for row, (index, skip) in enumerate(zip(cases.tolist(), within.tolist(), strict=True)):
-            case = self._cases[index]
-            start = case.offset + skip
-            gathered[row] = case.store.view()[start : start + length]
+            gathered[row] = np.asarray(self._cases[index].content)[skip : skip + length]
         return gathered
+
+
+def load_pixels(
+    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
+) -> tuple[Pixels, dict[int, str]]:
+    """The pixels of the readable refs, in order, and why each other position is unreadable."""
+    preparation = _Preparation(preprocessing, scanner)
+    keys = [_identity(ref) for ref in refs]
+    ref_of = dict(zip(keys, refs, strict=True))
+    reasons: dict[str, str] = {}
+
+    def prepare(missing: list[str]) -> Iterator[Entry | None]:
+        for key, case in zip(
+            missing, preparation.of_all(map(ref_of.__getitem__, missing)), strict=True
+        ):
+            if isinstance(case, str):
+                reasons[key] = case
+                yield None
+            else:
+                yield np.asarray(case.content), (case.digest, case.slices, case.rows, case.columns)
+
+    stored = ArrayStore(cache_folder("pixels"), preparation.key).fetch(
+        keys, prepare, "Reading images"
+    )
+    entries = (stored[key] for key in keys if key not in reasons)
+    cases = (PreparedCase(content, preparation.key, *facts) for content, facts in entries)
+    unreadable = {position: reasons[key] for position, key in enumerate(keys) if key in reasons}
+    return Pixels(cases, preparation.sample_shape), unreadable
+
+
+def require_pixels(
+    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
+) -> Pixels:
+    """The pixels of all the refs, or one `InputError` that lists the unreadable."""
+    pixels, unreadable = load_pixels(refs, preprocessing, scanner)
+    _refuse(refs, unreadable)
+    return pixels
+
+
+def stream_pixels(
+    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
+) -> Iterator[Pixels]:
+    """The same pixels as `require_pixels`, a chunk at a time, with nothing written to disk.
+
+    After an unreadable file no more is yielded, so chunks always line up with `refs`. The rest
+    are still checked, and one `InputError` lists all the unreadable.
+    """
+    unreadable: dict[int, str] = {}
+    for chunk in stream_readable(refs, preprocessing, unreadable, scanner):
+        if not unreadable:
+            yield chunk
+    _refuse(refs, unreadable)
+
+
+def stream_readable(
+    refs: Sequence[ImageRef],
+    preprocessing: Preprocessing,
+    unreadable: dict[int, str],
+    scanner: "VirtualScanner | None" = None,
+) -> Iterator[Pixels]:
+    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not."""
+    preparation = _Preparation(preprocessing, scanner)
+    chunk: list[PreparedCase] = []
+    chunk_bytes = 0
+    cases = track(preparation.of_all(refs), "Reading images", total=len(refs))
+    for position, case in enumerate(cases):
+        if isinstance(case, str):
+            unreadable[position] = case
+            continue
+        chunk.append(case)
+        chunk_bytes += np.size(case.content)
+        if chunk_bytes >= CHUNK_BYTES:
+            yield Pixels(chunk, preparation.sample_shape)
+            chunk, chunk_bytes = [], 0
+    if chunk:
+        yield Pixels(chunk, preparation.sample_shape)
+
+
+class _Preparation:
+    """Decode, choose slices, apply the scanner, run the pipeline, quantise: on all cores."""
+
+    def __init__(self, settings: Preprocessing, scanner: "VirtualScanner | None") -> None:
+        self._settings, self._scanner = settings, scanner
+        self.sample_shape = settings.channels, settings.image_size, settings.image_size
+        # Run records hold fingerprints that are made of this, so its text never changes.
+        self.key = _short_digest(f"1 {settings.model_dump_json()} {scanner and scanner.key}")
+
+    def of_all(self, refs: Iterable[ImageRef]) -> Iterator[PreparedCase | str]:
+        """Each ref's case, or why it is unreadable, in order. A bounded number are in progress."""
+        refs = iter(refs)
+        # This thread works alone until a file proves readable: only then is MONAI imported.
+        for ref in refs:
+            yield (outcome := self._of(ref))
+            if isinstance(outcome, PreparedCase):
+                break
+        threads = min(_usable_cores(), _MOST_THREADS)
+        pending: deque[tuple[Future[PreparedCase | str], int]] = deque()
+        pending_bytes = 0
+        with ThreadPoolExecutor(threads) as pool:
+            for ref in refs:
+                size = _file_bytes(ref)
+                while pending and (
+                    len(pending) >= 4 * threads or pending_bytes + size > _MOST_FILE_BYTES_AT_ONCE
+                ):
+                    future, finished_bytes = pending.popleft()
+                    pending_bytes -= finished_bytes
+                    yield future.result()
+                pending.append((pool.submit(self._of, ref), size))
+                pending_bytes += size
+            yield from (future.result() for future, _ in pending)
+
+    def _of(self, ref: ImageRef) -> PreparedCase | str:
+        from medda.imaging.reading import read_scan
+
+        settings = self._settings
+        # A scanner's noise and blur are defined on the full-size image.
+        least_side = None if self._scanner else round(_HEADROOM * settings.image_size)
+        try:
+            scan = read_scan(ref, volume_index=settings.volume_index, least_side=least_side)
+        except UnreadableImageError as error:
+            return error.reason
+        slices = choose_slices(scan.pixels, settings.slices, settings.slice_span)
+        if self._scanner:
+            slices = self._scanner(widen_faint(slices), scan.digest)
+        parts = [_thumbnail(scan.pixels), *(self._pipeline(image).numpy() for image in slices)]
+        content = np.concatenate([quantise(part) for part in parts], axis=None)
+        return PreparedCase(content, self.key, scan.digest, len(slices), *scan.original_shape)
+
+    @cached_property
+    def _pipeline(self) -> Callable[[np.ndarray], "torch.Tensor"]:
+        from medda.imaging.pipelines import pipeline_for
+
+        return pipeline_for(self._settings)
+
+
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    [middle] = choose_slices(pixels, most=1, span=1)
+    return widen_faint(resize_square(luma(middle)[None], THUMBNAIL_SIDE))
+
+
+def _file_bytes(ref: ImageRef) -> int:
+    """Roughly what decoding a case will hold. An archive's entries are small, whatever its size."""
+    with suppress(OSError, ValueError):
+        if ref.files[0].suffix.lower() != ".npz":
+            return sum(path.stat().st_size for path in ref.files)
+    return 0
+
+
+def _usable_cores() -> int:
+    """Those of a Slurm allocation or a container's CPU set, where the system tells."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _identity(ref: ImageRef) -> str:
+    """Changes whenever a file does: ctime moves even if a tool restores the size and mtime."""
+    facts: list[object] = [ref.item]
+    for path in ref.all_files:
+        facts.append(os.path.realpath(path))
+        try:
+            status = path.stat()
+            facts += status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        except OSError:
+            facts.append("missing")
+    return _short_digest(repr(facts))
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _refuse(refs: Sequence[ImageRef], unreadable: Mapping[int, str]) -> None:
+    if unreadable:
+        lines = [f"{refs[position].name}: {reason}" for position, reason in unreadable.items()]
+        listing = some_of(lines, _MOST_LISTED, "\n  ")
+        raise InputError(
+            f"{len(lines):,} of {len(refs):,} images cannot be read. Repair or remove them:\n"
+            f"  {listing}"
+        )
 
 
 def _positions(indices: ArrayLike, count: int) -> np.ndarray:

@@ -1,17 +1,20 @@
-"""DICOM images, multi-frame files and series, as a viewer shows them."""
+"""DICOM images, multi-frame files and series, in any transfer syntax, as a viewer shows them."""
 
+import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, dcmread
-from pydicom.pixels import apply_color_lut
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import generate_frames
+from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
-from medda.imaging.dicom_codecs import decode_frame, frame_count, least_length, read_decodable
 from medda.imaging.dicom_display import (
     hide_padding,
     mark_padding,
@@ -20,9 +23,11 @@ from medda.imaging.dicom_display import (
     to_modality_values,
 )
 from medda.imaging.dicom_series import Frame, arrange
-from medda.imaging.dicom_tags import DicomFile, text
-from medda.imaging.formats import has_dicom_signature
+from medda.imaging.dicom_tags import DicomFile, numbers, text
+from medda.imaging.raster import decode_jpeg, read_jpeg_header
+from medda.imaging.refs import has_dicom_signature
 from medda.imaging.scan import (
+    MOST_INFLATION,
     DecodingError,
     Scan,
     check_size,
@@ -31,10 +36,20 @@ from medda.imaging.scan import (
     reason_for,
     require_held,
     to_unit_range,
+    to_viewing_order,
 )
-from medda.imaging.volumes import to_viewing_order
 
 _IMAGES_IN_MOSAIC = (0x0019, 0x0A, "SIEMENS MR HEADER")
+_PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
+_BEST_COMPRESSION: dict[str | None, int] = {
+    None: 1,
+    **dict.fromkeys(uid.UncompressedTransferSyntaxes, 1),
+    uid.DeflatedExplicitVRLittleEndian: MOST_INFLATION,
+    uid.RLELossless: 64,
+}
+_SHORTEST_STREAM = 24  # Bytes: the markers that any compressed frame needs.
+_JPEG_2000_START, _JPEG_2000_TILE = b"\xff\x4f\xff\x51", b"\xff\x90"
 
 
 def read_dicom(paths: Sequence[Path], volume_index: int | None) -> Scan:
@@ -64,6 +79,31 @@ def read_dicom(paths: Sequence[Path], volume_index: int | None) -> Scan:
     return Scan.of(pixels)
 
 
+def _to_rgb(stored: np.ndarray, header: Dataset) -> np.ndarray:
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        colours = to_unit_range(apply_color_lut(stored, header)[..., :3])
+    else:
+        colours = stored.astype(np.float32) / (2**header.BitsStored - 1)
+    return colours.transpose(2, 0, 1)
+
+
+def _full_range(frames: Sequence[Frame]) -> tuple[float, float] | None:
+    """What any of the frames could hold; PET has a different slope in each."""
+    ranges = [ends for frame in frames if (ends := storable_range(frame.header, frame.number))]
+    return (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else None
+
+
+@contextmanager
+def _naming(path: Path, series: Sequence[Path]) -> Iterator[None]:
+    """Say which file of a series is at fault."""
+    try:
+        yield
+    except Exception as error:
+        if len(series) == 1 or isinstance(error, MemoryError):
+            raise
+        raise DecodingError(f"in {path.name}, {reason_for(error)}") from error
+
+
 def list_frames(paths: Sequence[Path]) -> list[Frame]:
     """Every frame of the files, from their headers alone."""
     frames: list[Frame] = []
@@ -77,9 +117,9 @@ def list_frames(paths: Sequence[Path]) -> list[Frame]:
                 raise DecodingError(
                     "another patient shares the series' UID; give each patient a folder"
                 )
-            count = frame_count(header)
+            count = _frame_count(header)
             check_size(rows, columns, channels * max(len(frames) + count, len(paths)))
-            require_held(least_length(header), path.stat().st_size)
+            require_held(_least_length(header), path.stat().st_size)
         frames += (Frame(path, header, number) for number in range(count))
     return frames
 
@@ -87,7 +127,9 @@ def list_frames(paths: Sequence[Path]) -> list[Frame]:
 def _read_image_header(path: Path) -> Dataset:
     with DicomFile(path) as file:
         header = dcmread(file, stop_before_pixels=True, force=True)
-        is_deflated = header.file_meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+        is_deflated = (
+            header.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+        )
         has_pixels = is_deflated or bool(file.peek())
     if not (has_pixels and header.get("Rows") and header.get("Columns")):
         if not has_dicom_signature(path):
@@ -114,6 +156,29 @@ def _is_mosaic(header: Dataset) -> bool:
     return "MOSAIC" in text(header, "ImageType").split("\\")
 
 
+def _frame_shape(header: Dataset) -> tuple[int, int, int]:
+    is_grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
+    return header.Rows, header.Columns, 1 if is_grey else 3
+
+
+def _frame_count(header: Dataset) -> int:
+    return int(next(iter(numbers(header, "NumberOfFrames")), 1)) or 1
+
+
+def _least_length(header: Dataset) -> float:
+    """The fewest bytes that can hold the pixels which a header announces."""
+    if ratio := _BEST_COMPRESSION.get(header.file_meta.get("TransferSyntaxUID") or None):
+        return _plain_length(header) / ratio
+    return _frame_count(header) * _SHORTEST_STREAM
+
+
+def _plain_length(header: Dataset) -> float:
+    is_subsampled = header.get("PhotometricInterpretation") == "YBR_FULL_422"
+    samples = 2 if is_subsampled else header.get("SamplesPerPixel") or 1
+    bits = header.Rows * header.Columns * samples * header.BitsAllocated
+    return float(_frame_count(header) * bits / 8)
+
+
 def _stored_values(
     frames: Sequence[Frame], series: Sequence[Path]
 ) -> Iterator[tuple[int, np.ndarray]]:
@@ -123,36 +188,104 @@ def _stored_values(
         slots_of_file[frame.path].append(slot)
     for path, slots in slots_of_file.items():
         with _naming(path, series):
-            dataset = read_decodable(path)
+            dataset = _read_decodable(path)
             for slot in slots:
-                yield slot, decode_frame(dataset, frames[slot].number)
+                yield slot, _decode_frame(dataset, frames[slot].number)
 
 
-@contextmanager
-def _naming(path: Path, series: Sequence[Path]) -> Iterator[None]:
-    """Say which file of a series is at fault."""
-    try:
-        yield
-    except Exception as error:
-        if len(series) == 1 or isinstance(error, MemoryError):
-            raise
-        raise DecodingError(f"in {path.name}, {reason_for(error)}") from error
-
-
-def _frame_shape(header: Dataset) -> tuple[int, int, int]:
-    is_grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
-    return header.Rows, header.Columns, 1 if is_grey else 3
-
-
-def _to_rgb(stored: np.ndarray, header: Dataset) -> np.ndarray:
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        colours = to_unit_range(apply_color_lut(stored, header)[..., :3])
+def _read_decodable(path: Path) -> Dataset:
+    """A whole file, checked to be safe to hand to a decoder."""
+    with DicomFile(path) as file:
+        dataset = dcmread(file, force=True)
+    content = next(filter(None, map(dataset.get, _PIXEL_ELEMENTS)), None)
+    if not content:
+        if file.ended_inside_element:
+            raise damaged("it ends inside its pixel data")
+        raise DecodingError("it is a DICOM object without pixels")
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        is_implicit, is_little_endian = dataset.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if is_implicit else explicit
+        )
+    if _decoder_for(dataset.file_meta.TransferSyntaxUID).is_native:
+        require_held(_plain_length(dataset), len(content))
     else:
-        colours = stored.astype(np.float32) / (2**header.BitsStored - 1)
-    return colours.transpose(2, 0, 1)
+        _check_streams(dataset)
+    return dataset
 
 
-def _full_range(frames: Sequence[Frame]) -> tuple[float, float] | None:
-    """What any of the frames could hold; PET has a different slope in each."""
-    ranges = [ends for frame in frames if (ends := storable_range(frame.header, frame.number))]
-    return (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else None
+def _check_streams(dataset: Dataset) -> None:
+    """The codecs trust a stream's own header: a damaged one can hang or abort the process."""
+    syntax, count = dataset.file_meta.TransferSyntaxUID, _frame_count(dataset)
+    measure = _jpeg_2000_shape if syntax in uid.JPEG2000TransferSyntaxes else _jpeg_shape
+    shape, found = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel), 0
+    try:
+        for stream in generate_frames(dataset.PixelData, number_of_frames=count):
+            if syntax != uid.RLELossless and measure(stream) != shape:
+                raise DecodingError("its compressed pixel data is truncated or damaged")
+            found += 1
+    except ValueError as error:
+        raise damaged(f"its compressed pixel data does not hold {count:,} frame(s)") from error
+    require_held(count, found)
+
+
+def _jpeg_shape(stream: bytes) -> tuple[int, int, int] | None:
+    header = read_jpeg_header(stream)
+    return header.shape if header else None
+
+
+def _jpeg_2000_shape(stream: bytes) -> tuple[int, int, int] | None:
+    if (start := stream.find(_JPEG_2000_START)) < 0:
+        return None
+    right, bottom, left, top, *tiling, samples = struct.unpack_from(">8x8IH", stream, start)
+    width, height, across, down = tiling
+    if not (width and height):
+        return None
+    tiles = math.ceil((right - across) / width) * math.ceil((bottom - down) / height)
+    if tiles > stream.count(_JPEG_2000_TILE):  # OpenJPEG would leave the missing ones blank.
+        return None
+    return bottom - top, right - left, samples
+
+
+def _decode_frame(dataset: Dataset, frame: int) -> np.ndarray:
+    """pydicom turns YBR into RGB here, though the header goes on saying YBR."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    # Left to itself, pydicom tries GDCM first, which is the least careful with damaged data.
+    plugin = "pylibjpeg" if syntax in uid.JPEG2000TransferSyntaxes else ""
+    try:
+        return _decoder_for(syntax).as_array(dataset, index=frame, decoding_plugin=plugin)[0]
+    except RuntimeError as error:  # pydicom keeps only the words of a codec's error.
+        complaint = str(error).rpartition(": ")[2].strip()
+        if isinstance(error, NotImplementedError) or "support" in str(error).lower():
+            problem = f"it uses a feature of {syntax.name} that is not supported ({complaint})"
+            raise DecodingError(f"{problem}; export the image uncompressed") from error
+        raise damaged(f"its compressed pixel data does not decode: {complaint}") from error
+
+
+@cache
+def _decoder_for(syntax: uid.UID) -> Decoder:
+    if is_available(syntax):  # pydicom's own plugins lack 12-bit JPEG, but for one under the GPL.
+        decoder = Decoder(syntax)
+        decoder.add_plugin("imagecodecs", (__name__, _decode_jpeg_frame.__name__))
+        return decoder
+    try:
+        return get_decoder(syntax)
+    except NotImplementedError as error:
+        problem = f"there is no decoder for its transfer syntax, {syntax.name} ({syntax})"
+        raise DecodingError(f"{problem}; export the image uncompressed") from error
+
+
+def is_available(syntax: str) -> bool:
+    """With `_decode_jpeg_frame`, this makes the module a pydicom decoding plugin."""
+    return syntax in _JPEG_SYNTAXES
+
+
+def _decode_jpeg_frame(stream: bytes, runner: DecodeRunner) -> bytes:
+    if not (header := read_jpeg_header(stream)):
+        raise ValueError("an offset misses the start of its frame")
+    as_rgb = header.states_ycbcr and runner.photometric_interpretation == "RGB"
+    samples = decode_jpeg(stream, header, as_rgb=as_rgb)
+    runner.set_option("planar_configuration", 0)
+    runner.set_option("bits_allocated", 8 * samples.itemsize)
+    return samples.tobytes()

@@ -10,8 +10,7 @@ from typing import Any
 from pydicom import Dataset, dcmread
 from pydicom.multival import MultiValue
 
-from medda.imaging.formats import format_of
-from medda.imaging.refs import ImageRef
+from medda.imaging.refs import ImageRef, format_of
 from medda.imaging.scan import DecodingError
 
 MOST_INFLATED_BYTES = 2**29

@@ -11,13 +11,21 @@ from pydicom import Dataset
 from pydicom.uid import UID
 
 from medda.errors import InputError, some_of
-from medda.imaging import formats
 from medda.imaging.archives import archive_entries
 from medda.imaging.dicom_tags import numbers, read_header
-from medda.imaging.refs import ImageRef
+from medda.imaging.refs import (
+    DICOM_SUFFIXES,
+    NIFTI_SUFFIXES,
+    PAIR_HEADER_SUFFIXES,
+    RASTER_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
+    ImageRef,
+    format_of,
+    other_half,
+)
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-_KNOWN_BY_NAME = formats.RASTER_SUFFIXES + formats.NIFTI_SUFFIXES + formats.UNSUPPORTED_SUFFIXES
+_KNOWN_BY_NAME = RASTER_SUFFIXES + NIFTI_SUFFIXES + UNSUPPORTED_SUFFIXES
 _CROSS_SECTIONAL = ("CT", "MR", "PT")
 _GROUPING_TAGS = ("SOPClassUID", "Modality", "SeriesInstanceUID", "Rows", "NumberOfFrames")
 
@@ -112,7 +120,7 @@ def _cases_among(files: list[Path]) -> Found:
         name = path.name.lower()
         if name.endswith(_KNOWN_BY_NAME):
             cases.append(ImageRef((path,)))
-        elif name.endswith(formats.PAIR_HEADER_SUFFIXES) and formats.other_half(path) in listed:
+        elif name.endswith(PAIR_HEADER_SUFFIXES) and other_half(path) in listed:
             continue  # The pair's .img is the case.
         elif name.endswith(".npz"):
             cases += (entries := _entries_of(path))
@@ -140,10 +148,10 @@ def _entries_of(archive: Path) -> list[ImageRef]:
 def _series_of(path: Path) -> str | None:
     """The series that a slice belongs to; "" for an image on its own; None for anything else."""
     if not path.is_file():
-        is_named_as_image = path.name.lower().endswith(formats.DICOM_SUFFIXES)
-        return "" if is_named_as_image or formats.other_half(path) else None
+        is_named_as_image = path.name.lower().endswith(DICOM_SUFFIXES)
+        return "" if is_named_as_image or other_half(path) else None
     try:
-        kind = formats.format_of(path)
+        kind = format_of(path)
         if kind != "dicom":
             return "" if kind else None
         header = read_header(path, _GROUPING_TAGS)

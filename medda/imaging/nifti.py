@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.analyze import AnalyzeImage
 from nibabel.arrayproxy import ArrayProxy
 
-from medda.imaging.formats import other_half
+from medda.imaging.refs import other_half
 from medda.imaging.scan import (
     DecodingError,
     Scan,
@@ -17,8 +17,8 @@ from medda.imaging.scan import (
     damaged,
     require_held,
     stretch,
+    to_viewing_order,
 )
-from medda.imaging.volumes import to_viewing_order
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from medda.errors import MeddaError
 from medda.imaging.archives import read_entry
 from medda.imaging.dicom import read_dicom
 from medda.imaging.discovery import ref_for
-from medda.imaging.formats import format_of
 from medda.imaging.nifti import read_nifti
 from medda.imaging.raster import read_raster
-from medda.imaging.refs import ImageRef
-from medda.imaging.scan import DecodingError, Scan, UnreadableImageError, reason_for
-from medda.imaging.volumes import is_blank
+from medda.imaging.refs import ImageRef, format_of
+from medda.imaging.scan import DecodingError, Scan, UnreadableImageError, is_blank, reason_for
 
 
 def read_image(path: str | Path, volume_index: int | None = None) -> np.ndarray:
@@ -35,7 +34,7 @@ def read_scan(
     """
     try:
         scan = _decode(ref, volume_index, least_side)
-    except MemoryError:
+    except (MemoryError, MeddaError):  # No room in memory or in the cache is not the file's fault.
         raise
     except Exception as error:  # On damaged files, the decoding libraries raise all sorts.
         raise UnreadableImageError(ref.name, reason_for(error)) from error
@@ -50,13 +49,13 @@ def _decode(ref: ImageRef, volume_index: int | None, least_side: int | None) -> 
         raise DecodingError("the file is empty")
     if not path.is_file():
         raise DecodingError("it is not a regular file")
-    if path.suffix.lower() == ".npz":
-        return read_entry(path, ref.item)
     match format_of(path):
         case "dicom":
             return read_dicom(ref.files, volume_index)
         case "nifti":
             return read_nifti(path, volume_index)
+        case "npz":
+            return read_entry(path, ref.item)
         case "raster":
             return read_raster(path, least_side)
     raise DecodingError("its format is not supported; convert it to DICOM, NIfTI, PNG or TIFF")

@@ -1,4 +1,4 @@
-"""What every decoder returns, and the limits and scaling that they share."""
+"""What every decoder returns or raises, and the operations on its pixels that they share."""
 
 import hashlib
 import re
@@ -9,6 +9,7 @@ from gzip import BadGzipFile
 from zipfile import BadZipFile
 
 import numpy as np
+from PIL import Image
 
 from medda.errors import InputError
 
@@ -19,27 +20,14 @@ MOST_VOXELS = 2**31
 MOST_INFLATION = 1032
 """How many bytes one byte can stand for in a deflate stream (zip, gzip, PNG)."""
 
+_AXIAL = 2
+_SLAB_RATIO = 3
 _DETECTOR_DEPTHS = (8, 10, 12, 14, 16)
 _DAMAGE = (EOFError, struct.error, zlib.error, BadGzipFile, BadZipFile)
 _WORDS_FOR_DAMAGE = re.compile(
     "truncated|broken|not enough image data|failed to read next frame", re.IGNORECASE
 )
 """Pillow and libpng have no error type of their own for it."""
-
-
-class DecodingError(Exception):
-    """Why a decoder gave up, as a phrase that can follow the file's name."""
-
-
-class UnreadableImageError(InputError):
-    """A case has no usable pixels."""
-
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(name, reason)
-        self.name, self.reason = name, reason
-
-    def __str__(self) -> str:
-        return f"Cannot read {self.name}: {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -59,6 +47,21 @@ class Scan:
         for one_slice in pixels:
             digest.update(np.ascontiguousarray(one_slice).data)
         return cls(pixels, digest.hexdigest()[:32], (pixels.shape[2], pixels.shape[3]))
+
+
+class UnreadableImageError(InputError):
+    """A case has no usable pixels."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.name}: {self.reason}."
+
+
+class DecodingError(Exception):
+    """Why a decoder gave up, as a phrase that can follow the file's name."""
 
 
 def damaged(evidence: str) -> DecodingError:
@@ -100,15 +103,6 @@ def check_size(rows: int, columns: int, planes: int = 1) -> None:
         )
 
 
-def choose_volume(count: int, index: int | None) -> int:
-    """The volume of a 4-D scan to use: the only one, or the one that the user stated."""
-    if count == 1:
-        return 0
-    if index is None or not 0 <= index < count:
-        raise DecodingError(f"it holds {count} volumes; set volume_index to 0 to {count - 1}")
-    return index
-
-
 def to_unit_range(stored: np.ndarray) -> np.ndarray:
     """Scale values that come with no statement of their range to float32 in 0 to 1.
 
@@ -140,3 +134,80 @@ def stretch(values: np.ndarray) -> np.ndarray:
     values -= low
     values /= (high - low) or 1
     return values
+
+
+def widen_faint(pixels: np.ndarray) -> np.ndarray:
+    """Stretch pixels that fill under a sixteenth of 0 to 1, as DICOM without a window often does.
+
+    Rounding to 8 bits would flatten them, and any simulated noise would drown them.
+    """
+    low, high = pixels.min(), pixels.max()
+    return (pixels - low) / (high - low) if 0 < high - low < 1 / 16 else pixels
+
+
+def quantise(pixels: np.ndarray, dtype: type[np.uint8 | np.uint16] = np.uint8) -> np.ndarray:
+    """Round values in 0 to 1 to the whole range of an integer type."""
+    levels = pixels * np.iinfo(dtype).max
+    return np.rint(levels, out=levels).astype(dtype)
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """The brightness (ITU-R BT.601) of a channels × rows × columns image, as rows × columns."""
+    if len(image) == 1:
+        return image[0]
+    red, green, blue = image
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)  # Exact for grey saved as RGB.
+
+
+def resize_square(image: np.ndarray, side: int) -> np.ndarray:
+    """Stretch each float32 channel to `side` × `side`, bilinear and antialiased."""
+    if image.shape[1:] == (side, side):
+        return image
+    # Pillow, unlike torch, starts no threads of its own beneath the decoding threads.
+    planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in image)
+    return np.stack([np.asarray(p.resize((side, side), Image.Resampling.BILINEAR)) for p in planes])
+
+
+def choose_volume(count: int, index: int | None) -> int:
+    """The volume of a 4-D scan to use: the only one, or the one that the user stated."""
+    if count == 1:
+        return 0
+    if index is None or not 0 <= index < count:
+        raise DecodingError(f"it holds {count} volumes; set volume_index to 0 to {count - 1}")
+    return index
+
+
+def to_viewing_order(voxels: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """View a 3-D array as slices × rows × columns, however it was stored.
+
+    Column `i` of `directions` is the way that axis `i` runs in DICOM's patient coordinates
+    (left, posterior, superior). An oblique volume takes the nearest axes and is not resampled.
+    Slices are axial, unless the volume is a thin sagittal or coronal stack, which would give
+    axial pictures only a few pixels wide.
+    """
+    from nibabel.orientations import apply_orientation, io_orientation  # Slow to import.
+
+    affine = np.eye(4)
+    affine[:3, :3] = directions
+    voxels = apply_orientation(voxels, io_orientation(affine))
+    fewest, next_fewest, _ = np.argsort(voxels.shape)
+    is_slab = voxels.shape[fewest] * _SLAB_RATIO <= voxels.shape[next_fewest]
+    across = int(fewest) if is_slab else _AXIAL
+    slices = np.moveaxis(voxels, across, 0).swapaxes(1, 2)
+    return slices if across == _AXIAL else slices[:, ::-1]  # The head is at the top.
+
+
+def choose_slices(pixels: np.ndarray, most: int, span: float) -> np.ndarray:
+    """Up to `most` slices, evenly spaced over the central `span` of those that are not blank."""
+    if len(pixels) == 1:
+        return pixels
+    filled = np.flatnonzero([not is_blank(one_slice) for one_slice in pixels])
+    margin = int(len(filled) * (1 - span) / 2)
+    central = filled[margin : len(filled) - margin]
+    count = min(most, len(central))
+    return pixels[central[(2 * np.arange(count) + 1) * len(central) // (2 * count)]]
+
+
+def is_blank(image: np.ndarray) -> bool:
+    """Whether a channels × rows × columns image is all one colour."""
+    return bool((image == image[:, :1, :1]).all())

@@ -13,7 +13,7 @@ from monai.transforms import Transform
 from monai.transforms.utils import equalize_hist
 
 from medda.errors import InputError
-from medda.imaging.planes import luma, resize_square
+from medda.imaging.scan import luma, resize_square
 
 _SAMPLED_SIDE = 256
 

@@ -8,8 +8,14 @@ total, at whatever interval suits the loop, notices divergence.
 from medda.losses.adversarial import DomainAdversarial, ramp, reverse_gradient
 from medda.losses.mmd import CMMD, JMMD, LMMD, MKMMD
 from medda.losses.moments import CORAL, LinearMMD
-from medda.losses.nuclear import BNM, NuclearWasserstein
-from medda.losses.predictions import MCC, Entropy, InformationLoss, SelfRefinement
+from medda.losses.predictions import (
+    BNM,
+    MCC,
+    Entropy,
+    InformationLoss,
+    NuclearWasserstein,
+    SelfRefinement,
+)
 
 __all__ = [
     "BNM",

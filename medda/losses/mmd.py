@@ -1,13 +1,15 @@
 """Maximum mean discrepancies under Gaussian kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from medda.losses.guards import guarded, require_batches, require_paired, require_positive
-from medda.losses.kernels import gaussian_sum, squared_distances, usable_bandwidth
+
+SMALLEST_BANDWIDTH = 1e-30
 
 
 class _MultiKernel(nn.Module):
@@ -23,11 +25,11 @@ class _MultiKernel(nn.Module):
 
     def _discrepancies(self, rows: Tensor, weights: Tensor, used: Tensor | None = None) -> Tensor:
         """vᵀKv for each column v of `weights`. Only rows marked in `used` set the bandwidth."""
-        distances = squared_distances(rows)
+        distances = _squared_distances(rows)
         used = rows.new_ones(len(rows)) if used is None else used
         pairs = used.sum() * (used.sum() - 1)
-        bandwidth = self.bandwidth or usable_bandwidth(used @ distances @ used / pairs)
-        return (gaussian_sum(distances, bandwidth, self.scales) @ weights * weights).sum(0)
+        bandwidth = self.bandwidth or _usable_bandwidth(used @ distances @ used / pairs)
+        return (_gaussian_sum(distances, bandwidth, self.scales) @ weights * weights).sum(0)
 
 
 class MKMMD(_MultiKernel):
@@ -145,10 +147,10 @@ class JMMD(nn.Module):
         require_paired(
             source=source, target=target, source_logits=source_logits, target_logits=target_logits
         )
-        distances = squared_distances(torch.cat([source, target]))
-        on_features = gaussian_sum(distances, 2 * usable_bandwidth(distances.mean()), self.alphas)
+        distances = _squared_distances(torch.cat([source, target]))
+        on_features = _gaussian_sum(distances, 2 * _usable_bandwidth(distances.mean()), self.alphas)
         predictions = torch.cat([source_logits, target_logits]).softmax(1)
-        joint = on_features * (-squared_distances(predictions) / (2 * self.sigma**2)).exp()
+        joint = on_features * (-_squared_distances(predictions) / (2 * self.sigma**2)).exp()
         n = len(source)
         within = (joint[:n, :n].sum() + joint[n:, n:].sum() - joint.diagonal().sum()) / (n * n - n)
         return within - 2 * joint[:n, n:].mean() + 2 / (n - 1)
@@ -165,3 +167,25 @@ def _memberships(
     indices = torch.cat([source_labels, target_logits.argmax(1)])
     rows = F.one_hot(indices, target_logits.shape[1]).to(source.dtype)
     return rows[: len(source)], rows[len(source) :]
+
+
+def _squared_distances(rows: Tensor) -> Tensor:
+    """D_ij = ‖x_i − x_j‖², from N×d to N×N, in memory that is independent of d."""
+    # Inner products lose precision far from the origin. Moving to one row before centring
+    # makes identical rows exactly zero, which their rounded mean alone would not.
+    moved = rows - rows[0].detach()
+    centred = moved - moved.mean(0).detach()
+    products = centred @ centred.T
+    lengths = products.diagonal()
+    return (lengths[:, None] + lengths - 2 * products).clamp_min(0)
+
+
+def _usable_bandwidth(mean_distance: Tensor) -> Tensor:
+    """Detach it. Where all rows coincide any bandwidth gives the same kernel, so 1 stands in."""
+    return torch.where(mean_distance > SMALLEST_BANDWIDTH, mean_distance.detach(), 1)
+
+
+def _gaussian_sum(distances: Tensor, bandwidth: Tensor | float, scales: Iterable[float]) -> Tensor:
+    """Σ_s exp(−D / (s · bandwidth))."""
+    exponents = -distances / bandwidth
+    return reduce(torch.add, ((exponents / scale).exp() for scale in scales))

@@ -116,8 +116,9 @@ def _from_file(name: str, image_size: int, path: Path) -> Any:
             "model.backbone to the network that the file belongs to, at a size that it takes."
         )
 
-    # timm renames and resizes a file's tensors, and does not tell which of the network's it left
-    # random. Those are the ones that stay finite when the file's are all NaN.
+    # timm renames and resizes a file's tensors, but does not tell which of the network's it left
+    # random. Its strict loading would refuse a file for having another classifier, and several
+    # families turn it off. So the missing are found as those that stay finite in a file of NaN.
     dye = {key: t * torch.nan if t.is_floating_point() else t for key, t in state.items()}
     try:
         dyed = _construct(name, image_size, pretrained=True, state=dye).state_dict()

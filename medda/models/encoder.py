@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch.overrides import TorchFunctionMode
 
 from medda.devices import is_mps
 from medda.models.backbones import create_backbone, size_for_whole_patches, unfit_size
@@ -57,7 +57,7 @@ class Encoder(nn.Module):
         elif self.frozen:
             self.requires_grad_(False)
         for layer in self.backbone.modules():
-            if isinstance(layer, _BatchNorm):
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.register_forward_pre_hook(_contiguous_on_mps)
         self._lay_out_weights()
         self.width = self._measure_width(name, image_size)
@@ -87,7 +87,7 @@ class Encoder(nn.Module):
                 weight.data = weight.data.to(memory_format=self._layout)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Every move to a device ends here, also that of a module which holds this one."""
+        """torch has no public hook for a move to a device, nor calls `to` on a module's parts."""
         before = self._layout
         super()._apply(fn, recurse)
         if self._layout != before:
@@ -106,6 +106,27 @@ class Encoder(nn.Module):
             return int(self.eval()(torch.zeros(1, 1, image_size, image_size)).shape[1])
         except (RuntimeError, AssertionError, ValueError) as error:
             raise unfit_size(name, image_size, error) from error
+
+
+class LinearAsConvolution(TorchFunctionMode):
+    """Computes a linear layer over tokens as the equal 1 × 1 convolution.
+
+    torch gives convolutions to oneDNN and matrix products to MKL, which on AMD processors runs
+    at under half the speed.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is not F.linear or kwargs or not _are_cpu_tokens(args[0]):
+            return func(*args, **kwargs or {})
+        tokens, weight, *bias = args
+        channels_last = tokens[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(channels_last, weight[:, :, None, None], *bias)[:, :, 0].transpose(1, 2)
+
+
+def _are_cpu_tokens(tensor: Tensor) -> bool:
+    return tensor.ndim == 3 and tensor.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
 def _stages(backbone: Any) -> list[list[str]]:

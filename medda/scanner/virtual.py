@@ -1,22 +1,21 @@
-"""A chain of generators that treats each case the same way, whenever and wherever it is met."""
+"""Applying generators: as a simulated site, or at random as training augmentation."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from medda.scanner.corruption import Drawn, Slices, is_grey
-from medda.scanner.profile import ScannerLike, parse_scanner
+from medda.scanner.profile import ScannerLike, Step, parse_scanner
 
 SIMULATION_VERSION = 1
 """Part of every key. Raise it when a generator's output changes, so that caches are not reused."""
 LEAST_SPAN = 0.25
 """A grey case that fills less of the intensity range is corrupted relative to its own range."""
-
-
-def _digest(*content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+CORRUPTED_SHARE = 0.5
+HIGHEST_SEVERITY = 3
 
 
 class VirtualScanner:
@@ -58,3 +57,31 @@ class VirtualScanner:
 
     def __call__(self, pixels: Slices, case_digest: str) -> Slices:
         return self.apply(pixels, self.draw(case_digest))
+
+
+def corrupt_batch(
+    batch: NDArray[np.uint8],
+    names: Sequence[str],
+    rng: np.random.Generator,
+    part: int = 0,
+    parts: int = 1,
+) -> NDArray[np.uint8]:
+    """Give about half of the images (n × channels × rows × columns) one mild corruption each.
+
+    One of several equal `parts` of a batch is corrupted as it would be within the whole.
+    """
+    if not names:
+        return batch
+    corrupted = batch.copy()
+    for in_whole in np.flatnonzero(rng.random(parts * len(batch)) < CORRUPTED_SHARE):
+        severity = int(rng.integers(1, HIGHEST_SEVERITY, endpoint=True))
+        corruption = Step(name=str(rng.choice(names)), severity=severity).corruption()
+        drawn, (its_part, index) = corruption.draw(rng), divmod(in_whole, len(batch))
+        if its_part == part:
+            pixels = corruption.apply(batch[index, None] / np.float32(255), drawn)
+            corrupted[index] = np.rint(pixels[0] * 255)
+    return corrupted
+
+
+def _digest(*content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

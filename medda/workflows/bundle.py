@@ -12,8 +12,8 @@ from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
 
-from medda.data.cache import stream_readable
 from medda.data.cases import Cases
+from medda.data.pixels import stream_readable
 from medda.data.sources import read_cases
 from medda.errors import InputError
 from medda.files import new_file

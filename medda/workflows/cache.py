@@ -8,9 +8,11 @@ from pathlib import Path
 from medda.files import cache_folder
 
 # MEDDA_CACHE may be a folder that holds other things, so entries are known by their names.
+# Earlier releases kept features in SQLite files, which hold patient data too.
+_STORE = r"[0-9a-f]{32}(-[0-9]+)?"
 OWN_ENTRIES = {
-    "pixels": r"[0-9a-f]{32}(-[0-9]+)?",
-    "features": r"[0-9a-f]{16,}(-[0-9]+)?\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
+    "pixels": _STORE,
+    "features": _STORE + r"|[0-9a-f]{16,}(-[0-9]+)?\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
     "phantom": r"SYNTHETIC-[0-9.]+|unfinished|lock",
 }
 

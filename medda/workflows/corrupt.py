@@ -15,15 +15,10 @@ from medda.data.sources import read_cases
 from medda.errors import InputError, some_of
 from medda.files import new_folder, require_unused
 from medda.imaging.discovery import find_images
-from medda.imaging.formats import format_of
-from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import DecodingError, UnreadableImageError
 from medda.progress import track
-from medda.scanner.copies.archive import copy_archive
-from medda.scanner.copies.dicom import copy_dicom
-from medda.scanner.copies.nifti import copy_nifti
-from medda.scanner.copies.raster import copy_raster
+from medda.scanner.copies import copy_case
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
@@ -87,7 +82,7 @@ def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -
     for ref, patient in track(work, "Corrupting", total=len(cases)):
         copy_of = {path: folder / path.relative_to(root) for path in ref.files}
         try:
-            digests.append(_copy(ref, copy_of, scanner, patient))
+            digests.append(copy_case(ref, copy_of, scanner, patient))
         except UnreadableImageError as error:
             problems.append(f"{error.name}: {error.reason}")
         except DecodingError as error:
@@ -103,24 +98,6 @@ def _patient_ids(cases: Cases) -> list[str]:
     stated = with_headers(Cases.build(cases.refs, {})).known_columns()["patient"]
     synthetic = read_headers(cases.refs, ["SyntheticData"])["SyntheticData"] == "YES"
     return stated.where(synthetic, stated.map(person_key)).tolist()
-
-
-def _copy(
-    ref: ImageRef, copy_of: dict[Path, Path], scanner: VirtualScanner, patient: str
-) -> list[str]:
-    scan = read_scan(ref, volume_index=0)  # It also explains what is wrong with a damaged file.
-    source, copy = next(iter(copy_of.items()))
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    if source.suffix.lower() == ".npz":
-        if not copy.exists():
-            copy_archive(source, copy, scanner)
-        return [scan.digest]
-    match format_of(source):
-        case "dicom":
-            return copy_dicom(copy_of, scanner, patient)
-        case "nifti":
-            return copy_nifti(source, copy, scanner)
-    return copy_raster(source, copy, scan, scanner)
 
 
 def _names_of_copies(cases: Cases, root: Path, folder: Path) -> list[str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 import torch
 
 from medda.files import require_unused
-from medda.models.export import EXPORTERS
-from medda.models.export.calibrated import describe
+from medda.models.export import EXPORTERS, describe
 from medda.models.model import load_model
 
 

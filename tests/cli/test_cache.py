@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import medda
-from medda.data.cache import require_pixels
+from medda.data.pixels import require_pixels
 from medda.imaging.discovery import ref_for
 from medda.imaging.settings import Preprocessing
 from medda.workflows.cache import OWN_ENTRIES

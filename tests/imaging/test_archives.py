@@ -1,3 +1,6 @@
+import zipfile
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -13,7 +16,7 @@ def images(*shape):
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_entries_of_a_large_array_are_read_in_any_order(tmp_path, save):
-    stored = images(120, 100, 90, 3)  # Over three megabytes, so some entries straddle blocks.
+    stored = images(120, 100, 90, 3)  # Over three megabytes, so it is unpacked in chunks.
     save(tmp_path / "a.npz", train_labels=np.arange(120), train_images=stored)
     for index in np.random.default_rng(0).permutation(120):
         read = read_image(f"{tmp_path}/a.npz#train_images/{index}")
@@ -66,3 +69,17 @@ def test_a_damaged_archive_is_refused(tmp_path):
     (tmp_path / "a.npz").write_bytes(content)
     with pytest.raises(InputError, match="damaged"):
         read_image(f"{tmp_path}/a.npz#images/0")
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_an_array_is_unpacked_once_for_all_its_entries(tmp_path, monkeypatch, is_damaged):
+    np.savez_compressed(path := tmp_path / "a.npz", images=images(30, 40, 40))
+    content = bytearray(path.read_bytes())
+    content[30_000] ^= is_damaged
+    path.write_bytes(content)
+    refs, opened, unpatched = find_images(tmp_path).images, [], zipfile.ZipFile.open
+    monkeypatch.setattr(zipfile.ZipFile, "open", lambda *a: opened.append(a) or unpatched(*a))
+    for ref in reversed(refs):
+        with pytest.raises(InputError, match="damaged") if is_damaged else nullcontext():
+            read_scan(ref)
+    assert (len(refs), len(opened)) == (30, 1)

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from medda.errors import InputError
 from medda.imaging.discovery import find_images, ref_for
 from medda.imaging.reading import read_image, read_scan
-from medda.imaging.volumes import choose_slices
+from medda.imaging.scan import choose_slices
 from tests.imaging.writers import (
     AXIAL,
     CORONAL,

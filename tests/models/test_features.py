@@ -1,4 +1,5 @@
-import sqlite3
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import torch
 from filelock import FileLock
 
+import medda
 from medda.errors import MeddaError
 from medda.models.encoder import Encoder
 from medda.models.features import LOTS, FeatureCache
@@ -39,7 +41,7 @@ def test_features_are_computed_once_for_each_backbone(encoder):
     assert part.taken == 0
     other = Encoder("test_resnet", 32, "all", "random")
     assert not np.allclose(FeatureCache(other).features(part), whole[3:])
-    assert {path.stat().st_mode & 0o077 for path in cache.path.parent.iterdir()} == {0}
+    assert {path.stat().st_mode & 0o077 for path in cache.store.folder.parent.rglob("*")} == {0}
 
 
 def test_runs_that_start_together_divide_the_work(encoder):
@@ -65,11 +67,11 @@ def test_an_interruption_leaves_no_lot_locked(encoder, monkeypatch):
         next(items)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("medda.models.features.track", interrupt)
+    monkeypatch.setattr("medda.array_store.track", interrupt)
     cache = FeatureCache(encoder)
     with pytest.raises(KeyboardInterrupt) as kept_like_a_notebooks:
         cache.features(squares(6, seed=0)[0])
-    locks = [FileLock(cache.path.with_suffix(f".{lot}.lock"), timeout=0) for lot in range(LOTS)]
+    locks = [FileLock(cache.store.folder / f"{lot}.lock", timeout=0) for lot in range(LOTS)]
     for lock in locks:
         with lock:
             assert lock.is_locked, kept_like_a_notebooks
@@ -78,20 +80,22 @@ def test_an_interruption_leaves_no_lot_locked(encoder, monkeypatch):
 def test_features_outlive_a_cleared_cache(encoder):
     pixels, cache = squares(6, seed=0)[0], FeatureCache(encoder)
     features = cache.features(pixels)
-    cache.path.unlink()
+    assert medda.cache(clear=True).bytes_by_part["features"]
+    assert not cache.store.folder.exists()
     assert_are_features_of(features, pixels.array, encoder)
 
 
 def test_a_full_disk_is_explained_and_what_was_stored_is_kept(encoder, monkeypatch):
-    def connect_to_small_disk(*arguments, connect=sqlite3.connect):
-        store = connect(*arguments)
-        store.execute("PRAGMA max_page_count = 12")
-        return store
+    def fill_small_disk(descriptor):
+        shards.append(descriptor)
+        if len(shards) > 3:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    shards = []
     images = squares(200, seed=0)[0].array
     with monkeypatch.context() as patch:
-        patch.setattr(sqlite3, "connect", connect_to_small_disk)
-        with pytest.raises(MeddaError, match=r"disk is full.*medda cache --clear.*MEDDA_CACHE"):
+        patch.setattr(os, "fsync", fill_small_disk)
+        with pytest.raises(MeddaError, match=r"No space left.*medda cache --clear.*MEDDA_CACHE"):
             FeatureCache(encoder).features(ArrayPixels(images))
     pixels = CountingPixels(images)
     assert_are_features_of(FeatureCache(encoder).features(pixels), images, encoder)
@@ -101,6 +105,6 @@ def test_a_full_disk_is_explained_and_what_was_stored_is_kept(encoder, monkeypat
 def test_a_new_cache_version_computes_the_features_again(encoder, monkeypatch):
     pixels = CountingPixels(squares(4, seed=0)[0].array)
     FeatureCache(encoder).features(pixels)
-    monkeypatch.setattr("medda.models.features.CACHE_VERSION", 0)
+    monkeypatch.setattr("medda.array_store.CACHE_VERSION", 0)
     FeatureCache(encoder).features(pixels)
     assert pixels.taken == 8

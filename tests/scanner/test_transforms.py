@@ -5,8 +5,8 @@ from monai.data import MetaTensor
 from monai.transforms import Compose
 
 from medda.errors import InputError
-from medda.scanner.augmentation import corrupt_batch
 from medda.scanner.transforms import RandScanner, RandScannerd
+from medda.scanner.virtual import corrupt_batch
 
 
 @pytest.mark.parametrize("shape", [(1, 20, 24), (3, 20, 24), (1, 20, 24, 5)])

@@ -12,7 +12,7 @@ import torch
 
 from medda.files import atomically, new_folder, write_json, write_text
 from medda.label_space import Calibration
-from medda.models.export.calibrated import CalibratedNetwork, describe
+from medda.models.export import CalibratedNetwork, describe
 from medda.models.integrity import check_weights, damaged, read_card, write_card
 from medda.models.model import ENLARGED, Model, untrained_network
 from medda.runs.card import CARD_FILE, Architecture

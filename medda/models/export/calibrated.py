@@ -1,33 +1,4 @@
-"""What every format shares: a network with its calibration inside, and a notice of its limits."""
-
-import torch
-from torch import Tensor, nn
-
-from medda.label_space import Calibration
-from medda.models.model import Model
-from medda.models.network import Network
-
-
-class CalibratedNetwork(nn.Module):
-    """Gives calibrated logits. Their softmax, after the mean over slices, is the probability."""
-
-    temperature: Tensor
-    bias: Tensor
-
-    def __init__(self, network: Network, calibration: Calibration) -> None:
-        super().__init__()
-        self.network = network
-        self.register_buffer("temperature", torch.tensor(calibration.temperature))
-        self.register_buffer("bias", torch.tensor(calibration.bias))
-        self.eval()
-
-    def forward(self, image: Tensor) -> Tensor:
-        return self.network(image) / self.temperature + self.bias
-
-
-def describe(model: Model) -> str:
-    synthetic = "SYNTHETIC: trained on generated images, with no clinical meaning. "
-    return (
-        f"{synthetic if model.card.synthetic else ''}An image classifier exported by medda, with "
-        f"the {model.site} site's statistics. For research use only."
-    )
+# MOVED
+# ruff: noqa
+from medda.models.export import CalibratedNetwork as CalibratedNetwork
+from medda.models.export import describe as describe

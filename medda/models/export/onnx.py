@@ -8,7 +8,7 @@ from torch import Tensor
 
 from medda.errors import InputError
 from medda.files import new_file
-from medda.models.export.calibrated import CalibratedNetwork, describe
+from medda.models.export import CalibratedNetwork, describe
 from medda.models.model import Model
 
 LARGEST_FILE = 2**31  # Protocol Buffers' limit, in bytes.

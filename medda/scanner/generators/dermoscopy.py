@@ -11,10 +11,11 @@ from medda.scanner.corruption import (
     Drawn,
     SeededCorruption,
     Slices,
+    albumentations,
     centred_grid,
     in_pixels,
+    with_albumentations,
 )
-from medda.scanner.libraries import albumentations, with_albumentations
 
 DAYLIGHT = 6500
 DISPLAY_GAMMA = 2.2

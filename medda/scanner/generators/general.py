@@ -4,8 +4,18 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from medda.scanner.corruption import Corruption, Drawn, SeededCorruption, Slices, in_pixels
-from medda.scanner.libraries import enlarge, gaussian_blur, shrink, with_albumentations, with_monai
+from medda.scanner.corruption import (
+    Corruption,
+    Drawn,
+    SeededCorruption,
+    Slices,
+    enlarge,
+    gaussian_blur,
+    in_pixels,
+    shrink,
+    with_albumentations,
+    with_monai,
+)
 
 
 class GaussianNoise(SeededCorruption):

@@ -9,8 +9,14 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from medda.scanner.corruption import Corruption, Drawn, SeededCorruption, Slices, in_pixels
-from medda.scanner.libraries import with_monai
+from medda.scanner.corruption import (
+    Corruption,
+    Drawn,
+    SeededCorruption,
+    Slices,
+    in_pixels,
+    with_monai,
+)
 
 PHASE_AXES = {"rows": -2, "columns": -1}
 

@@ -16,9 +16,9 @@ from medda.scanner.corruption import (
     SeededCorruption,
     Slices,
     centred_grid,
+    gaussian_blur,
     in_pixels,
 )
-from medda.scanner.libraries import gaussian_blur
 
 ATTENUATION = 3.0
 """White stands for tissue that lets one photon in twenty through."""

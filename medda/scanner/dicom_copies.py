@@ -17,8 +17,7 @@ from medda.imaging.dicom_series import Frame, arrange
 from medda.imaging.dicom_tags import text
 from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
-from medda.imaging.volumes import to_viewing_order
-from medda.scanner.copies.raster import quantise
+from medda.imaging.scan import quantise, to_viewing_order
 from medda.scanner.virtual import VirtualScanner
 
 _LONGEST_DESCRIPTION = 1024
@@ -83,8 +82,8 @@ def _as_stored(
 ) -> np.ndarray:
     """Turn slices in the viewer's order back into one plane for each of `frames`."""
     if pixels.shape[1] == 3:
-        return quantise(pixels, np.uint8)
-    viewed = quantise(pixels, np.uint16)[..., 0]
+        return quantise(pixels, np.uint8).transpose(0, 2, 3, 1)
+    viewed = quantise(pixels[:, 0], np.uint16)
     if directions is None:
         return viewed
     planes = np.empty((len(frames), frames[0].header.Rows, frames[0].header.Columns), np.uint16)
