@@ -19,15 +19,13 @@ import pandas as pd
 import medda
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
-from medda.drift.appearance import measure
-from medda.drift.comparison import Measured, Sample, pool
-from medda.drift.differences import rank_differences
 from medda.drift.distance import mmd_test
 from medda.imaging.reading import read_scan
 from medda.metrics.estimate import ALPHA, wilson
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.workflows.shift_sites import measure_all
+from medda.workflows.shift.appearance import joint_features, measure, rank_differences
+from medda.workflows.shift.sites import Measured, Sample, measure_all
 
 HALVINGS = 400
 INJECTED = {"blur": "sharpness", "gaussian_noise": "noise", "gamma": "intensity"}
@@ -64,7 +62,7 @@ def false_alarms(data: Path) -> None:
     for name, cases in single_sites(data).items():
         measured = measure_all(cases.refs)
         whole = Sample.of([measured[ref] for ref in cases.refs], cases.table["patient"])
-        both, is_second = pool(whole, whole)
+        both, is_second = joint_features(whole.appearance, whole.appearance)
         features, units = both[~is_second], whole.units
         rng, rejected = np.random.default_rng(0), np.zeros(2, int)
         for seed in range(HALVINGS):

@@ -6,14 +6,15 @@ from typing import Annotated, Literal
 import typer
 
 from medda.cli.options import Column
-from medda.cli.terminal import print_notes, print_table
+from medda.cli.summary import Formats, print_summary
 
 
 def command(
     data: Annotated[
         list[Path], typer.Argument(metavar="DATA [DATA...]", help="Folders or manifests.")
     ],
-    out: Annotated[Path, typer.Option(help="A new folder for audit.html and its tables.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the report and its tables.")],
+    formats: Formats = None,
     identifiers: Annotated[
         Literal["per_dataset", "per_site", "shared"],
         typer.Option(help="Where equal patient identifiers mean one person."),
@@ -29,29 +30,23 @@ def command(
         str | None, typer.Option(help="The recipe whose preprocessing the contact sheet shows.")
     ] = None,
     show_names: Annotated[
-        bool, typer.Option("--show-names", help="Name files, folders and patients in audit.html.")
+        bool, typer.Option("--show-names", help="Name files, folders and patients in the report.")
     ] = False,
 ) -> None:
     """Find leaks, duplicates, unreadable files and labels that need no anatomy to predict."""
+    from medda.reporting.formats import DEFAULT_FORMATS
     from medda.workflows.audit import audit
 
-    results = audit(
+    result = audit(
         *data,
         out=out,
+        formats=formats or DEFAULT_FORMATS,
         identifiers=identifiers,
         finding=finding,
         columns=column,
         recipe=recipe,
         contact_sheet=contact_sheet,
         show_names=show_names,
-    ).results
-    rows = [
-        (part.name, f"{part.images:,}", f"{part.patients:,}" if part.patients else "unknown")
-        for part in results.parts
-    ]
-    print_table(("Set", "Images", "Lesions" if results.unit == "lesion" else "Patients"), rows)
-    typer.echo("Found:" if results.findings else "No problem was found.")
-    for sentence in results.findings:
-        typer.echo(f"- {sentence}")
-    print_notes(results.limits)
-    typer.echo(f"Wrote {out / 'audit.html'}. duplicates.csv and problems.csv name the files.")
+    )
+    print_summary(result.report)
+    typer.echo(f"\nWrote the report to {out}")

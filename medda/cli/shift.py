@@ -1,12 +1,12 @@
 """`medda shift`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from medda.cli.options import Column, Device
-from medda.cli.terminal import print_notes, print_table
+from medda.cli.summary import Formats, print_summary
 
 
 def command(
@@ -17,7 +17,8 @@ def command(
             help="Folders or manifests. One is enough if it has a site column.",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="A new folder for shift.html and shift.json.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the report.")],
+    formats: Formats = None,
     model: Annotated[
         Path | None,
         typer.Option(help="A run or model folder: also see how its predictions change."),
@@ -35,17 +36,13 @@ def command(
     device: Device = "auto",
 ) -> None:
     """Is this site different, and how? Needs no labels."""
-    from medda.reporting.shift_tables import (
-        PREDICTION_HEADER,
-        headline_rows,
-        pair_rows,
-        prediction_rows,
-    )
+    from medda.reporting.formats import DEFAULT_FORMATS
     from medda.workflows.shift import shift
 
     result = shift(
         *data,
         out=out,
+        formats=formats or DEFAULT_FORMATS,
         model=model,
         sites=site or (),
         sample=sample,
@@ -53,23 +50,5 @@ def command(
         columns=column,
         device=device,
     )
-    content: dict[str, Any] = result.as_dict()
-    typer.echo(result.verdict)
-    print_table(("Measure", "Value"), (row[:2] for row in headline_rows(content)))
-    for one in result.comparison.differences:
-        if one.differs:
-            typer.echo(f"- {one.sentence} ({one.quantity}: {one.source:.3g} to {one.target:.3g})")
-    for tag in result.comparison.tags:
-        if tag.differs:
-            typer.echo(f"- {tag.title}: {tag.source} at the source; {tag.target} at the target.")
-    if result.pairs:
-        print_table(("Site", "Against", "Site AUC", "p", "Differs in"), pair_rows(content))
-    if result.outlook:
-        print_table(PREDICTION_HEADER, prediction_rows(content["model"]))
-        for warning in result.outlook.warnings:
-            typer.echo(f"Warning: {warning}")
-        typer.echo(content["model"]["caveat"])
-        if result.outlook.card.synthetic:
-            typer.echo("The model is SYNTHETIC: its predictions have no clinical meaning.")
-    print_notes(result.notes)
-    typer.echo(f"Wrote {out / 'shift.html'} and {out / 'shift.json'}")
+    print_summary(result.report)
+    typer.echo(f"\nWrote the report to {out}")

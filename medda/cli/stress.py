@@ -7,14 +7,15 @@ import typer
 
 from medda.cli.corrupt import MoreSteps
 from medda.cli.options import Column, Device, OtherPatients
-from medda.cli.terminal import print_notes, print_table
+from medda.cli.summary import Formats, print_summary
 
 
 def command(
     model: Annotated[Path, typer.Argument(help="A run folder, or its model/ folder.")],
     data: Annotated[Path, typer.Argument(help="Labelled images: class folders or a manifest.")],
-    out: Annotated[Path, typer.Option(help="A new folder for stress.html, .json and .csv.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the report and its tables.")],
     more: MoreSteps = None,
+    formats: Formats = None,
     corruptions: Annotated[
         list[str] | None,
         typer.Option(
@@ -45,7 +46,7 @@ def command(
     other_patients: OtherPatients = False,
 ) -> None:
     """Find how much simulated scanner shift a model takes before it breaks."""
-    from medda.reporting.stress_tables import CAVEAT, breaking_table, verdict
+    from medda.reporting.formats import DEFAULT_FORMATS
     from medda.workflows.stress import stress
 
     if more and not corruptions:
@@ -54,6 +55,7 @@ def command(
         model,
         data,
         out=out,
+        formats=formats or DEFAULT_FORMATS,
         corruptions=[*(corruptions or []), *(more or [])],
         against=against,
         floor=floor or (),
@@ -63,11 +65,5 @@ def command(
         device=device,
         other_patients=other_patients,
     )
-    if result.synthetic:
-        typer.echo("SYNTHETIC: the model or the images are generated, with no clinical meaning.")
-    for curves in result.models:
-        typer.echo(verdict(result, curves))
-        print_table(*breaking_table(result, curves))
-    print_notes(result.notes)
-    typer.echo(CAVEAT)
-    typer.echo(f"Wrote {out / 'stress.html'}, with stress.json and stress.csv beside it")
+    print_summary(result.report)
+    typer.echo(f"\nWrote the report to {out}")

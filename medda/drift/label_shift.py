@@ -1,16 +1,17 @@
-"""The target's class prevalence, from a model's outputs alone.
+"""A change in the classes' shares between sites, judged without the target's labels.
 
-Both estimators assume that each class looks the same at both sites and only their shares differ.
-A new scanner breaks that, so no command relies on them: they are here for research.
-They return ratios: target prevalence over source prevalence, for each class.
+`bbse` and `em` return ratios: target prevalence over source prevalence, for each class. Both assume
+that each class looks the same at both sites. A new scanner breaks that, so no command relies on
+them: they are here for research.
 """
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 
 # With two classes, about the least sensitivity + specificity − 1 that is worth inverting.
 LEAST_SINGULAR_VALUE = 0.05
 TINY = 1e-12
+SUM_TO_ONE = 1e3  # The weight that holds the fitted shares to a sum of one.
 
 
 def is_invertible(confusion: np.ndarray) -> bool:
@@ -54,3 +55,21 @@ def reweight(probabilities: np.ndarray, ratios: np.ndarray) -> np.ndarray:
     """Move predictions, or the source's prevalence itself, to the target's prevalence."""
     weighted = probabilities * ratios
     return weighted / weighted.sum(axis=-1, keepdims=True)
+
+
+def class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A row for each class that occurs."""
+    return np.stack([rows[labels == label].mean(axis=0) for label in np.unique(labels)])
+
+
+def share_explained_by_prevalence(
+    means_by_class: np.ndarray, own_mean: np.ndarray, other_mean: np.ndarray
+) -> float:
+    """From 0 to 1: the part of the squared gap between two sites' mean features that closes
+    when one site's classes are mixed in the best other proportions."""
+    offsets, gap = means_by_class - own_mean, other_mean - own_mean
+    if not gap.any():
+        return 0.0
+    system = np.vstack([offsets.T, np.full(len(offsets), SUM_TO_ONE)])
+    shares, _ = nnls(system, np.append(gap, SUM_TO_ONE))
+    return float(np.clip(1 - np.sum((gap - shares @ offsets) ** 2) / np.sum(gap**2), 0, 1))

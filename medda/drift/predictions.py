@@ -32,12 +32,17 @@ class Outlook:
     """Of the target's cases, those that are called each class."""
 
     @property
+    def source_shares(self) -> list[float]:
+        """The same of the source's validation cases."""
+        called = np.sum(self.card.source.confusion, axis=0)
+        return [float(count / called.sum()) for count in called]
+
+    @property
     def warnings(self) -> list[str]:
         return list(self._warnings())
 
     def as_dict(self) -> dict[str, Any]:
-        called = np.sum(self.card.source.confusion, axis=0)
-        rows = zip(self.card.classes, (called / called.sum()).tolist(), self.shares, strict=True)
+        rows = zip(self.card.classes, self.source_shares, self.shares, strict=True)
         return {
             "method": self.card.method,
             "synthetic": self.card.synthetic,

@@ -4,7 +4,6 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 from medda.drift import distance
-from medda.drift.comparison import independent_units
 from medda.drift.distance import fourier_features, mmd_test, separability
 
 
@@ -69,8 +68,3 @@ def test_the_classifier_cannot_win_by_recognising_patients():
     features, is_target, patients = look_alike_images(np.random.default_rng(0), width=30)
     assert separability(features, is_target, patients, 0).auc.low < 0.5
     assert separability(features, is_target, np.arange(len(patients)), 0).auc.value > 0.9
-
-
-def test_copies_of_an_image_tie_their_patients_together():
-    units = independent_units(np.array(list("aabcd")), np.array(list("vwwxy")))
-    assert units.tolist() == [0, 0, 0, 1, 2]

@@ -8,11 +8,11 @@ import medda
 from medda.errors import InputError
 from medda.files import cache_folder
 from medda.metrics.estimate import Estimate
-from medda.reporting.stress_page import stress_page
-from medda.reporting.stress_result import METRICS, Curves, StressTest
-from medda.reporting.stress_tables import breaking_table, verdict
-from medda.workflows.stress_options import read_floors, read_severities, suited_to
+from medda.reporting.formats.html import to_html
+from medda.workflows.stress import StressTest, read_floors, read_severities, suited_to
+from medda.workflows.stress.curves import METRICS, Curves
 from tests.toy import train_tiny, write_sites
+from tests.workflows.outputs import text_of
 
 
 def values(metrics):
@@ -53,9 +53,8 @@ def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path):
             "collimation:5",
             "--floor",
             "auc=0.99",
-            "--out",
-            tmp_path / "s",
         ),
+        *("--format", "all", "--out", tmp_path / "s"),
     )
     assert finished.status == 0
     assert "stress test" in finished.out
@@ -70,9 +69,9 @@ def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path):
         auc = rows[rows.metric == "auc"].set_index("severity").value
         assert auc[5] < auc[0]
         assert model["first_below_floor"]["gaussian_noise"]["auc"] == auc[auc < 0.99].index.min()
-    page = (tmp_path / "s/stress.html").read_text()
-    assert "source_only" in page
-    assert "target_000" not in page
+    assert "source_only" in (tmp_path / "s/stress.html").read_text()
+    assert (tmp_path / "s/stress.pdf").exists()
+    assert not any("target_000" in text_of(path) for path in (tmp_path / "s").rglob("*.*"))
 
 
 @pytest.mark.parametrize(
@@ -85,13 +84,13 @@ def test_two_models_side_by_side_with_nothing_cached(cli, tiny_run, tmp_path):
 )
 def test_the_breaking_point_is_the_first_severity_under_the_floor(aucs, cell, sentence):
     result = made_up_result(aucs)
-    _, (row,) = breaking_table(result, result.models[0])
-    assert row == ["blur", cell, "never (lowest 0.900)", "never (lowest 0.900)"]
-    assert sentence in verdict(result, result.models[0])
+    (row,) = result.report.tables[0].rows
+    assert row == ("blur", cell, "never (lowest 0.900)", "never (lowest 0.900)")
+    assert sentence in result._repr_html_()
 
 
 def test_a_class_name_stays_text_and_missing_values_are_drawn_as_gaps():
-    page = stress_page(made_up_result([0.9, None, 0.8, 0.7, 0.6, 0.5], "<script>"))
+    page = to_html(made_up_result([0.9, None, 0.8, 0.7, 0.6, 0.5], "<script>").report)
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
 
@@ -118,6 +117,7 @@ def test_floors_and_generators_are_read_as_typed():
         ({"corruptions": "blurr"}, "Did you mean 'blur'"),
         ({"corruptions": "gamma:gamma=2"}, "steps through severities"),
         ({"against": "nowhere"}, "nowhere holds no medda model"),
+        ({"formats": "pfd"}, "Did you mean 'pdf'"),
         ({"seed": -1}, "--seed"),
         ({"device": "cpuu"}, "Did you mean 'cpu'"),
     ],
@@ -132,6 +132,11 @@ def test_of_the_source_only_its_test_split_is_scored(tiny_run, tmp_path):
     result = medda.stress(tiny_run.root, tiny_run.source, out=tmp_path, corruptions="blur:1")
     assert result.cases == len(pd.read_csv(tiny_run.root / "source_predictions.csv"))
     assert "used in training" in " ".join(result.notes)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "stress.html",
+        "stress.json",
+        "stress.csv",
+    }
 
 
 def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):

@@ -11,6 +11,7 @@ import medda
 from medda.files import new_folder
 from tests.data.pictures import picture, recompressed
 from tests.data.toy_sets import write_images
+from tests.workflows.outputs import text_of
 
 HOSTILE = "<script>$x$"
 
@@ -42,7 +43,7 @@ def flawed(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def audited(flawed, tmp_path_factory):
-    return medda.audit(flawed, out=tmp_path_factory.mktemp("audit")).folder
+    return medda.audit(flawed, out=tmp_path_factory.mktemp("audit"), formats="all").folder
 
 
 def test_every_planted_flaw_is_counted(audited):
@@ -83,16 +84,18 @@ def test_the_tables_name_the_files(audited, flawed):
     }
 
 
-def test_by_default_the_report_shows_no_patient_file_or_image(audited):
-    for name in ("audit.html", "audit.json"):
-        text = re.sub(r"base64,[^\"]+", "", (audited / name).read_text())
-        assert not re.search(r"MRN|scan\d|image/png", text)
-    assert not (audited / "contact_sheet.html").exists()
+def test_by_default_no_format_shows_a_patient_file_or_image(audited):
+    report = [*audited.glob("audit.*"), audited / "tables.tex", *audited.glob("*/*")]
+    suffixes = {".html", ".pdf", ".xlsx", ".csv", ".json", ".md", ".tex", ".svg"}
+    assert {path.suffix for path in report} == suffixes
+    for path in report:
+        assert not re.search(r"MRN|scan\d|image/png", text_of(path))
+    assert not list(audited.glob("contact_sheet*"))
 
 
 def shareable_text(folder):
-    pages = (folder / name for name in ("audit.html", "audit.json", "contact_sheet.html"))
-    return re.sub(r"base64,[^\"]+", "", " ".join(page.read_text() for page in pages))
+    pages = ("audit.html", "audit.json", "contact_sheet.html")
+    return " ".join(text_of(folder / name) for name in pages)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +139,7 @@ def test_an_audit_appears_whole_or_not_at_all(flawed, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("medda.workflows.audit.write_text", interrupt)
+    monkeypatch.setattr("medda.workflows.audit.write_csv", interrupt)
     with pytest.raises(KeyboardInterrupt):
         medda.audit(flawed, out=tmp_path / "out")
     assert not any(tmp_path.iterdir())
@@ -152,8 +155,10 @@ def test_users_text_stays_text(audited):
 
 def test_names_and_images_on_request(cli, flawed, tmp_path):
     options = "--show-names", "--contact-sheet", "--recipe", "pneumonia_dsan.yaml"
-    finished = cli("audit", flawed, "--out", tmp_path, *options)
+    finished = cli("audit", flawed, "--out", tmp_path, "--format", "html,md", *options)
     assert finished.status == 0
+    assert "MRN11" in (tmp_path / "audit.md").read_text()
+    assert not list(tmp_path.rglob("*.png"))
     assert "2 of the 8 images in 'cases: test' with a copy in 'cases: train'" in finished.out
     assert re.search(r"scan19\.png.*MRN11", (tmp_path / "audit.html").read_text(), re.DOTALL)
     shown = re.findall(r"png;base64,([^\"]+)", (tmp_path / "contact_sheet.html").read_text())
@@ -208,19 +213,25 @@ def test_many_classes_and_one_that_a_split_lacks(tmp_path):
     audited = medda.audit(write_set(tmp_path / "set", rows), out=tmp_path / "out")
     assert audited.results.findings == ("No image of 'class8' in 'cases: test'.",)
     assert "Smallest class" in (audited.folder / "audit.html").read_text()
+    assert "class8" in audited._repr_html_()
 
 
 def test_a_set_with_nothing_readable_is_still_reported(tmp_path):
     manifest = write_set(tmp_path / "set", [(0, "ill", "A", ""), (1, "well", "B", "")])
     for image in manifest.parent.glob("*.png"):
         image.write_bytes(image.read_bytes()[:200])
-    results = medda.audit(manifest, out=tmp_path / "out", contact_sheet=True).results
+    results = medda.audit(
+        manifest, out=tmp_path / "out", formats="json", contact_sheet=True
+    ).results
     assert results.findings == ("2 unreadable images.",)
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {"audit.json", "contact_sheet.html", "duplicates.csv", "problems.csv"}
 
 
 def test_bad_arguments_are_refused_before_any_work(cli, flawed, audited, tmp_path):
     for arguments, cause in {
         (flawed, "--out", audited): "never overwritten",
+        (flawed, "--out", tmp_path, "--format", "pfd"): "Did you mean 'pdf'",
         (flawed, flawed, "--out", tmp_path): "given twice",
         (tmp_path / "absent", "--out", tmp_path): "does not exist",
     }.items():

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from medda.drift.acquisition import compare_tags, tag_table
-from medda.drift.appearance import MEASURES, measure, stack
-from medda.drift.differences import per_patient, rank_differences
+from medda.workflows.shift.acquisition import compare_tags, tag_table
+from medda.workflows.shift.appearance import MEASURES, measure, per_patient, rank_differences, stack
 from tests.drift.simulated import picture
 
 
@@ -56,7 +55,7 @@ def test_noise_is_reported_in_its_own_units_and_does_not_pass_for_sharpness():
 def test_any_shape_gives_finite_measures(shape):
     appearance = measure(np.random.default_rng(0).random(shape, dtype=np.float32))
     assert all(np.isfinite(field).all() for field in appearance)
-    assert np.exp(appearance.measures[MEASURES.index("shape")]) == pytest.approx(
+    assert np.exp(appearance.measures[list(MEASURES).index("shape")]) == pytest.approx(
         shape[3] / shape[2]
     )
 

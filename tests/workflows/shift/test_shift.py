@@ -9,7 +9,9 @@ from scipy.ndimage import gaussian_filter
 
 import medda
 from medda.data.phantom import write_phantom
+from medda.workflows.shift.sites import independent_units
 from tests.drift.simulated import picture
+from tests.workflows.outputs import text_of
 
 MARKUP = "<b>$x^$ & co"
 
@@ -54,7 +56,10 @@ def test_a_site_does_not_differ_from_itself(root, tmp_path):
 
 
 def test_a_site_column_gives_a_matrix(cli, root, tmp_path):
-    assert cli("shift", root / "all.csv", "--out", tmp_path).status == 0
+    finished = cli("shift", root / "all.csv", "--format", "all", "--out", tmp_path)
+    assert finished.status == 0
+    assert "Differs most in" in finished.out
+    assert all(len(line) <= 80 for line in finished.out.splitlines() if line.startswith(" "))
     content, page = written(tmp_path)
     assert {(pair["source"], pair["target"]): pair["differs"] for pair in content["pairs"]} == {
         ("a", MARKUP): False,
@@ -64,7 +69,12 @@ def test_a_site_column_gives_a_matrix(cli, root, tmp_path):
     assert content["source"]["units"] == 16
     assert "not in the matrix: tiny" in page
     assert MARKUP not in page
-    assert "secret" not in page + json.dumps(content)
+    assert (tmp_path / "shift.pdf").exists()
+    assert not any("secret" in text_of(path) for path in tmp_path.rglob("*.*"))
+    pairs = pd.read_csv(tmp_path / "tables/pairs.csv")
+    assert pairs["Site AUC"].tolist() == pytest.approx(
+        [one["site_auc"] for one in content["pairs"]]
+    )
 
 
 def test_several_paths_give_a_matrix_of_stated_samples(root, tmp_path):
@@ -82,6 +92,8 @@ def test_sites_are_picked_by_name(root, tmp_path):
     result = medda.shift(root / "all.csv", sites=["Blurred", "a"], out=tmp_path)
     assert (result.source.name, result.target.name, result.pairs) == ("blurred", "a", {})
     assert "sharper" in result.verdict
+    assert "sharper" in result._repr_html_()
+    assert {path.name for path in tmp_path.iterdir()} == {"shift.html", "shift.json"}
 
 
 def test_class_folders_change_nothing(root, tmp_path):
@@ -92,6 +104,11 @@ def test_class_folders_change_nothing(root, tmp_path):
     medda.shift(root / "a", root / "b", out=tmp_path / "flat")
     medda.shift(root / "a", tmp_path / "b", out=tmp_path / "labelled")
     assert written(tmp_path / "flat") == written(tmp_path / "labelled")
+
+
+def test_copies_of_an_image_tie_their_patients_together():
+    units = independent_units(np.array(list("aabcd")), np.array(list("vwwxy")))
+    assert units.tolist() == [0, 0, 0, 1, 2]
 
 
 def test_dicom_tags_are_compared(tmp_path):
@@ -121,7 +138,7 @@ def test_an_interrupted_command_leaves_nothing_and_can_be_repeated(root, tmp_pat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("medda.workflows.shift.write_text", interrupt)
+        patch.setattr("medda.reporting.formats.write_json", interrupt)
         with pytest.raises(KeyboardInterrupt):
             medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6)
     assert not list(tmp_path.iterdir())
@@ -138,6 +155,7 @@ def test_an_interrupted_command_leaves_nothing_and_can_be_repeated(root, tmp_pat
         (["all.csv"], ["--site", "a", "--site", "blured"], "Did you mean 'blurred'"),
         (["all.csv"], ["--site", "a", "--site", "A"], "two different sites"),
         (["a", "b"], ["--sample", "0"], "--sample must be"),
+        (["a", "b"], ["--format", "pfd"], "Did you mean 'pdf'"),
     ],
 )
 def test_bad_input_is_explained(cli, root, tmp_path, paths, options, message):

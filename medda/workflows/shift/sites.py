@@ -2,18 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
-from medda.drift.acquisition import KEYWORDS
-from medda.drift.appearance import measure
-from medda.drift.comparison import Measured, Sample
 from medda.drift.distance import LEAST_PATIENTS
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.dicom_tags import read_tags
@@ -23,6 +22,9 @@ from medda.imaging.scan import UnreadableImageError
 from medda.names import fold
 from medda.progress import track
 from medda.tables.columns import Columns
+from medda.tables.units import connect, link_equal
+from medda.workflows.shift.acquisition import KEYWORDS, tag_table
+from medda.workflows.shift.appearance import Appearance, measure, per_patient, stack
 
 MOST_SITES = 12
 MOST_THREADS = 4
@@ -44,6 +46,43 @@ class Selection:
     matrix: list[Site]
     """Empty unless there are more than two sites."""
     notes: list[str]
+
+
+class Measured(NamedTuple):
+    """All that is kept of one case."""
+
+    digest: str
+    appearance: Appearance
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One site's cases, in the order of their content, so that no path or label matters."""
+
+    digests: np.ndarray
+    patients: np.ndarray
+    appearance: Appearance
+    tags: pd.DataFrame
+
+    @classmethod
+    def of(cls, cases: Sequence[Measured], patients: Sequence[str]) -> Self:
+        order = np.argsort([case.digest for case in cases], kind="stable")
+        digests, appearances, tags = zip(*(cases[index] for index in order), strict=True)
+        in_order = np.asarray(patients)[order]
+        return cls(np.array(digests), in_order, stack(list(appearances)), tag_table(tags))
+
+    @property
+    def units(self) -> np.ndarray:
+        return independent_units(self.patients, self.digests)
+
+    @property
+    def measures(self) -> pd.DataFrame:
+        return per_patient(self.appearance, self.units)
+
+    @property
+    def tags_per_patient(self) -> pd.DataFrame:
+        return self.tags[~pd.Series(self.units).duplicated()]
 
 
 def select_sites(
@@ -113,6 +152,11 @@ def measure_all(refs: Sequence[ImageRef]) -> dict[ImageRef, Measured]:
         listed = some_of(unreadable, separator="\n  ")
         raise InputError(f"Repair or remove these images, which cannot be read:\n  {listed}")
     return measured
+
+
+def independent_units(patients: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """Number the cases so that those of one patient, and copies of one image, share a number."""
+    return connect(len(patients), [link_equal(pd.DataFrame(key)) for key in (patients, digests)])
 
 
 def _measure(ref: ImageRef) -> Measured | str:

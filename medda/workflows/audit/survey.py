@@ -1,20 +1,25 @@
-"""Reading every set once, into the one table that all the checks share."""
+"""Reading every set once, into the one table that all the checks share.
+
+A folder may be called after a patient, and then passes for a class or a set. Such names get
+stand-ins, so that a report can be shared.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from medda.data.audit.anonymity import has_private_name, private_names
-from medda.data.cache import load_pixels
 from medda.data.cases import Cases
 from medda.data.domains import Domain, read_domains
 from medda.data.duplicates import duplicate_groups, find_duplicates
+from medda.data.folder_names import may_name_a_person, names_a_kind, names_a_patient, words
 from medda.data.headers import read_headers
 from medda.data.identities import identify_people
 from medda.data.notes import Notes
+from medda.data.pixels import load_pixels
 from medda.imaging.settings import Preprocessing
 from medda.names import fold, one_spelling
 from medda.recipe.data import DataSettings
@@ -22,6 +27,8 @@ from medda.recipe.data import DataSettings
 # Only thumbnails and shapes are needed, so the least is decoded and cached.
 SURVEY_SIZE = 64
 VIEW_COLUMN = re.compile(r"view(.?position)?|ap.?pa", re.IGNORECASE)
+ENOUGH_PATIENTS = 100
+"""As many as are looked at to tell whether there are several."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class Survey:
     """`a`, `b` and `similarity` of duplicates, as positions in `rows`."""
     stand_ins: pd.DataFrame
     """The `column` and `name` of each that may be a patient's, and what it is `shown_as`."""
+    hidden_names: int = 0
+    """How many of them `rows` has lost to their stand-ins."""
 
     def anonymised(self) -> "Survey":
         """The same, with stand-ins for those names."""
@@ -43,7 +52,7 @@ class Survey:
         for column, names in self.stand_ins.groupby("column"):
             shown_as = names.set_index("name")["shown_as"]
             rows[column] = rows[column].map(shown_as).fillna(rows[column])
-        return replace(self, rows=_with_places(rows))
+        return replace(self, rows=_with_places(rows), hidden_names=len(self.stand_ins))
 
     @property
     def readable(self) -> pd.DataFrame:
@@ -69,19 +78,6 @@ def survey(data: DataSettings, volume_index: int | None) -> Survey:
     pairs = pairs.assign(a=readable[pairs["a"]], b=readable[pairs["b"]])
     rows["picture"] = duplicate_groups(pairs, len(rows))
     return Survey(cases, rows, pairs, _stand_ins(sets, names, rows))
-
-
-def _stand_ins(sets: Sequence[Domain], names: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
-    private = {column: private_names(sets, column) for column in ("label", "site", "split")}
-    private["set"] = {
-        fold(name) for name, one in zip(names, sets, strict=True) if has_private_name(one)
-    }
-    listed = [
-        (column, name, f"unnamed {column.replace('label', 'class')} {number}")
-        for column, hidden in private.items()
-        for number, name in enumerate((n for n in rows[column].unique() if fold(n) in hidden), 1)
-    ]
-    return pd.DataFrame(listed, columns=["column", "name", "shown_as"])
 
 
 def _names(sets: Sequence[Domain]) -> list[str]:
@@ -117,3 +113,75 @@ def _views(cases: Cases) -> pd.Series:
     if (views != "").any():
         return views
     return read_headers(cases.refs, ["ViewPosition"])["ViewPosition"]
+
+
+def _stand_ins(sets: Sequence[Domain], names: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
+    private = {
+        column: {fold(name) for one in sets for name in _private_names(one, column)}
+        for column in ("label", "site", "split")
+    }
+    private["set"] = {
+        fold(name) for name, one in zip(names, sets, strict=True) if _has_private_name(one)
+    }
+    listed = [
+        (column, name, f"unnamed {column.replace('label', 'class')} {number}")
+        for column, hidden in private.items()
+        for number, name in enumerate((n for n in rows[column].unique() if fold(n) in hidden), 1)
+    ]
+    return pd.DataFrame(listed, columns=["column", "name", "shown_as"])
+
+
+def _has_private_name(one: Domain) -> bool:
+    """Whether the set's folder or manifest may be called after a patient."""
+    patients = one.cases.table["patient"]
+    if patients.nunique() == 1:
+        return True
+    is_own_folder = one.path.is_dir() and not one.is_published
+    return is_own_folder and may_name_a_person(one.path.name) and not _has_a_crowd(one.cases.table)
+
+
+def _private_names(one: Domain, column: str) -> Iterator[str]:
+    """The values of `label`, `site` or `split` that may identify someone."""
+    table = one.cases.table[one.cases.table[column] != ""]
+    names = set(table[column])
+    # Any word can be a surname. Beside one known class, though, it is taken for the other class.
+    is_pair = len(names) == 2 and any(map(_is_a_term, names))
+    any_word_may = column == "label" and one.path.is_dir() and not is_pair
+    for name, rows in table.groupby(column):
+        if _is_a_term(name) or _has_a_crowd(rows):
+            continue
+        if one.is_published and column == "label":
+            is_private = names_a_patient(name)
+        elif column == "site" and not _is_a_folder(name, rows):
+            is_private = names_a_patient(name) or _repeats_its_patient(name, rows)
+        else:
+            is_private = any_word_may or may_name_a_person(name) or _repeats_its_patient(name, rows)
+        if is_private:
+            yield name
+
+
+def _is_a_term(name: str) -> bool:
+    """A word that medda knows, perhaps numbered for its order, or a code such as `0` or `nv`."""
+    is_code = re.fullmatch(r"-?\d{1,2}|[^\W\d_]{1,2}", name) is not None
+    unnumbered = re.sub(r"(?<!\d)\d{1,2}(?!\d)", " ", name)
+    return is_code or names_a_kind(name) or names_a_kind(unnumbered)
+
+
+def _has_a_crowd(rows: pd.DataFrame) -> bool:
+    """Whether there are surely several patients. A folder taken for one may be only a visit."""
+    people = rows[rows["patient"] != rows["path"]].drop_duplicates("patient").head(ENOUGH_PATIENTS)
+    sure = [
+        patient
+        for patient, path in zip(people["patient"], people["path"], strict=True)
+        if names_a_patient(patient) or patient not in Path(path).parts
+    ]
+    return len(sure) > 1
+
+
+def _is_a_folder(name: str, rows: pd.DataFrame) -> bool:
+    return name in Path(rows["path"].iloc[0]).parts
+
+
+def _repeats_its_patient(name: str, rows: pd.DataFrame) -> bool:
+    patient = set(words(rows["patient"].iloc[0]))
+    return bool(patient) and patient <= set(words(name))

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from medda.data.audit.results import Shortcut
+from medda.settings import Settings
 from medda.tables.units import connect, link_equal
 
 FOLDS = 5
@@ -16,6 +16,16 @@ FALSE_ALARM_RATE = 0.005
 COMMON_SIZE = 10
 """Images that must share an exact size for it to count as a kind of its own."""
 SIZE_BANDS = 8
+
+
+class Shortcut(Settings):
+    """How well one fact about an image predicts its label."""
+
+    feature: str
+    label: str
+    """The class that it most surely tells from the rest."""
+    auc: float
+    predicts: bool
 
 
 def find_shortcuts(rows: pd.DataFrame) -> tuple[Shortcut, ...]:

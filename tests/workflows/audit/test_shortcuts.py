@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from medda.data.audit.shortcuts import find_shortcuts
+from medda.workflows.audit.shortcuts import find_shortcuts
 
 COUNT = 1000
 HALVES = np.repeat(["healthy", "ill"], COUNT // 2)
