@@ -21,6 +21,11 @@ INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 """What comes along when text is pasted from a web page, or from Explorer."""
 # Three zeros may be thousands: 1.000 is not 1.
 WHOLE_NUMBER = re.compile(r"([-−]?\d+)[.,](?:0{1,2}|0{4,})(?:[eE]\+00)?")
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
 
 
 def fold(name: str) -> str:
@@ -39,6 +44,22 @@ def plain_number(cell: str) -> str:
 def column_key(name: str) -> str:
     """Column names are also compared without punctuation: `Patient ID` is `patient_id`."""
     return re.sub(r"[\W_]", "", fold(name)) or fold(name)
+
+
+def cell_key(cell: str, column: str) -> str:
+    """The form in which a column's cells are compared. As splits, `val` is `Validation`."""
+    return (fold(column) == "split" and split_named(cell)) or fold(cell)
+
+
+def split_named(name: str) -> str | None:
+    """`train`, `validation` or `test` for the likes of `Training`, `val` and `test_images`."""
+    splits = {SPLIT_WORDS[word] for word in re.findall("[a-z]+", fold(name)) if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def without_split(name: str) -> str:
+    """What `ward_train.csv` and `ward_test.csv` have in common."""
+    return re.sub("[A-Za-z]+", lambda word: "" if fold(word[0]) in SPLIT_WORDS else word[0], name)
 
 
 def without_missing(cells: "pd.Series") -> "pd.Series":

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from medda.data.names import split_named
 from medda.data.notes import Tally
 from medda.imaging.dicom_tags import read_tags
 from medda.imaging.refs import ImageRef
-from medda.names import one_spelling
+from medda.names import one_spelling, split_named
 from medda.runs.record import Unit
 
 COLUMNS = ("path", "patient", "site", "label", "split")
+SPLITS = ("train", "validation", "test")
 SPLIT_OF_ROLE = {"target": "adaptation", "test": "test", "labelled_target": "labelled"}
 
 

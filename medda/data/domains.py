@@ -10,19 +10,16 @@ import pandas as pd
 from pydicom.datadict import keyword_dict
 
 from medda.data.cases import COLUMNS, Cases
-from medda.data.classes import rename_classes
-from medda.data.headers import read_headers
-from medda.data.names import cell_key
+from medda.data.labelling import rename_classes
 from medda.data.notes import Notes
 from medda.data.paths import locate
-from medda.data.sources import find_adapter, read_cases
+from medda.data.readers import find_adapter, read_cases
+from medda.data.readers.headers import read_headers
 from medda.errors import InputError, some_of, unknown_name
 from medda.files import sha256_of
 from medda.imaging.refs import ImageRef
-from medda.names import column_key, fold
-from medda.recipe.data import DataSettings
-from medda.recipe.domains import DomainSettings
-from medda.recipe.findings import FindingSettings
+from medda.names import cell_key, column_key, fold
+from medda.recipe.data import DataSettings, DomainSettings, FindingSettings
 from medda.tables.columns import OTHER_NAMES, parse_columns
 from medda.tables.units import identifier_key
 
@@ -54,7 +51,7 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
     domains, labels_seen = [], set()
     for role, pool in data.pools.items():
         for settings in pool:
-            path = _locate(settings, data)
+            path = locate(settings.path or Path(data.root or "", settings.folder or ""))
             dataset = settings.dataset or (None if settings.path else data.dataset)
             dataset = dataset or find_adapter(path)
             columns = parse_columns(data.columns) | parse_columns(settings.columns)
@@ -72,10 +69,6 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
     if unused := sorted({old for old in renamed if fold(old) not in labels_seen}):
         notes.warn(f"The recipe renames classes that no case has: {some_of(unused)}.")
     return domains
-
-
-def _locate(settings: DomainSettings, data: DataSettings) -> Path:
-    return locate(settings.path or Path(data.root or "", settings.folder or ""))
 
 
 def _take_share(cases: Cases, share: tuple[float, float] | None, path: Path) -> Cases:

@@ -1,27 +1,46 @@
-"""Finding copies of an image, also resized, re-encoded, mirrored or turned, in near-linear time."""
+"""Finding copies of an image, also resized, re-encoded, mirrored or turned, in near-linear time.
+
+A thumbnail has two descriptions, `_edges` and `_texture`: unit vectors, compared by their dot
+product. An orientation, 0 to 7, is one of the flips and quarter turns of a square. Its bits say
+whether to reverse the columns (1), to reverse the rows (2) and then to transpose (4).
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from hashlib import blake2b
 from itertools import chain, combinations, product
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import minimum_spanning_tree
 
-from medda.data.duplicates_similarity import EDGE_VALUES, edges, facing, texture, turn, turn_edges
+from medda.data.pixels import THUMBNAIL_SIDE
 from medda.files import cache_folder
 from medda.spilling import spill
+from medda.tables.units import connect
 
 MIN_SIMILARITY = 0.98
-"""Correlation of `edges`. Re-encoded copies lie above it, neighbouring MRI slices just below."""
+"""Correlation of `_edges`. Re-encoded copies lie above it, neighbouring MRI slices just below."""
 MIN_TEXTURE = 0.8
 LARGEST_FULLY_LISTED = 32
 TREES = 24
 LEAF_SIZE = 64
 BATCH = 1024
+
+TILE = 8
+QUIET_TILE = 0.3
+"""Detail, in grey levels, below which a tile is mostly rounding and counts for less."""
+FREQUENCY = np.hypot(*np.indices((24, 24))).astype(np.float32)
+EDGE_VALUES = FREQUENCY.size
+BEYOND_LEVEL_AND_SLOPE = np.indices((4, 4)).sum(axis=0) >= 2
+UNDOING = np.array([0, 1, 2, 3, 4, 6, 5, 7])
+"""The orientation that undoes each. Only the two quarter turns are not their own inverse."""
+_ROWS, _COLUMNS = (-1) ** np.indices(FREQUENCY.shape)
+FLIP_SIGNS = np.array([np.ones_like(_ROWS), _COLUMNS, _ROWS, _COLUMNS * _ROWS], np.float32)
+"""Reversing an axis of an image negates its odd frequencies along that axis."""
 
 Pair = tuple[int, int, float]
 Thumbnails = Callable[[np.ndarray], np.ndarray]
@@ -46,8 +65,7 @@ def find_duplicates(thumbnails: Thumbnails, count: int) -> pd.DataFrame:
 
 def duplicate_groups(pairs: pd.DataFrame, count: int) -> np.ndarray:
     """For each of `count` images, a number that it shares with its copies and their copies."""
-    graph = coo_array((np.ones(len(pairs)), (pairs["a"], pairs["b"])), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    return connect(count, [pairs[["a", "b"]].to_numpy(np.int64)])
 
 
 def _as_frame(rows: np.ndarray) -> pd.DataFrame:
@@ -68,21 +86,21 @@ def _identical_sets(thumbnails: Thumbnails, count: int) -> list[list[int]]:
 
 def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     """Compare distinct thumbnails, which stand for `sizes` images each, within small leaves."""
-    described = (edges(thumbnails(batch)).tobytes() for batch in _batches(len(sizes)))
+    described = (_edges(thumbnails(batch)).tobytes() for batch in _batches(len(sizes)))
     vectors = spill(described, EDGE_VALUES, cache_folder("pixels"))
     links = _as_frame(np.empty((0, 3)))
     groups, large = _in_large_group(links, sizes)
     for orientations, leaves in _random_trees(vectors):
         found = []
         for leaf in leaves:
-            members = turn_edges(vectors[leaf], orientations[leaf])
+            members = _turn_edges(vectors[leaf], orientations[leaf])
             similarity = members @ members.T
             alike = np.triu(similarity >= MIN_SIMILARITY, k=1)
             alike &= ~(large[leaf, None] & (groups[leaf, None] == groups[leaf]))
             if alike.any():
                 involved = alike.any(axis=0) | alike.any(axis=1)
                 suspects = leaf[involved]
-                detail = texture(turn(thumbnails(suspects), orientations[suspects]))
+                detail = _texture(_turn(thumbnails(suspects), orientations[suspects]))
                 alike[np.ix_(involved, involved)] &= detail @ detail.T >= MIN_TEXTURE
                 first, second = np.nonzero(alike)
                 found.append(np.column_stack([leaf[first], leaf[second], similarity[alike]]))
@@ -112,8 +130,8 @@ def _random_trees(vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.nda
         directions = rng.standard_normal((EDGE_VALUES, depth), np.float32)
         for batch in _batches(count):
             some = vectors[batch]
-            orientations[batch] = facing(some, front)
-            projections[batch] = turn_edges(some, orientations[batch]) @ directions
+            orientations[batch] = _facing(some, front)
+            projections[batch] = _turn_edges(some, orientations[batch]) @ directions
         order, node = np.arange(count), np.zeros(count, int)
         for level in range(depth):
             order = order[np.lexsort((projections[order, level], node))]
@@ -146,3 +164,75 @@ def _list_pairs(copies: list[list[int]], links: pd.DataFrame, large: np.ndarray)
         most = 1 if large[first] else None
         pairs = product(copies[first][:most], copies[second][:most])
         yield from ((a, b, min(round(similarity, 4), 0.9999)) for a, b in pairs)
+
+
+def _edges(thumbnails: np.ndarray) -> np.ndarray:
+    """The spectrum weighted by frequency, which amounts to the image's gradient.
+
+    Plain pixels would not do: any two chest X-rays correlate through their shading. The highest
+    frequencies, which resizing and compression alter, are left out.
+    """
+    basis = _cosine_basis(len(FREQUENCY), THUMBNAIL_SIDE)
+    spectra = basis @ _centred(thumbnails) @ basis.T
+    return _unit((spectra * FREQUENCY).reshape(-1, EDGE_VALUES))
+
+
+def _texture(thumbnails: np.ndarray) -> np.ndarray:
+    """Fine detail, with each tile given equal weight.
+
+    A frame or field-of-view mask that all images share can dominate `_edges`. Here it counts only
+    for the tiles that it crosses.
+    """
+    count, across = len(thumbnails), THUMBNAIL_SIDE // TILE
+    tiles = _centred(thumbnails).reshape(count, across, TILE, across, TILE).swapaxes(2, 3)
+    basis = _cosine_basis(len(BEYOND_LEVEL_AND_SLOPE), TILE)
+    detail = (basis @ tiles @ basis.T)[..., BEYOND_LEVEL_AND_SLOPE]
+    strength = np.linalg.norm(detail, axis=-1, keepdims=True)
+    return _unit((detail / np.hypot(strength, QUIET_TILE * TILE)).reshape(count, -1))
+
+
+def _turn(thumbnails: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    """Each thumbnail in the orientation given for it."""
+    turned = thumbnails.copy()
+    for bit, axis in ((1, 2), (2, 1)):
+        flipped = orientations & bit > 0
+        turned[flipped] = np.flip(turned[flipped], axis)
+    return _transpose_some(turned, orientations)
+
+
+def _turn_edges(vectors: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    """The `_edges` that the thumbnails would have after `_turn`."""
+    spectra = FLIP_SIGNS[orientations % 4]
+    spectra *= vectors.reshape(spectra.shape)
+    return _transpose_some(spectra, orientations).reshape(vectors.shape)
+
+
+def _facing(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The orientation that brings each of these `_edges` closest to `direction`.
+
+    It brings an image and its mirrored or turned copy to the same view, except in a near tie.
+    """
+    views = _turn_edges(np.tile(direction, (len(UNDOING), 1)), UNDOING)
+    return (vectors @ views.T).argmax(axis=1)
+
+
+def _transpose_some(squares: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    transposed = orientations >= 4
+    squares[transposed] = squares[transposed].swapaxes(1, 2)
+    return squares
+
+
+def _centred(thumbnails: np.ndarray) -> np.ndarray:
+    pixels = thumbnails.astype(np.float32)
+    return pixels - pixels.mean(axis=(1, 2), keepdims=True)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
+@cache
+def _cosine_basis(frequencies: int, length: int) -> np.ndarray:
+    """The lowest rows of the orthonormal DCT-II matrix."""
+    angles = np.pi / length * np.outer(np.arange(frequencies), np.arange(length) + 0.5)
+    return _unit(np.cos(angles)).astype(np.float32)

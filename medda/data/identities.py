@@ -3,19 +3,15 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from medda.data.headers import read_headers
-from medda.data.names import without_split
+from medda.data.domains import Domain
+from medda.data.readers.headers import read_headers
 from medda.imaging.dicom_tags import is_pseudonym, pseudonym
-from medda.names import fold
+from medda.names import fold, without_split
 from medda.recipe.data import Identifiers
 from medda.tables.units import Groups, Links, connect, identifier_key, link_equal
-
-if TYPE_CHECKING:
-    from medda.data.domains import Domain
 
 LATEST_DUMMY_DATE = "19010101"
 """Anonymisers give everyone a birth date such as 00010101 or 19000101."""
@@ -30,7 +26,7 @@ def person_key(patient: str) -> str:
     return pseudonym(identifier_key(patient))
 
 
-def identify_people(domains: Sequence["Domain"], identifiers: Identifiers) -> Groups:
+def identify_people(domains: Sequence[Domain], identifiers: Identifiers) -> Groups:
     """Equal identifiers are one person, unless two datasets may each have counted their own."""
     cases = pd.concat(
         [
@@ -75,7 +71,7 @@ def _are_scattered(patients: pd.Series) -> bool:
     return bool(2 * tens.duplicated(keep=False).sum() < len(keys))
 
 
-def _link_by_headers(namesakes: pd.DataFrame, domains: Sequence["Domain"]) -> list[Links]:
+def _link_by_headers(namesakes: pd.DataFrame, domains: Sequence[Domain]) -> list[Links]:
     """DICOM headers can settle whether two exports come from one patient register.
 
     A copy by `corrupt` has lost its birth date, so it goes with the namesakes of its site.

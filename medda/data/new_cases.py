@@ -9,20 +9,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from medda.data.cache import load_pixels, stream_pixels
 from medda.data.cases import Cases
-from medda.data.classes import match_labels, rename_classes
 from medda.data.duplicates import duplicate_groups, find_duplicates
 from medda.data.identities import person_key
+from medda.data.labelling import match_labels, rename_classes
 from medda.data.paths import locate
-from medda.data.pixels import THUMBNAIL_SIDE, Pixels
-from medda.data.sources import find_adapter, read_cases
+from medda.data.pixels import THUMBNAIL_SIDE, Pixels, load_pixels, stream_pixels
+from medda.data.readers import find_adapter, read_cases
 from medda.errors import InputError, some_of
 from medda.files import cache_folder
 from medda.imaging.discovery import ref_for
 from medda.names import fold
-from medda.recipe.data import DataSettings
-from medda.recipe.findings import FindingSettings
+from medda.recipe.data import DataSettings, FindingSettings
 from medda.recipe.loading import load_recipe
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.folder import RunFolder
@@ -115,7 +113,7 @@ class TrainingSet:
         is_other = cases.has_label & (labels.encode(cases.table["label"]) < 0)
         if is_folder and findings.finding and is_other.any():
             cases = read_cases(place, findings=findings)
-        return match_labels(rename_classes(cases, labelling.rename), labels.classes, str(place))
+        return match_labels(rename_classes(cases, labelling.rename), labels, str(place))
 
     def read_labelled(self, data: str | Path, columns: NamedColumns = None) -> Cases:
         cases = self.read_alike(data, columns)

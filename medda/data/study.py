@@ -1,7 +1,6 @@
 """Every case of a run, with its site, unit, split and labels."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,16 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from medda.data import checks, leaks, splits
-from medda.data.cache import require_pixels
-from medda.data.cases import SPLIT_OF_ROLE, Cases
-from medda.data.classes import match_labels, source_classes
-from medda.data.decoding import decode_roster
-from medda.data.domains import Domain, read_domains
+from medda.data import leaks, splits
+from medda.data.cases import SPLITS, Cases
+from medda.data.cohort import Cohort
 from medda.data.new_cases import TrainingSet
 from medda.data.notes import Notes
-from medda.data.pixels import Pixels
-from medda.data.roster import Roster
+from medda.data.pixels import Pixels, require_pixels
 from medda.errors import some_of
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
@@ -40,6 +35,11 @@ class CaseSet:
     pixels: Pixels
     labels: NDArray[np.int64]
     """As the study's label space encodes them: -1 is unknown, which the source's never are."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, rows: pd.DataFrame) -> Self:
+        labels = rows["label"].to_numpy(np.int64, copy=True)
+        return cls(cohort.cases_of(rows), cohort.pixels_of(rows), labels)
 
     def select(self, indices: ArrayLike) -> "CaseSet":
         chosen = np.asarray(indices)
@@ -61,6 +61,19 @@ class SourceSplits:
     """Only for reported results."""
     labelled_target: CaseSet | None
     """Target cases that are trained on with the source, and never scored."""
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        # Only here may a label decide the order, which it does between equal images.
+        rows = cohort.kept("source", "labelled_target").sort_values(["digest", "key", "label"])
+        sets = {split: CaseSet.of(cohort, part) for split, part in rows.groupby("split")}
+        return cls(sets["train"], sets["validation"], sets["test"], sets.get("labelled"))
+
+    @property
+    def learnt_digests(self) -> list[str]:
+        """Of the images that a model is trained or validated on."""
+        parts = (self.train, self.labelled_target, self.validation)
+        return [digest for part in parts if part for digest in part.pixels.digests]
 
 
 @dataclass(frozen=True)
@@ -89,48 +102,35 @@ class Study:
 
     @classmethod
     def assemble(cls, data: DataSettings, preprocessing: Preprocessing, seed: int) -> Self:
-        """List, check, decode and divide a recipe's data, or the phantom if it names none.
-
-        Whatever needs no pixel is checked first.
-        """
+        """List, check, decode and divide a recipe's data, or the phantom if it names none."""
         labelling = data.labelling
         if not data.has_paths:
             data = _on_the_phantom(data)
-        roster = _list_cases(data)
-        labels = _label_space(roster, data.positive_class)
-        pixels = decode_roster(roster, preprocessing, data.on_unreadable, seed)
-        _divide(roster, pixels, data, seed)
+        cohort = Cohort(data)
+        cohort.decode(preprocessing, seed)
+        leaks.keep_target_out_of_source(cohort)
+        splits.split_source(cohort, seed)
+        splits.split_target(cohort, seed)
 
-        def case_set(rows: pd.DataFrame) -> CaseSet:
-            chosen = pixels.select(rows["position"].to_numpy())
-            return CaseSet(roster.cases_of(rows), chosen, rows["label"].to_numpy(np.int64, True))
-
-        def labelled(rows: pd.DataFrame) -> CaseSet:
-            return case_set(rows.sort_values(["digest", "key", "label"]))
-
-        rows, few = roster.kept("source"), roster.kept("labelled_target")
-        train, validation, test = (labelled(rows[rows["split"] == name]) for name in splits.SPLITS)
-        source = SourceSplits(train, validation, test, labelled(few) if len(few) else None)
-        target = case_set(roster.kept("target")).pixels if data.target else None
-        scored = roster.kept("test" if data.test else "target")
-        evaluated = case_set(scored) if len(scored) else test
-        transductive = target is not None and leaks.is_transductive(roster)
-        _describe(roster, scored)
-        synthetic = train.cases.is_synthetic or evaluated.cases.is_synthetic
-        parts = filter(None, (train, source.labelled_target, validation))
-        learnt = [digest for part in parts for digest in part.pixels.digests]
+        source = SourceSplits.of(cohort)
+        target = cohort.pixels_of(cohort.kept("target")) if data.target else None
+        scored = cohort.kept("test" if data.test else "target")
+        evaluated = source.test if scored.empty else CaseSet.of(cohort, scored)
+        transductive = leaks.is_transductive(cohort)
+        _describe(cohort, scored)
+        synthetic = source.train.cases.is_synthetic or evaluated.cases.is_synthetic
         return cls(
-            labels=labels,
+            labels=cohort.labels,
             labelling=labelling,
             source=source,
             target=target,
             evaluated=evaluated,
             transductive=transductive,
-            simulated_shift=any(domain.settings.scanner for domain in roster.domains),
+            simulated_shift=any(domain.settings.scanner for domain in cohort.domains),
             synthetic=synthetic,
-            seen=SeenImages.of(learnt, target.digests if target else (), synthetic),
-            case_flow=roster.as_table(),
-            notes=tuple(roster.notes.sentences),
+            seen=SeenImages.of(source.learnt_digests, target.digests if target else (), synthetic),
+            case_flow=cohort.case_flow(),
+            notes=tuple(cohort.notes.sentences),
         )
 
     @classmethod
@@ -200,84 +200,16 @@ def _on_the_phantom(data: DataSettings) -> DataSettings:
     return general.with_paths(source=phantom.source, target=phantom.target)
 
 
-def _list_cases(data: DataSettings) -> Roster:
-    data.require_complete()
-    notes = Notes()
-    domains = read_domains(data, notes)
-    classes = _settle_classes(domains, data.classes)
-    roster = Roster(domains, classes, data.identifiers, notes)
-
-    has_label = roster.cases.table["label"] != ""
-    unwanted = roster.rows[has_label & (roster.rows["label"] < 0)]
-    roster.exclude(unwanted, "the class is not in data.classes")
-    if unwanted["role"].isin(["target", "test"]).any():
-        notes.warn("Labels chose the target's cases, which a site with no labels could not do.")
-    _exclude_unlabelled(roster, "source")
-    _exclude_unlabelled(roster, "labelled_target")
-    roster.rows["stated"] = splits.stated_splits(roster)
-    for role in data.pools:
-        checks.require_cases(roster, role)
-    checks.require_known_patients(roster, "source")
-    if data.labelled_target_fraction:
-        checks.require_known_patients(roster, "target")
-    checks.require_patients_of_each_class(roster)
-    return roster
-
-
-def _settle_classes(domains: Sequence[Domain], wanted: Sequence[str] | None) -> tuple[str, ...]:
-    sources = [domain for domain in domains if domain.role == "source"]
-    where = "The source " + " + ".join(dict.fromkeys(str(domain.path) for domain in sources))
-    classes = source_classes(Cases.concatenate([part.cases for part in sources]), wanted, where)
-    for domain in () if wanted else domains:
-        match_labels(domain.cases, classes, domain.title)
-    return classes
-
-
-def _exclude_unlabelled(roster: Roster, role: str) -> None:
-    rows = roster.kept(role)
-    roster.exclude(rows[rows["label"] < 0], "no label")
-
-
-def _label_space(roster: Roster, stated: str | None) -> LabelSpace:
-    labels = LabelSpace.of(roster.classes, stated, "data.positive_class")
-    if (positive := labels.positive_class) and stated is None:
-        roster.notes.tell(f"The positive class is '{positive}', going by the classes' names.")
-    return labels
-
-
-def _divide(roster: Roster, pixels: Pixels, data: DataSettings, seed: int) -> None:
-    for role in data.pools:
-        checks.require_cases(roster, role)
-    leaks.group_cases(roster, pixels.select(roster.kept()["position"].to_numpy()).thumbnails)
-    leaks.keep_target_out_of_source(roster)
-    checks.require_patients_of_each_class(roster)
-    leaks.note_source_copies(roster)
-    fractions = {"validation": data.validation_fraction, "test": data.test_fraction}
-    splits.split_source(roster, fractions, seed)
-    checks.require_usable_splits(roster)
-
-    if data.labelled_target_fraction:
-        splits.draw_labelled_target(roster, data.labelled_target_fraction, seed)
-    leaks.keep_labelled_out_of_evaluation(roster)
-    _exclude_unlabelled(roster, "labelled_target")
-    for role, split in SPLIT_OF_ROLE.items():
-        if role in data.pools or (roster.rows["role"] == role).any():
-            checks.require_cases(roster, role)
-        roster.rows.loc[roster.kept(role).index, "split"] = split
-
-
-def _describe(roster: Roster, evaluated: pd.DataFrame) -> None:
-    source = roster.kept("source")
-    sizes = ", ".join(f"{(source['split'] == name).sum():,} {name}" for name in splits.SPLITS)
-    unit, target = roster.unit_of(source), f"{len(roster.kept('target')):,}"
+def _describe(cohort: Cohort, evaluated: pd.DataFrame) -> None:
+    source = cohort.kept("source")
+    sizes = ", ".join(f"{(source['split'] == name).sum():,} {name}" for name in SPLITS)
+    unit, target = cohort.unit_of(source), f"{len(cohort.kept('target')):,}"
     log.info("Source cases: %s, divided by %s. Target cases: %s.", sizes, unit, target)
     labels = evaluated["label"]
     if unlabelled := int((labels < 0).sum()):
-        roster.notes.tell(f"{unlabelled:,} of the {len(labels):,} cases to score have no label.")
-    present = set(labels)
-    absent = [name for label, name in enumerate(roster.classes) if label not in present]
-    if absent and unlabelled < len(labels):
-        roster.notes.warn(f"The cases to score include none of: {some_of(absent)}.")
+        cohort.notes.tell(f"{unlabelled:,} of the {len(labels):,} cases to score have no label.")
+    if (absent := cohort.absent_classes(evaluated)) and unlabelled < len(labels):
+        cohort.notes.warn(f"The cases to score include none of: {some_of(absent)}.")
 
 
 # TEMPORARY: the shape that workflows/running/task.py reads.

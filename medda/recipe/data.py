@@ -1,25 +1,109 @@
-"""The `data:` section of a recipe."""
+"""The `data:` section of a recipe: its domains, and how their cases are chosen and labelled."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
+    model_validator,
+)
 
+from medda.data.datasets import ADAPTERS
+from medda.data.paths import locate
 from medda.errors import InputError, unknown_name
-from medda.recipe.domains import DatasetName, DomainSettings, Pool, absolute, as_list
-from medda.recipe.findings import FindingSettings
+from medda.names import fold
 from medda.runs.card import Labelling
+from medda.scanner.profile import ScannerSpec
 from medda.settings import Settings
 
 ROLES = ("source", "target", "test", "labelled_target")
 
-OnUnreadable = Literal["error", "exclude"]
 Identifiers = Literal["per_dataset", "per_site", "shared"]
 
 log = logging.getLogger(__name__)
+
+
+def _as_list(value: Any) -> Any:
+    """Let a recipe write one item where a list is allowed."""
+    if value is None:
+        return ()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _unwrap_single(value: Any, serialise: SerializerFunctionWrapHandler) -> Any:
+    items = serialise(value)
+    return items[0] if len(items) == 1 else items
+
+
+DatasetName = Annotated[str, AfterValidator(ADAPTERS.check)]
+Values = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+
+
+class FindingSettings(Settings):
+    """For tables that code findings as 1, 0, -1 or blank, and labels that list several."""
+
+    finding: str | None = None
+    """The finding to label by: a column, or a name in the labels. Published sets default to
+    pneumonia."""
+    uncertain: Literal["unlabelled", "positive", "negative", "own_class"] = "unlabelled"
+    """What -1 stands for."""
+    blank: Literal["unlabelled", "positive", "negative"] | None = None
+    """What an empty cell stands for. By default negative in CheXpert, and unlabelled elsewhere."""
+    other_findings: Literal["negative", "unlabelled"] = "negative"
+    """What an image with other findings only is: `unlabelled` leaves the healthy as
+    the only negatives."""
+
+
+class DomainSettings(FindingSettings):
+    """A set of cases. A plain string stands for its `path`."""
+
+    path: Path | None = None
+    """Class folders, a flat folder, a manifest or a published dataset, relative to the recipe.
+    Without it, the cases come from `data.root`."""
+    folder: Path | None = None
+    """A folder or manifest inside `data.root`, when the root holds several."""
+    dataset: DatasetName | None = None
+    """The adapter that reads it. By default `data.dataset`, or whichever knows the layout."""
+    columns: dict[str, str] = Field(default={})
+    """This manifest's own column for a role, such as `{label: diagnosis}`, over `data.columns`."""
+    where: dict[str, Values] = Field(default={})
+    """Keep the cases whose column or DICOM tag has this value, or one of these values."""
+    share: tuple[float, float] | None = None
+    """Keep this range of the set's patients: `[0, 0.7]` and `[0.7, 1]` have nobody in common."""
+    rename: dict[str, str] = Field(default={})
+    """New names for this domain's classes, applied before `data.rename`."""
+    scanner: ScannerSpec | None = None
+    """A scanner profile that makes a virtual site of these images."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str | Path) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.path and self.folder:
+            raise ValueError("Give either `path`, or `folder` for a place inside the root.")
+        if self.share and not 0 <= self.share[0] < self.share[1] <= 1:
+            raise ValueError("`share` is a rising range between 0 and 1, such as [0, 0.7].")
+        return self
+
+    @property
+    def findings(self) -> FindingSettings:
+        return FindingSettings(**self.model_dump(include=set(FindingSettings.model_fields)))
+
+
+Pool = Annotated[
+    tuple[DomainSettings, ...], BeforeValidator(_as_list), WrapSerializer(_unwrap_single)
+]
+"""One domain, or several that are used as one."""
 
 
 class DataSettings(Settings):
@@ -52,7 +136,7 @@ class DataSettings(Settings):
     """Of two classes, the one that sensitivity refers to. By default, told by their names."""
     identifiers: Identifiers = "per_dataset"
     """Where equal patient identifiers mean one person: in one dataset, at one site, or anywhere."""
-    on_unreadable: OnUnreadable = "error"
+    on_unreadable: Literal["error", "exclude"] = "error"
     """Stop at unreadable images, or count them and go on."""
     validation_fraction: float = Field(default=0.15, gt=0, lt=1)
     """The share of source patients kept for selection, calibration and the threshold."""
@@ -66,7 +150,7 @@ class DataSettings(Settings):
         if not named or not isinstance(named, dict):
             return given
         return given | {
-            role: [domain for item in as_list(given[role]) for domain in _look_up(item, named)]
+            role: [domain for item in _as_list(given[role]) for domain in _look_up(item, named)]
             for role in ROLES
             if role in given
         }
@@ -77,7 +161,7 @@ class DataSettings(Settings):
             raise ValueError("Give `labelled_target` or `labelled_target_fraction`, not both.")
         if self.validation_fraction + self.test_fraction >= 1:
             raise ValueError("`validation_fraction` and `test_fraction` leave nothing to train on.")
-        if self.classes and len({name.casefold() for name in self.classes}) < len(self.classes):
+        if self.classes and len(set(map(fold, self.classes))) < len(self.classes):
             raise ValueError("`classes` names a class twice. Merge classes with `rename`.")
         return self
 
@@ -109,14 +193,8 @@ class DataSettings(Settings):
 
     def resolved(self, base: Path) -> Self:
         """The same settings, with relative paths taken from the folder `base`."""
-
-        def resolve(pool: Pool) -> Pool:
-            return tuple(domain.resolved(base) for domain in pool)
-
-        changes: dict[str, Any] = {role: resolve(pool) for role, pool in self.pools.items()}
-        changes["domains"] = {name: resolve(pool) for name, pool in self.domains.items()}
-        changes["root"] = self.root and absolute(self.root, base)
-        return self.model_copy(update=changes)
+        changed = self._with_each_domain(lambda one: {"path": one.path and locate(one.path, base)})
+        return changed.model_copy(update={"root": self.root and locate(self.root, base)})
 
     def with_paths(
         self,
@@ -139,11 +217,11 @@ class DataSettings(Settings):
                 log.info("No --target is given, so the recipe's target is left out.")
         for role, path in {"source": source, "target": target, "test": test}.items():
             if path is not None:
-                changes[role] = (self._replacement(role, absolute(Path(path), Path.cwd())),)
+                changes[role] = (self._replacement(role, locate(path)),)
         if source is not None or target is not None:
             changes["domains"] = {}
         if root is not None:
-            changes["root"] = absolute(Path(root), Path.cwd())
+            changes["root"] = locate(root)
         changed = self.model_copy(update=changes)
         if root is not None and all(domain.path for domain in changed._every_domain()):
             raise InputError(
@@ -156,16 +234,7 @@ class DataSettings(Settings):
 
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         """Apply `--column`, which outranks what the recipe says of any domain."""
-
-        def apply(pool: Pool) -> Pool:
-            return tuple(
-                domain.model_copy(update={"columns": {**domain.columns, **columns}})
-                for domain in pool
-            )
-
-        changes: dict[str, Any] = {role: apply(pool) for role, pool in self.pools.items()}
-        changes["domains"] = {name: apply(pool) for name, pool in self.domains.items()}
-        return self.model_copy(update=changes)
+        return self._with_each_domain(lambda one: {"columns": {**one.columns, **columns}})
 
     def require_complete(self) -> None:
         """Refuse settings that leave the source or a domain's place unsaid."""
@@ -200,6 +269,15 @@ class DataSettings(Settings):
         pools = [*self.pools.values(), *self.domains.values()]
         return [domain for pool in pools for domain in pool]
 
+    def _with_each_domain(self, change: Callable[[DomainSettings], dict[str, Any]]) -> Self:
+        def changed(pools: Mapping[str, Pool]) -> dict[str, Any]:
+            return {
+                name: tuple(domain.model_copy(update=change(domain)) for domain in pool)
+                for name, pool in pools.items()
+            }
+
+        return self.model_copy(update=changed(self.pools) | {"domains": changed(self.domains)})
+
     def _replacement(self, role: str, path: Path) -> DomainSettings:
         # A test set comes from the target's site, so it is read as the target is.
         pool = (self.test or self.target) if role == "test" else getattr(self, role)
@@ -220,7 +298,7 @@ class DataSettings(Settings):
         filters = {
             key: values
             for key, values in domain.where.items()
-            if key.casefold() not in ("split", "site", "label")
+            if fold(key) not in ("split", "site", "label")
             and all(other.where.get(key, values) == values for other in self._every_domain())
         }
         place = {"path": path, "folder": None, "dataset": None, "share": None, "where": filters}
@@ -229,11 +307,11 @@ class DataSettings(Settings):
 
 def _look_up(item: Any, named: dict[Any, Any]) -> Any:
     """The domains that `item` stands for. Beside named domains, a bare word must be a name."""
-    by_name = {str(name).casefold(): pool for name, pool in named.items()}
+    by_name = {fold(str(name)): pool for name, pool in named.items()}
     if not isinstance(item, str | int):
         return [item]
-    if str(item).casefold() in by_name:
-        return as_list(by_name[str(item).casefold()])
+    if fold(str(item)) in by_name:
+        return _as_list(by_name[fold(str(item))])
     if set(str(item)) & set("/\\."):
         return [item]
     raise ValueError(f"{unknown_name('domain', item, map(str, named))} For a path, write ./{item}")

@@ -11,7 +11,7 @@ import pandas as pd
 from medda.errors import InputError, some_of, unknown_name
 from medda.names import column_key, fold, without_missing
 from medda.tables.numbers import NUMBER
-from medda.tables.reading import read_table
+from medda.tables.spreadsheets import read_table
 
 log = logging.getLogger(__name__)
 

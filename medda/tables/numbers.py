@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.errors import InputError
-from medda.names import NOT_A_VALUE
+from medda.names import NOT_A_VALUE, fold
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -35,7 +35,7 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
 
 
 def _parse(cell: str, thousands_mark: str) -> float:
-    if cell.casefold() in NOT_A_VALUE:
+    if fold(cell) in NOT_A_VALUE:
         return math.nan
     if MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] == thousands_mark:
         raise ValueError(

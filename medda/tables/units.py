@@ -45,8 +45,7 @@ class Units(NamedTuple):
 def identifier_key(identifier: str) -> str:
     """The form in which identifiers are compared.
 
-    A spreadsheet saves `007` as `7`,
-    and may save `1000` as `1,000`.
+    A spreadsheet saves `007` as `7`, and may save `1000` as `1,000`.
     """
     key = fold(identifier)
     if GROUPED_DIGITS.fullmatch(key):

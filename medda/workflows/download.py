@@ -5,8 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from medda.data.downloads import install
-from medda.data.downloads_catalogue import OPEN_DATASETS, WHERE_TO_ASK
+from medda.data.datasets.downloads import OPEN_DATASETS, WHERE_TO_ASK, install
 from medda.errors import InputError, unknown_name
 
 log = logging.getLogger(__name__)

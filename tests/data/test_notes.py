@@ -3,7 +3,7 @@ import pytest
 from medda.data.domains import read_domains
 from medda.data.notes import Notes
 from medda.recipe.data import DataSettings
-from tests.data import test_adapters
+from tests.data.datasets import test_adapters
 from tests.data.toy_sets import write_manifest
 
 

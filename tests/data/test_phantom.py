@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 from medda.data import phantom as module
-from medda.data.phantom import cached_phantom, write_phantom
-from medda.data.phantom_chest import Anatomy, draw_chest
+from medda.data.phantom import Anatomy, cached_phantom, draw_chest, write_phantom
 from medda.errors import InputError
 
 write_tiny = partial(write_phantom, source_images=5, target_images=4, size=32)

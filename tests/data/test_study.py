@@ -1,9 +1,12 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from medda.data.study import Study
 from medda.errors import InputError
+from medda.runs.card import ModelCard
 from tests.data.toy_sets import (
     exclusions,
     patients,
@@ -210,3 +213,19 @@ def test_notes_hold_no_identifier_or_file_name(tmp_path):
     study = study_of(source=source, target=target, on_unreadable="exclude")
     assert len(exclusions(study)) == 3
     assert "SECRET" not in " ".join([*study.notes, *study.case_flow["excluded"]])
+
+
+def test_a_finished_models_study_has_no_source_and_keeps_every_column(tmp_path):
+    card = ModelCard.read(Path(__file__).parents[1] / "runs/format_1/model/model.json")
+    cells = {"count": 2, "label": card.classes[0], "domain": "ward 3"}
+    target = write_manifest(tmp_path / "target.csv", patients("t", 0, **cells))
+    test = write_manifest(tmp_path / "test.csv", patients("u", 10, **cells))
+    study = Study.for_model(tmp_path, card, target, test)
+    assert (study.source, study.transductive, study.seen.labelled) == (None, False, None)
+    assert set(study.seen.unlabelled) == set(study.seen.marks(study.target.digests))
+    assert people(study.evaluated) == {"u0", "u1"}
+    assert study.case_flow.groupby(["domain", "split", "given_domain"]).size().to_dict() == {
+        ("target", "adaptation", "ward 3"): 4,
+        ("test", "test", "ward 3"): 4,
+    }
+    assert Study.for_model(tmp_path, card, target).transductive

@@ -6,8 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from medda.errors import InputError
-from medda.recipe.data import DataSettings
-from medda.recipe.domains import DomainSettings
+from medda.recipe.data import DataSettings, DomainSettings
 
 FROM_ROOT = DataSettings(
     dataset="kermany",

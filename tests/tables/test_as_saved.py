@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from medda.data.sources import read_cases
+from medda.data.readers import read_cases
 from medda.recipe.report import ReportSettings
 from medda.reporting.inputs.bare_table import read_bare_table
 from medda.tables import read_table

@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 import medda
-from medda.data import downloads
-from medda.data.adapters import ADAPTERS
-from medda.data.downloads_catalogue import OPEN_DATASETS, WHERE_TO_ASK
-from medda.data.sources import read_cases
+from medda.data.datasets import ADAPTERS, downloads
+from medda.data.datasets.downloads import OPEN_DATASETS, WHERE_TO_ASK
+from medda.data.readers import read_cases
 from medda.files import new_folder
 from medda.recipe.loading import load_recipe
 from tests.data.pictures import picture

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from medda.data.folder_patients import UNCLEAR_FOLDERS
-from medda.data.sources import read_cases
+from medda.data.readers import read_cases
+from medda.data.readers.folders import UNCLEAR_FOLDERS
 from medda.errors import InputError
 from tests.data.toy_sets import (
     study_of,
@@ -150,7 +150,7 @@ def test_no_patient_folder_is_in_two_splits(tmp_path):
     folders = [f"{label}/patient{number}" for label in ("normal", "sick") for number in range(4)]
     people_in(tmp_path / "source", folders, "normal/stray.png")
     target = write_class_folders(tmp_path / "target", 100, normal=2)
-    cases = study_of(source=tmp_path / "source", target=target).cases
+    cases = study_of(source=tmp_path / "source", target=target).case_flow
     splits = cases.groupby(cases["path"].str.extract(r"(patient\d)\W[xy]")[0])["split"]
     assert splits.nunique().tolist() == [1] * 4
     assert set(splits.first()) == {"train", "validation", "test"}

@@ -3,11 +3,11 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-from medda.data.adapters import ADAPTERS
-from medda.data.cache import require_pixels
-from medda.data.sources import find_adapter, read_cases
+from medda.data.datasets import ADAPTERS
+from medda.data.pixels import require_pixels
+from medda.data.readers import find_adapter, read_cases
 from medda.errors import InputError
-from medda.recipe.findings import FindingSettings
+from medda.recipe.data import FindingSettings
 from tests.data.toy_sets import TINY, picture, write_dicom, write_images, write_lines
 
 
@@ -126,7 +126,7 @@ def labels_of(path, **settings):
 @pytest.mark.parametrize("name", list(ADAPTERS))
 def test_each_published_layout_is_recognised_read_and_decodable(name, tmp_path):
     expected = globals()[name](tmp_path)
-    assert [other for other in ADAPTERS if ADAPTERS.load(other).recognises(tmp_path)] == [name]
+    assert [other for other in ADAPTERS if ADAPTERS.load(other)().recognises(tmp_path)] == [name]
     cases = read_cases(tmp_path)
     assert cases.table[list(expected)].to_dict("list") == expected
     assert len(set(require_pixels(cases.refs, TINY).digests)) == len(cases)

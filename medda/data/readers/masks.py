@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from medda.data.folder_names import words
+from medda.data.readers.folder_names import words
 from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
+from medda.names import fold
 
 MASK_WORD = re.compile(
     r"\w*masks?|seg[ms]?|segment(ed|ations?)|labels?(tr|ts|maps?)?|ann(o|ot|otations?)?"
@@ -85,7 +86,7 @@ def _folders_with_images(folders: Sequence[Path], root: Path) -> set[tuple[str, 
         trail[:depth]
         for trail in trails
         for depth, name in enumerate(trail)
-        if IMAGE_WORD.fullmatch(name.casefold())
+        if IMAGE_WORD.fullmatch(fold(name))
     }
 
 

@@ -9,15 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from medda.data.cases import COLUMNS, Cases
-from medda.data.findings import apply_policies, label_by_listed_finding, label_finding, read_codes
-from medda.data.headers import TAG_OF_COLUMN, with_headers
-from medda.data.names import cell_key
+from medda.data.labelling import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.paths import PathFinder
+from medda.data.readers.headers import TAG_OF_COLUMN, with_headers
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
-from medda.names import column_key, plain_number, without_missing
-from medda.recipe.findings import FindingSettings
+from medda.names import cell_key, column_key, plain_number, without_missing
+from medda.recipe.data import FindingSettings
 from medda.tables.columns import CaseTable, Columns
 from medda.tables.units import find_units, read_groupings, read_identifiers
 

@@ -1,10 +1,14 @@
+import csv
 from datetime import datetime
 
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from medda.errors import InputError
-from medda.tables import read_table
+from medda.tables import parse_numbers, read_table, write_csv
 
 EXPECT = ("path", "label", "patient", "site")
 CLEAN = "path,label,patient\na.png,None,007\nb.png,NA,7\n"
@@ -114,7 +118,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_the_size_limit_counts_a_workbook_unpacked(monkeypatch, read, workbook, read_workbook):
-    monkeypatch.setattr("medda.tables.grid.MAX_BYTES", 20_000)
+    monkeypatch.setattr("medda.tables.spreadsheets.MAX_BYTES", 20_000)
     with pytest.raises(InputError, match="limit for a table"):
         read(CLEAN * 1000)
     fill(workbook.active, ["path"], ["x" * 30_000])
@@ -145,6 +149,15 @@ def test_a_merged_patient_applies_to_each_of_its_rows(workbook, read_workbook):
     assert list(read_workbook()["patient"]) == ["P1", "P1", ""]
 
 
+def test_merged_cells_are_those_of_the_tables_own_sheet(workbook, read_workbook):
+    fill(workbook.active, ["path", "patient"], ["a", "P1"], ["b"])
+    before = read_workbook()
+    notes = workbook.create_sheet("Notes", 0)
+    notes["A2"] = "=1+1"
+    notes.merge_cells("B2:B3")
+    assert read_workbook().equals(before)
+
+
 def test_an_uncalculated_formula_is_not_taken_for_a_blank(workbook, read_workbook):
     fill(workbook.active, ["path", "label"], ["a", "=LEFT(A2)"])
     with pytest.raises(InputError, match="cell B2 holds a formula"):
@@ -158,3 +171,38 @@ def test_two_sheets_that_fit_are_refused_until_one_is_hidden(workbook, read_work
         read_workbook()
     workbook["More"].sheet_state = "hidden"
     assert list(read_workbook()["path"]) == ["a"]
+
+
+def cells_of(path, delimiter=","):
+    with path.open(encoding="utf-8", newline="") as file:
+        return [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", " =A1", "a;=A1", "a\r=A1"])
+def test_text_never_starts_a_formula(tmp_path, text, delimiter):
+    write_csv(pd.DataFrame({text: [text]}), tmp_path / "t.csv")
+    cells = cells_of(tmp_path / "t.csv", delimiter)
+    assert cells
+    assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+
+
+def test_numbers_stay_numbers(tmp_path):
+    frame = pd.DataFrame({"score": [-1e-7, 0.1 + 0.2], "count": [-2, 3], "label": ["-1", None]})
+    write_csv(frame, tmp_path / "t.csv")
+    assert cells_of(tmp_path / "t.csv")[3:] == ["-1e-07", "-2", "-1", repr(0.1 + 0.2), "3", ""]
+    scores = parse_numbers(read_table(tmp_path / "t.csv", ["score"])["score"], "t.csv")
+    assert list(scores) == list(frame["score"])
+
+
+def test_a_table_without_rows_keeps_its_header(tmp_path):
+    write_csv(pd.DataFrame({"a": [], "b": []}), tmp_path / "t.csv")
+    assert cells_of(tmp_path / "t.csv") == ["a", "b"]
+
+
+@given(st.lists(st.text("=+-@'\";,\t\n é1", max_size=6).map(str.strip), min_size=1, max_size=30))
+def test_text_comes_back_as_written(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    frame = pd.DataFrame({"path": "a.png", "=label": texts})
+    write_csv(frame, path)
+    assert read_table(path, ["path"]).to_dict("list") == frame.to_dict("list")

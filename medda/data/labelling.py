@@ -1,23 +1,98 @@
-"""Labels from one finding, which a table codes as 1, 0, -1 or blank, or lists among others."""
+"""How cells and folder names become labels: classes by name, or one finding out of several.
 
+Classes match between sets by name, never by position. A table codes a finding as 1, 0, -1 or
+blank, or lists it among others.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from medda.class_names import LIST_MARK, NO, YES, findings_in, names_no_finding
+from medda.class_names import LIST_MARK, NO, YES, findings_in, lists_several, names_no_finding
 from medda.data.cases import Cases
 from medda.data.notes import Tally
 from medda.errors import InputError, some_of, unknown_name
-from medda.names import column_key, fold, without_missing
-from medda.recipe.findings import FindingSettings
+from medda.label_space import LabelSpace
+from medda.names import column_key, fold, one_spelling, without_missing
+from medda.recipe.data import FindingSettings
 
 DEFAULT_FINDING = "pneumonia"
 OTHER_FINDING = "other"
 """The code of an image that lacks the chosen finding, and has another."""
 
 
-def choose_finding(settings: FindingSettings, findings: list[str]) -> str:
+def source_classes(source: Cases, wanted: Sequence[str] | None, where: str) -> tuple[str, ...]:
+    """The recipe's classes or else the source's, once each is known to have images."""
+    found = sorted(set(one_spelling(source.table["label"])) - {""}, key=_in_natural_order)
+    if not found:
+        raise InputError(
+            f"{where} has no labels. Sort its images into a folder for each class, or give a "
+            "manifest with a 'label' column."
+        )
+    filled = {fold(name) for name in found}
+    for name in wanted or source.empty_classes:
+        if fold(name) not in filled:
+            raise InputError(
+                f"{where} has no image of the class '{name}', only of {some_of(found, 30)}. Add "
+                f"images, or remove {'it from data.classes' if wanted else 'the empty folder'}."
+            )
+    _require_exclusive(wanted or found, where)
+    if len(found) < 2:
+        raise InputError(
+            f"{where} has only one class, '{found[0]}'. A classifier needs two or more: give the "
+            "folder that holds the class folders, or a manifest with all the labels."
+        )
+    return tuple(wanted or found)
+
+
+def _require_exclusive(classes: Sequence[str], where: str) -> None:
+    for label in classes:
+        if lists_several(label, classes):
+            first = findings_in(label)[0]
+            raise InputError(
+                f"{where} has labels that list several findings, such as '{label}', and classes "
+                "must exclude each other. Choose one finding for each domain, as in --set "
+                f"'data.source.finding={first}' --set 'data.target.finding={first}'. "
+                "If it is a class of its own, give it a single name with data.rename."
+            )
+
+
+def _in_natural_order(name: str) -> list[str | int]:
+    """Grade 2 comes before grade 10."""
+    pieces = re.split(r"(\d+)", fold(name))
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+
+
+def match_labels(cases: Cases, labels: LabelSpace, where: str) -> Cases:
+    """Spell the labels as the classes are, and refuse any that is not among them."""
+    names, classes = cases.table["label"], labels.classes
+    if (unknown := names[cases.has_label & (labels.encode(names) < 0)]).empty:
+        return respell_labels(cases, classes)
+    counted = [f"'{name}' ({count:,})" for name, count in unknown.value_counts().items()]
+    raise InputError(
+        f"{where} has cases of classes that the source does not have: {some_of(counted)}. "
+        f"The classes are {some_of(classes, 30)}. Rename or remove those folders or labels, or "
+        "map them in a recipe with data.rename or data.classes. If they are not classes at all, "
+        "list the images in a manifest with no label column."
+    )
+
+
+def respell_labels(cases: Cases, classes: Sequence[str]) -> Cases:
+    return rename_classes(cases, {name: name for name in classes})
+
+
+def rename_classes(cases: Cases, new_names: Mapping[str, str]) -> Cases:
+    new_name_of = {fold(old): new.strip() for old, new in new_names.items()}
+    labels = cases.table["label"]
+    renamed = {label: new_name_of.get(fold(label), label) for label in labels.unique()}
+    empty = tuple(new_name_of.get(fold(name), name) for name in cases.empty_classes)
+    return replace(cases, table=cases.table.assign(label=labels.map(renamed)), empty_classes=empty)
+
+
+def choose_finding(settings: FindingSettings, findings: Sequence[str]) -> str:
     """The dataset's own spelling of the finding that the settings ask for."""
     wanted = settings.finding or DEFAULT_FINDING
     for finding in findings:
@@ -43,7 +118,7 @@ def read_codes(cells: pd.Series, table: Path) -> pd.Series:
 def label_by_listed_finding(cases: Cases, settings: FindingSettings, place: Path) -> Cases:
     """Apply a finding to labels that name it, such as class folders or `Effusion|Mass`."""
     labels = cases.table["label"]
-    if settings == FindingSettings() or (labels == "").all():
+    if settings == FindingSettings() or not cases.has_label.any():
         return cases
     listed = {
         label: findings_in(label, LIST_MARK) + findings_in(label) for label in labels.unique()
@@ -105,11 +180,6 @@ def apply_policies(
     return labels, Tally.of(heading, list(phrases.values()), codes.map(phrases).tolist())
 
 
-class NoFindingsError(InputError):
-    """A dataset has classes, and no table of findings."""
-
-
-def refuse_findings(settings: FindingSettings, place: Path) -> None:
-    """Settings that an adapter cannot apply are refused, because ignoring them would mislead."""
-    if settings != FindingSettings():
-        raise NoFindingsError(f"{place} has no table of findings.")
+# TEMPORARY: write `card.labels.encode(cases.table["label"])`.
+def label_indices(cases: Cases, classes: Sequence[str]) -> "pd.Series":
+    return LabelSpace(tuple(classes), None).encode(cases.table["label"])
