@@ -20,7 +20,6 @@ docs: .venv/installed-dev
 
 references: .venv/installed
 	$(BIN)/python -m docs.references
-	$(BIN)/python -m medda.recipe.reference > docs/recipe.md
 
 # DATA holds kermany_fullres, kermany/chest_xray and office31: see docs/performance.md.
 gpu-checks: .venv/installed-dev

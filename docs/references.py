@@ -1,7 +1,4 @@
-"""Write the command and API references from the code: `make references`.
-
-The API is read from the source text, so that nothing here imports torch.
-"""
+"""Write the command, API and recipe references from the code: `make references`."""
 
 import ast
 from collections.abc import Iterator
@@ -12,6 +9,7 @@ from typing import Any
 import typer
 
 import medda
+from docs.recipe_reference import recipe_reference
 from medda.cli import app
 
 DOCS = Path(__file__).parent
@@ -28,7 +26,7 @@ These are the functions and classes that the manual uses. A command's function t
 logger. `medda.__version__` is the version."""
 
 RESULTS = {
-    "medda.workflows.train": "Run",
+    "medda.runs.run": "Run",
     "medda.reporting.document": "Report",
     "medda.workflows.compare": "Comparison",
     "medda.workflows.audit": "Audit",
@@ -194,7 +192,7 @@ def _code(text: str) -> str:
     return f"```text\n{text}\n```"
 
 
-PAGES = {"commands.md": command_reference, "api.md": api_reference}
+PAGES = {"commands.md": command_reference, "api.md": api_reference, "recipe.md": recipe_reference}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():

@@ -4,9 +4,17 @@ import re
 import unicodedata
 from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
 
-from medda.errors import unknown_name
+from medda.errors import some_of, unknown_name
 
 MOST_KEYS_EXPLAINED = 5
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
@@ -44,6 +52,29 @@ class Settings(BaseModel):
         if int in allowed or float in allowed:
             return _plain_number(text, whole=float not in allowed)
         return text.lower() if text.lower() in allowed else given
+
+
+def explain(error: ValidationError, under: str = "") -> str:
+    """A line for each problem, after its key. `under` is the section that was validated."""
+    problems = (_explained(problem, under) for problem in error.errors())
+    return some_of([*dict.fromkeys(problems)], separator="\n  ")
+
+
+def _explained(problem: ErrorDetails, under: str) -> str:
+    parts = (under, *problem["loc"])
+    key = ".".join(part for part in parts if isinstance(part, str) and part.isidentifier())
+    if problem["input"] is None:
+        message = "The value is missing. Give one, or remove the key."
+    elif problem["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        message = unknown_name("value", str(problem["input"])[:80], choices)
+    elif problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "tuple_type":
+        message = f"Write a list, such as [{problem['input']!s:.80}]."
+    else:
+        message = f"{problem['msg']}, not {problem['input']!r:.80}."
+    return f"{key}: {message}" if key else message
 
 
 def _allowed(annotation: Any) -> list[Any]:

@@ -65,16 +65,16 @@ def interrupt_at():
 
     @contextmanager
     def interrupting(method, last_step):
-        take_step = loop.Trainer.take_step
+        take_step = loop.Loop.take_step
 
         def stop(trainer, step):
-            if (trainer.plan.recipe.method.name, step) == (method, last_step):
+            if (trainer.recipe.method.name, step) == (method, last_step):
                 raise KeyboardInterrupt
             return take_step(trainer, step)
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
             patch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-            patch.setattr(loop.Trainer, "take_step", stop)
+            patch.setattr(loop.Loop, "take_step", stop)
             yield
 
     return interrupting

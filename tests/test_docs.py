@@ -1,4 +1,4 @@
-"""The manual keeps up with the code. Nothing here loads torch, or runs a command."""
+"""The manual keeps up with the code. Nothing here runs a command."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ import typer
 
 from docs.references import PAGES
 from medda.cli import app
+from medda.methods import METHODS
 from medda.recipe.domains import DomainSettings
 from medda.recipe.schema import Recipe
 
@@ -46,6 +47,8 @@ def check_command(line, is_complete):
 def check_key(key):
     section, *inner = key.split(".")
     settings = Recipe.model_fields[section].default
+    if section == "method" and any(inner[0] in METHODS.load(m).option_types() for m in METHODS):
+        return
     if inner:
         assert inner[0] in type(settings).model_fields, key
     if section == "data" and inner[1:] and inner[0] in ("source", "target", "test"):

@@ -35,9 +35,6 @@ def races(work: Workload) -> Iterator[Race]:
     float32 = {"medda in float32": partial(ours.medda, precision="float32")}
     yield Race(work, float32 | {"research loop": others.research_loop}, turns=9)
     limits: dict[str, Loop] = {"bare step": ours.bare}
-    if work.device == "cuda":
-        limits["medda with CUDA graphs"] = partial(ours.medda, cuda_graphs=True)
-        limits["bare step with CUDA graphs"] = partial(ours.bare, cuda_graphs=True)
     yield Race(replace(work, steps=work.steps // 2), limits, turns=81)
     if find_spec("skada"):
         yield Race(replace(work, method="coral"), float32 | {"skada": others.skada}, turns=9)

@@ -5,6 +5,8 @@ from typer import Exit, Option, echo
 
 from medda.cli import options
 
+FORMATS_HELP = "Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all."
+
 
 def command(
     recipe: options.Recipe,
@@ -21,8 +23,15 @@ def command(
         bool, Option("--all-pairs", help="Run every ordered pair of the recipe's domains.")
     ] = False,
     oracle: Annotated[
-        bool, Option("--oracle", help="Also show the best checkup by target labels, as papers do.")
+        bool,
+        Option("--oracle", help="Also show the best validation by target labels, as papers do."),
     ] = False,
+    formats: Annotated[
+        list[str] | None,
+        Option(
+            "--format", metavar="NAME,...", help=FORMATS_HELP, show_default="html,markdown,latex"
+        ),
+    ] = None,
     jobs: Annotated[int, Option(help="How many local processes share the work.")] = 1,
     slurm: Annotated[
         list[str] | None,
@@ -32,9 +41,9 @@ def command(
     ] = None,
 ) -> None:
     """Run several methods and seeds, and set them against source-only."""
-    from medda.cli.summary import print_report
+    from medda.cli.summary import print_summary
     from medda.recipe.loading import parse_overrides
-    from medda.workflows.compare import compare
+    from medda.workflows.compare import DEFAULT_FORMATS, compare
 
     comparison = compare(
         recipe,
@@ -49,13 +58,14 @@ def command(
         overrides=overrides or (),
         all_pairs=all_pairs,
         oracle=oracle,
+        formats=formats or DEFAULT_FORMATS,
         jobs=jobs,
         slurm={key: _typed(value) for key, value in parse_overrides(slurm).items()}
         if slurm
         else None,
     )
-    print_report(comparison.report)
-    echo(f"The report is {out / 'report.html'}")
+    print_summary(comparison.report)
+    echo(f"Wrote the comparison to {out}")
     if comparison.runs["error"].notna().any():
         raise Exit(1)
 

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 _IMAGES = "class folders, a flat folder or a manifest"
 
-Recipe = Annotated[str, Option(help="A YAML file, or a name from `medda list recipes`.")]
+RECIPE = "A YAML file, or a name from `medda list recipes`."
+
+Recipe = Annotated[str, Option(help=RECIPE)]
 # Text, not Path: an unset shell variable must not turn into the working folder.
 Data = Annotated[str | None, Option(metavar="DIR", help="The root of the recipe's dataset.")]
 Source = Annotated[str | None, Option(metavar="PATH", help=f"Labelled images: {_IMAGES}.")]

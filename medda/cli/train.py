@@ -1,16 +1,16 @@
 import shlex
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from medda.cli import options
 
 if TYPE_CHECKING:
-    from medda.workflows.train import Run
+    from medda.runs.run import Run
 
 
 def command(
-    recipe: options.Recipe,
+    recipe: Annotated[str | None, typer.Option(help=f"{options.RECIPE} By default, none.")] = None,
     data: options.Data = None,
     source: options.Source = None,
     target: options.Target = None,
@@ -20,7 +20,10 @@ def command(
     out: options.RunOut = None,
     resume: options.Resume = False,
 ) -> None:
-    """Train on the source, adapt to the target without its labels, and report both."""
+    """Train on the source, adapt to the target without its labels, and report both.
+
+    Without a target, it trains and reports the source model alone.
+    """
     from medda.workflows.train import train
 
     run = train(
@@ -36,7 +39,7 @@ def command(
     )
     print_run(run)
     if run.report and run.report.synthetic:
-        start = f"medda train --recipe {shlex.quote(recipe)}"
+        start = f"medda train --recipe {shlex.quote(recipe or 'pneumonia_dsan.yaml')}"
         typer.echo(
             f"SYNTHETIC results. For real data: `{start} --data DATASET` (see `medda download`), "
             f"or `{start} --source SITE_A --target SITE_B`."
@@ -44,8 +47,8 @@ def command(
 
 
 def print_run(run: "Run") -> None:
-    from medda.cli.summary import print_report
+    from medda.cli.summary import print_summary
 
     if run.report:
-        print_report(run.report)
+        print_summary(run.report)
         typer.echo(f"The report is {run.folder / 'report.html'}")

@@ -2,40 +2,57 @@
 
 from typing import TYPE_CHECKING
 
+from medda.recipe.schema import MethodSettings, Recipe
 from medda.registry import Entry, Registry
 
 if TYPE_CHECKING:
-    from medda.methods.base import Strategy
+    from medda.methods.base import Method
 
 
 BASELINE = "source_only"
 
 
-METHODS: "Registry[type[Strategy]]" = Registry(
+METHODS: "Registry[type[Method]]" = Registry(
     "method",
     {
-        "source_only": Entry("source_only:SourceOnly", "No adaptation: the baseline"),
+        "source_only": Entry("base:SourceOnly", "No adaptation: the baseline"),
         "auto": Entry("auto:Auto", "Decides whether and how to adapt, without target labels"),
-        "dsan": Entry("dsan:DSAN", "Aligns the sites' features class by class"),
-        "dcan": Entry("dcan:DCAN", "Aligns classes on confident target images only"),
-        "dan": Entry("dan:DAN", "Aligns whole feature distributions with kernels"),
-        "jan": Entry("jan:JAN", "Aligns features and predictions jointly"),
-        "ddc": Entry("ddc:DDC", "Aligns feature means"),
-        "coral": Entry("coral:DeepCORAL", "Aligns feature covariances"),
-        "dann": Entry("dann:DANN", "Hides the site from a discriminator"),
-        "cdan": Entry("cdan:CDAN", "DANN, conditioned on the predictions"),
-        "daan": Entry("daan:DAAN", "DANN, with a further discriminator per class"),
-        "daln": Entry("daln:DALN", "Adversarial, with the classifier as discriminator"),
-        "bnm": Entry("bnm:BNM", "Makes target predictions confident and diverse"),
-        "mcc": Entry("mcc:MCC", "Lowers class confusion on the target"),
-        "consistency": Entry("consistency:Consistency", "Keeps predictions under disturbance"),
+        "dsan": Entry("discrepancy:DSAN", "Aligns the sites' features class by class"),
+        "dcan": Entry("discrepancy:DCAN", "Aligns classes on confident target images only"),
+        "dan": Entry("discrepancy:DAN", "Aligns whole feature distributions with kernels"),
+        "jan": Entry("discrepancy:JAN", "Aligns features and predictions jointly"),
+        "ddc": Entry("discrepancy:DDC", "Aligns feature means"),
+        "coral": Entry("discrepancy:DeepCORAL", "Aligns feature covariances"),
+        "dann": Entry("adversarial:DANN", "Hides the site from a discriminator"),
+        "cdan": Entry("adversarial:CDAN", "DANN, conditioned on the predictions"),
+        "daan": Entry("adversarial:DAAN", "DANN, with a further discriminator per class"),
+        "daln": Entry("adversarial:DALN", "Adversarial, with the classifier as discriminator"),
+        "bnm": Entry("predictions:BNM", "Makes target predictions confident and diverse"),
+        "mcc": Entry("predictions:MCC", "Lowers class confusion on the target"),
+        "consistency": Entry("predictions:Consistency", "Keeps predictions under disturbance"),
         "ssrt": Entry("ssrt:SSRT", "Self-refinement for vision transformers"),
-        "linear_coral": Entry("linear:LinearCORAL", "Frozen features: recolours the source"),
-        "tca": Entry("linear:TCA", "Frozen features: a subspace where the means agree"),
-        "jda": Entry("linear:JDA", "Frozen features: TCA, also class by class"),
-        "adabn": Entry("adabn:AdaBN", "Source-free: the target's normalisation statistics"),
-        "tent": Entry("tent:Tent", "Source-free: minimises entropy through batch norm"),
-        "shot": Entry("shot:SHOT", "Source-free: clusters the target under a fixed classifier"),
+        "linear_coral": Entry("closed_form:LinearCORAL", "Frozen features: recolours the source"),
+        "tca": Entry("closed_form:TCA", "Frozen features: a subspace where the means agree"),
+        "jda": Entry("closed_form:JDA", "Frozen features: TCA, also class by class"),
+        "adabn": Entry("source_free:AdaBN", "Source-free: the target's normalisation statistics"),
+        "tent": Entry("source_free:Tent", "Source-free: minimises entropy through batch norm"),
+        "shot": Entry(
+            "source_free:SHOT", "Source-free: clusters the target under a fixed classifier"
+        ),
     },
     package=__name__,
 )
+
+
+def create_method(settings: MethodSettings) -> "Method":
+    return METHODS.load(settings.name)(settings)
+
+
+def baseline_recipe(recipe: Recipe) -> Recipe:
+    """The same in everything but the method, and what belongs to that method alone."""
+    published = recipe.method.published
+    fair = recipe.model_copy(update={"method": MethodSettings(name=BASELINE, published=published)})
+    fair = fair.changed("train", match_classes=None)
+    if published:
+        fair = fair.changed("train", learning_rate=None)
+    return fair.changed("model", head=None) if recipe.model.head == "projection" else fair

@@ -1,8 +1,132 @@
-from medda.methods.base import Strategy
+"""`auto`: decide whether to adapt, train the candidates, and average the sound ones."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import torch
+from pydantic import Field
+
+from medda.errors import TrainingError
+from medda.methods import BASELINE, create_method
+from medda.methods.base import Method, Needs
+from medda.methods.source_free import with_target_statistics
+from medda.models.encoder import Encoder
+from medda.models.model import Model
+from medda.models.network import Network
+from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
+from medda.runs.card import ModelCard
+from medda.runs.record import Candidate, Choice
+from medda.training.data import TrainingData
+from medda.training.trainer import CollapseError, Trainer
+from medda.training.validation import Validation, collapse, validate
+
+Minutes = Annotated[
+    float,
+    Field(ge=0, description="No candidate is started that is not expected to end in this time."),
+]
 
 
-class Auto(Strategy):
-    """Tries several methods from the baseline and averages the sound ones, or declines to adapt."""
+class Auto(Method):
+    """Without the source's images, its one candidate is AdaBN."""
 
+    needs = Needs(source=False)
     candidates = ("dsan", "consistency", "bnm")
-    minutes: float = 30.0
+    minutes: Minutes = 30.0
+
+    def fit(self, trainer: Trainer, data: TrainingData) -> Model:
+        self.tried: list[Candidate] = []
+        model, chosen, reason = self._choose(trainer, data)
+        trainer.log.choice = Choice(candidates=tuple(self.tried), chosen=chosen, reason=reason)
+        trainer.log.notes.append(reason)
+        return model
+
+    def matches_by_default(self, settings: TrainSettings) -> bool:
+        return settings.balance_classes
+
+    def check_origin(self, card: ModelCard, recipe: Recipe, encoder: Encoder) -> None:
+        create_method(MethodSettings(name="adabn")).check_origin(card, recipe, encoder)
+
+    def _choose(self, trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
+        """The model, the candidate that it is, and why."""
+        baseline, hardware = trainer.require_baseline(), trainer.hardware
+        origin, evidence, matched = baseline.model, baseline.evidence, trainer.matches_classes
+
+        def is_sound(name: str, validation: Validation) -> bool:
+            cause = collapse(validation.diagnostics, [], baseline.diagnostics)
+            self.tried.append(Candidate(name=name, scores=validation.scores, dropped=cause))
+            return cause is None
+
+        scores = {}
+        if data.source:
+            scores = validate(origin.network.copy(), data, hardware, adapted=False).scores
+        self.tried.append(Candidate(name=BASELINE, scores=scores))
+        adabn_is_sound = is_sound("adabn", baseline.with_target_statistics)
+        if objection := evidence.objection(has_source=data.source is not None):
+            return origin, BASELINE, f"Not adapted, because {objection}."
+        if data.source and evidence.can_guide_training and (trained := self._train(trainer, data)):
+            average = _average(list(trained.values()), into=origin.network.copy())
+            if is_sound("average", validate(average.copy(), data, hardware, adapted=True)):
+                reason = f"Adapted, by averaging the weights of {', '.join(trained)}."
+                return trainer.finish(average, data, matched=matched), "average", reason
+        if not (adabn_is_sound and origin.has_site_statistics):
+            return origin, BASELINE, "Not adapted, because no candidate was sound."
+        if not data.source:
+            gain = f"raise the information in its predictions from {evidence.change}"
+            reason = f"Adapted with the target's statistics, which {gain}."
+            return with_target_statistics(origin, "adabn"), "adabn", reason
+        why = "no trained candidate could be used"
+        if not evidence.can_guide_training:
+            why = f"the baseline is too unsure to guide more (source AUC {evidence.source_auc:.2f})"
+        reason = f"Adapted with the target's statistics alone, because {why}."
+        return trainer.finish(origin.network.copy(), data, matched=matched), "adabn", reason
+
+    def _train(self, trainer: Trainer, data: TrainingData) -> dict[str, Network]:
+        """The candidates that there is time for, and that stay sound."""
+        if trainer.matches_classes:
+            data = replace(data, pseudo_labels=trainer.require_baseline().pseudo_labels)
+        sound, deadline, longest = {}, time.monotonic() + 60 * self.minutes, 0.0
+        for name in self.candidates:
+            started, is_begun = time.monotonic(), trainer.checkpoint_of(name).exists()
+            if not trainer.hardware.broadcast(is_begun or started + longest < deadline):
+                self.tried.append(Candidate(name=name, dropped="the time budget was spent"))
+            elif network := self._train_one(name, trainer, data):
+                sound[name] = network
+            longest = max(longest, time.monotonic() - started)
+        return sound
+
+    def _train_one(self, name: str, trainer: Trainer, data: TrainingData) -> Network | None:
+        own = replace(trainer, recipe=_candidate_recipe(name, trainer.recipe), observer=None)
+        network, result = trainer.require_baseline().model.network.copy(), None
+        try:
+            with own.hardware.own_randomness(own.recipe.seed):
+                scores = own.train(create_method(own.recipe.method), network, data)
+            result, candidate = network, Candidate(name=name, scores=scores)
+        except CollapseError as error:
+            candidate = Candidate(name=name, dropped=error.cause)
+        except TrainingError:
+            candidate = Candidate(name=name, dropped="it diverged")
+        self.tried.append(candidate)
+        history = trainer.log.history
+        done = history[-1]["step"] if history else 0
+        history += [row | {"step": done + row["step"]} for row in own.log.history]
+        return result
+
+
+def _candidate_recipe(name: str, recipe: Recipe) -> Recipe:
+    """It goes on from the baseline, with batches of its own."""
+    own = recipe.model_copy(update={"method": MethodSettings(name=name), "seed": recipe.seed + 1})
+    if recipe.model.freeze == "all":  # Steps cost next to nothing.
+        return own
+    return own.changed("train", steps=math.ceil((recipe.train.steps or 0) / 2))
+
+
+@torch.no_grad()
+def _average(networks: Sequence[Network], into: Network) -> Network:
+    """They all began as one network, so the mean of their weights is a network too."""
+    for name, weight in into.named_parameters():
+        if weight.requires_grad:
+            weight.copy_(torch.stack([one.get_parameter(name) for one in networks]).mean(dim=0))
+    return into

@@ -1,20 +1,46 @@
-"""What a method is. It gives losses or a fit; optimisers, devices and files are not its concern."""
+"""What a method is: options, and a way to fit a model. Most give only their losses."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar
 
-import numpy as np
 import torch.distributed
 import torch.distributed.nn
-import torch.nn.functional as F
+from pydantic import Field, ValidationError, create_model
 from torch import Tensor, nn
 
+from medda.errors import InputError
+from medda.models.encoder import Encoder
+from medda.models.model import Model
 from medda.models.network import Network, Outputs
-from medda.models.statistics import Statistics
-from medda.runs.card import HeadKind
+from medda.models.statistics import batch_norms
+from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
+from medda.runs.card import HeadKind, ModelCard, Site
+from medda.settings import Settings, explain
+from medda.training.batches import Batch
+from medda.training.data import TrainingData
+from medda.training.loop import Losses, Optimisation
+from medda.training.trainer import Trainer
 
-Losses = dict[str, Tensor]
+FROZEN_STEPS = 600
+USUALLY_PUBLISHED = Optimisation(rate=0.01, decay=3e-4)
+
+Weight = Annotated[float, Field(ge=0, description="The weight of the adaptation loss.")]
+Ramp = Annotated[
+    float,
+    Field(
+        gt=0,
+        description="How steeply adaptation sets in: γ in 2 / (1 + exp(−γ · progress)) − 1.",
+    ),
+]
+Confidence = Annotated[
+    float,
+    Field(gt=0, lt=1, description="The probability above which a target prediction is trusted."),
+]
+Interval = Annotated[
+    int, Field(ge=1, description="Steps between the method's own checks or updates.")
+]
 
 
 @dataclass(frozen=True)
@@ -22,88 +48,65 @@ class Needs:
     """What a method cannot work without. Checked before any training."""
 
     source: bool = True
-    """False for a source-free method, which starts from a finished source model."""
+    """False for a method that can start from a finished source model alone."""
     target: bool = True
     batch_norm: bool = False
     tokens: bool = False
     frozen_backbone: bool = False
 
-
-@dataclass(frozen=True)
-class Optimisation:
-    """SGD with momentum 0.9, or Adam."""
-
-    rate: float = 0.02
-    decay: float | None = None
-    """g in rate·(1 + g·step)^−0.75. None is a cosine from `rate` to zero."""
-    weight_decay: float = 5e-4
-    nesterov: bool = False
-    adam: bool = False
-    backbone_factor: float = 0.1
+    @property
+    def sites(self) -> list[Site]:
+        needed: dict[Site, bool] = {"source": self.source, "target": self.target}
+        return [site for site, is_needed in needed.items() if is_needed]
 
 
 @dataclass(frozen=True)
 class Published:
     """How the method's reference code differs from medda's defaults."""
 
-    optimisation: Optimisation = Optimisation(rate=0.01, decay=3e-4)
+    optimisation: Optimisation = USUALLY_PUBLISHED
     head: HeadKind | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Setup(NamedTuple):
-    network: Network
-    steps: int
-    target_samples: int
-    options: Mapping[str, Any]
+class Method(nn.Module):
+    """Trained by gradient descent on the sum of its named losses, unless it overrides `fit`.
 
-
-class Batch(NamedTuple):
-    """One step's inputs: pixels or cached features, empty for a site that is not needed."""
-
-    source: Tensor
-    labels: Tensor
-    target: Tensor
-    target_samples: Tensor
-    """Each target row's position in the target set."""
-    step: Tensor
-    """From 0. A tensor, so that a recorded CUDA graph sees it change."""
-
-    def ramp(self, steps: int, steepness: float = 1.0) -> Tensor:
-        """`medda.losses.ramp` of the progress through `steps`, computed on the device."""
-        return torch.tanh(steepness * self.step / steps / 2)
-
-
-class Strategy:
-    """Anything in the registry. Class attributes named like `method:` keys are their defaults."""
+    Each class attribute that is a number, a flag or text is an option, which a recipe sets under
+    `method:`. Its annotation, if it has one, says which values it takes.
+    """
 
     needs: ClassVar[Needs] = Needs()
     head: ClassVar[HeadKind] = "plain"
     optimisation: ClassVar[Optimisation] = Optimisation()
     published: ClassVar[Published] = Published()
 
-    def configure(self, options: Mapping[str, Any]) -> None:
-        for name, value in options.items():
-            setattr(self, name, value)
-
-
-class Method(Strategy, nn.Module):
-    """Trained by gradient descent on the sum of its named losses."""
-
-    repeatable_step: ClassVar[bool] = False
-    """True if `forward` runs the same kernels at every step and never waits for the device."""
-
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, settings: MethodSettings) -> None:
         super().__init__()
-        self.network = setup.network
-        self.steps = setup.steps
-        self.configure(setup.options)
+        self.settings = self._with_options(settings)
+        vars(self).update(self.settings.options)
+
+    def fit(self, trainer: Trainer, data: TrainingData) -> Model:
+        """Make the model. Override this where a sum of losses cannot express the method."""
+        trainer.require_like_prevalence()
+        if trainer.matches_classes:
+            data = replace(data, pseudo_labels=trainer.require_baseline().pseudo_labels)
+            trainer.log.notes.append(
+                f"{self.settings.name} matched the target's predicted classes to the source's mix."
+            )
+        network = trainer.new_network(data)
+        trainer.train(self, network, data)
+        return trainer.finish(network, data, matched=trainer.matches_classes)
+
+    def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
+        """Called before the first step. Extend it to add modules, such as a discriminator."""
+        self.network, self.label_space, self.steps = network, data.labels, steps
 
     def forward(self, batch: Batch) -> Losses:
         # Separate passes give each site its own batch statistics, as it has when scored.
         source, target = self.embed(batch.source), self.embed(batch.target)
         batch = batch._replace(labels=gather(batch.labels))
-        classification = F.cross_entropy(source.logits, batch.labels)
+        classification = self.label_space.loss(source.logits, batch.labels)
         return {"classification": classification, **self.align(source, target, batch)}
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
@@ -119,34 +122,114 @@ class Method(Strategy, nn.Module):
     def embed(self, inputs: Tensor) -> Outputs:
         return Outputs(*map(gather, self.network.embed(inputs)))
 
+    def schedule(self, settings: TrainSettings, data: TrainingData) -> tuple[int, Optimisation]:
+        """How many steps to take, and how."""
+        assert settings.steps and settings.learning_rate  # noqa: PT018
+        return settings.steps, replace(self._optimisation, rate=settings.learning_rate)
 
-class SourceFreeMethod(Method):
-    """Goes on training a finished model, on target images alone."""
+    def complete(self, recipe: Recipe, source_samples: int) -> Recipe:
+        """The recipe with every default written out."""
+        train, size = recipe.train, recipe.batch_size
+        two_passes = min(max(200, round(2 * source_samples // size, -1)), 2000)
+        steps = train.steps or (FROZEN_STEPS if recipe.model.freeze == "all" else two_passes)
+        rate, matches = train.learning_rate or self._optimisation.rate, train.match_classes
+        if self.needs.target and matches is None:
+            matches = self.matches_by_default(train)
+        head = (self.published.head if self.settings.published else None) or self.head
+        return (
+            recipe.model_copy(update={"method": self.settings})
+            .changed("model", head=recipe.model.head or head)
+            .changed(
+                "train", steps=steps, batch_size=size, learning_rate=rate, match_classes=matches
+            )
+        )
 
-    needs = Needs(source=False)
-    passes: int
-    learning_rate: float
+    def matches_by_default(self, settings: TrainSettings) -> bool:
+        """The default of `train.match_classes`: on, unless the raw method is asked for."""
+        return settings.guard and not self.settings.published
+
+    def check(self, recipe: Recipe, encoder: Encoder, processes: int = 1) -> None:
+        """Refuse the recipe's other choices, if the method cannot work with them."""
+        if problem := self._problem(recipe, encoder, processes):
+            raise InputError(f"{self.settings.name} {problem}")
+
+    def check_origin(self, card: ModelCard, recipe: Recipe, encoder: Encoder) -> None:
+        """Refuse a finished model that the method cannot adapt without the source's images."""
+        self.check(recipe, encoder)
 
     @classmethod
-    def optimisation_over(cls, steps: int) -> Optimisation:
-        return cls.optimisation
+    def option_types(cls) -> dict[str, Any]:
+        """By name, in the order of their declaration."""
+        types: dict[str, Any] = {}
+        for owner in reversed(cls.__mro__):
+            annotations = inspect.get_annotations(owner)
+            for name, default in vars(owner).items():
+                is_own = not (name.startswith("_") or hasattr(Method, name))
+                if is_own and isinstance(default, float | int | str | None):
+                    types[name] = annotations.get(name) or types.get(name) or _type_like(default)
+        return types
+
+    @property
+    def _optimisation(self) -> Optimisation:
+        return self.published.optimisation if self.settings.published else self.optimisation
+
+    def _with_options(self, settings: MethodSettings) -> MethodSettings:
+        """Every option, checked, and from text made its own type."""
+        kind = type(self)
+        fields: dict[str, Any] = {"name": (str, ...), "published": (bool, ...)}
+        fields |= {name: (hint, getattr(kind, name)) for name, hint in kind.option_types().items()}
+        schema = create_model("Options", __base__=Settings, __module__=kind.__module__, **fields)
+        stated = settings.model_dump().items()
+        given = {key: value for key, value in stated if value is not None or key not in fields}
+        published = self.published.options if settings.published else {}
+        try:
+            options = schema.model_validate({**published, **given})
+        except ValidationError as error:
+            raise InputError(f"{settings.name}: {explain(error, under='method')}") from None
+        return MethodSettings(**options.model_dump(exclude_none=True))
+
+    def _problem(self, recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
+        model, needs = recipe.model, self.needs
+        if needs.frozen_backbone and not encoder.frozen:
+            return "works on fixed features. Add --set model.freeze=all."
+        if needs.tokens and (encoder.frozen or not encoder.has_tokens):
+            return (
+                "perturbs a vision transformer's tokens. Set model.backbone to a timm ViT, such as "
+                "vit_small_patch16_224.augreg_in21k_ft_in1k, and model.freeze to none or early."
+            )
+        normalises = encoder.frozen or batch_norms(encoder) or model.head in ("normalised", "wide")
+        if needs.batch_norm and not normalises:
+            return (
+                f"adapts batch norm, and {model.backbone} has none. Use shot, or another backbone."
+            )
+        if model.head and (model.head == "projection") != (self.head == "projection"):
+            return f"cannot use the {model.head} head. Leave model.head out."
+        if encoder.frozen and recipe.train.corruptions:
+            return (
+                "cannot use train.corruptions on cached features. "
+                "Set model.freeze to none or early."
+            )
+        if recipe.batch_size % processes or recipe.batch_size < 2 * processes:
+            return (
+                f"shares each batch among {processes} processes. "
+                f"Set train.batch_size to a multiple of {processes}, at least {2 * processes}."
+            )
+        return None
 
 
-class FixedFeatures(NamedTuple):
-    source: np.ndarray
-    labels: np.ndarray
-    target: np.ndarray
+class SourceOnly(Method):
+    """The baseline. No target image passes through it, so not even its batch norm adapts."""
 
+    needs = Needs(target=False)
 
-class ClosedForm(Strategy):
-    """Fitted to frozen features in one go, outside the training loop."""
+    def fit(self, trainer: Trainer, data: TrainingData) -> Model:
+        network = trainer.new_network(data)
+        trainer.train(self, network, data)
+        return trainer.finish(network, data, default_site="source")
 
-    needs = Needs(frozen_backbone=True)
-    head = "projection"
-
-    def fit(self, network: Network, features: FixedFeatures) -> tuple[Statistics, Statistics]:
-        """Set the network's classifier, and return the source's and the target's own state."""
-        raise NotImplementedError
+    def forward(self, batch: Batch) -> Losses:
+        logits, labels = gather(self.network(batch.source)), gather(batch.labels)
+        return {"classification": self.label_space.loss(logits, labels)}
 
 
 def gather(rows: Tensor) -> Tensor:
@@ -154,3 +237,10 @@ def gather(rows: Tensor) -> Tensor:
     if not torch.distributed.is_initialized():
         return rows
     return torch.cat(torch.distributed.nn.all_gather(rows))
+
+
+def _type_like(default: object) -> Any:
+    """`weight = 1` takes 0.5 as well."""
+    if default is None:
+        return int | float | None
+    return int | float if type(default) is int else type(default)

@@ -1,19 +1,40 @@
+"""Safe self-refinement, for vision transformers."""
+
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from itertools import pairwise
+from typing import Annotated, Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor
 
-from medda.losses import DomainAdversarial, SelfRefinement
-from medda.methods.base import Batch, Losses, Method, Needs, Optimisation, Published, Setup, gather
-from medda.methods.discriminator import RAMP_STEPS
-from medda.methods.safe_training import SafeTraining
-from medda.models.network import Outputs, wide_classifier
+from medda import losses
+from medda.methods.adversarial import RAMP_STEPS
+from medda.methods.base import (
+    Batch,
+    Confidence,
+    Interval,
+    Losses,
+    Method,
+    Needs,
+    Optimisation,
+    Published,
+    Weight,
+    gather,
+)
+from medda.models.network import Network, Outputs, wide_classifier
+from medda.training.data import TrainingData
 
 STEPS_PER_SMALLEST_PIECE = 30  # Over fewer steps, chance alone looks like a collapse.
+
+DiversityDrop = Annotated[
+    float,
+    Field(gt=0, description="The fall in distinct predicted classes per batch that is a collapse."),
+]
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +49,23 @@ class SSRT(Method):
         Optimisation(rate=0.002, decay=1e-3, nesterov=True),
         options={"confidence": 0.4, "diversity_drop": 1.0, "interval": 1000},
     )
-    weight: float = 0.2
-    perturbation: float = 0.2
-    confidence: float | None = None
-    diversity_drop: float | None = None
-    interval: int | None = None
+    weight: Weight = 0.2
+    perturbation: Annotated[
+        float, Field(ge=0, le=1, description="How far tokens move towards another image's.")
+    ] = 0.2
+    confidence: Confidence | None = None
+    diversity_drop: DiversityDrop | None = None
+    interval: Interval | None = None
 
     diversities: Tensor
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+    def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
+        super().set_up(network, data, steps)
         head = self.network.head
-        self.adversary = DomainAdversarial(wide_classifier(head.width, 1))
+        self.adversary = losses.DomainAdversarial(wide_classifier(head.width, 1))
         # Both defaults give the published values at 31 classes, and still bite at two.
         chance = 1 / head.class_count
-        self.refinement = SelfRefinement(self.confidence or chance + 0.38 * (1 - chance))
+        self.refinement = losses.SelfRefinement(self.confidence or chance + 0.38 * (1 - chance))
         drop = self.diversity_drop or min(1.0, head.class_count / 8)
         interval = self.interval or min(1000, max(1, self.steps // 10))
         depth = min(4, int(math.log2(max(1, interval / STEPS_PER_SMALLEST_PIECE))))
@@ -65,7 +88,7 @@ class SSRT(Method):
         pair = (target.logits, perturbed) if torch.rand(()) < 0.5 else (perturbed, target.logits)
         reversal = 0.1 * batch.ramp(RAMP_STEPS)
         return {
-            "classification": F.cross_entropy(source.logits, gather(batch.labels)),
+            "classification": self.label_space.loss(source.logits, gather(batch.labels)),
             "site": 2 * self.adversary(source.features, target.features, reversal),
             "refinement": strength * self.weight * self.refinement(*pair),
         }
@@ -105,3 +128,73 @@ class SSRT(Method):
             features, logits = self.network.embed(images)
         clean, perturbed = logits.chunk(2)
         return Outputs(gather(features[: len(images)]), gather(clean)), gather(perturbed)
+
+
+class SafeTraining:
+    """Notices a collapse onto fewer classes, and then starts the strength r gently again.
+
+    Each `interval` of steps is cut into 1, 2, 4 … 2^`depth` pieces. Training has collapsed if r is
+    above `minimum_r` and some piece's mean diversity is more than `drop` below the one before.
+    """
+
+    def __init__(
+        self, interval: int = 1000, depth: int = 4, drop: float = 1.0, minimum_r: float = 0.1
+    ) -> None:
+        self.interval = interval
+        self.drop = drop
+        self.minimum_r = minimum_r
+        self._piece_counts = [2**level for level in range(depth + 1) if 2**level <= interval]
+        self._period = interval
+        self._ramp_start = 0
+        self._restored_at = 0
+        self._diversities: list[float] = []
+        self._healthy_means: list[float] = []
+
+    def strength(self, step: int) -> float:
+        """r: a quarter of a sine wave from 0 to 1, begun again at each collapse."""
+        return math.sin(math.pi / 2 * min((step - self._ramp_start) / self._period, 1))
+
+    def record(self, step: int, diversity: float) -> bool:
+        """Note how many classes the step's target batch predicted. Call it once for every step.
+
+        True means collapse: restore the weights from this interval's start before the next step.
+        """
+        self._diversities.append(float(diversity))
+        if (step + 1) % self.interval:
+            return False
+        levels = [
+            [float(piece.mean()) for piece in np.array_split(self._diversities, count)]
+            for count in self._piece_counts
+        ]
+        self._diversities = []
+        if self.strength(step) > self.minimum_r and self._fell(levels):
+            if step - self._restored_at <= self._period:
+                self._period *= 2
+            self._ramp_start, self._restored_at = step, step + 1
+            return True
+        self._healthy_means = [means[-1] for means in levels]
+        return False
+
+    def _fell(self, levels: list[list[float]]) -> bool:
+        """Each level's means continue from the last interval that did not collapse, if any."""
+        return any(
+            before - after > self.drop
+            for level, means in enumerate(levels)
+            for before, after in pairwise(self._healthy_means[level : level + 1] + means)
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "period": self._period,
+            "ramp_start": self._ramp_start,
+            "restored_at": self._restored_at,
+            "diversities": list(self._diversities),
+            "healthy_means": list(self._healthy_means),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._period = state["period"]
+        self._ramp_start = state["ramp_start"]
+        self._restored_at = state["restored_at"]
+        self._diversities = list(state["diversities"])
+        self._healthy_means = list(state["healthy_means"])

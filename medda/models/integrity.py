@@ -38,7 +38,7 @@ def read_card(path: Path) -> ModelCard:
         "sites": bool(card.sites),
         "calibration": calibration.temperature > 0 and len(calibration.bias) == count,
         "prevalence": all(len(each) == count and abs(sum(each) - 1) < 0.02 for each in shares),
-        "decision": _can_decide(card),
+        "decision": card.labels.admits(card.decision),
     }
     for key, is_sound in sound.items():
         if not is_sound:
@@ -73,14 +73,6 @@ def require_finite(outputs: np.ndarray) -> np.ndarray:
             "again, or train it again."
         )
     return outputs
-
-
-def _can_decide(card: ModelCard) -> bool:
-    decision = card.decision
-    if decision.threshold is None:
-        return decision.rule == "balanced_argmax"
-    is_binary = len(card.classes) == 2 and decision.positive_class in card.classes
-    return is_binary and 0 <= decision.threshold <= 1
 
 
 def _is_erased(name: str, saved: Tensor, untrained: Tensor) -> bool:

@@ -1,9 +1,9 @@
 """The finished model: a network, each site's statistics, and the card that explains them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -19,48 +19,62 @@ from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
 from medda.models.integrity import check_weights, damaged, read_card, require_finite, write_card
 from medda.models.network import Head, Network
-from medda.models.statistics import Statistics, read_statistics, use_statistics
+from medda.models.statistics import Statistics, read_statistics, with_statistics
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, Architecture, ModelCard, Site
 
 ENLARGED = "encoder.enlarged_to"
 """Saved by a network that enlarges its images to whole patches. None of format 1 does."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Model:
-    """Scores images with the statistics of one site; at first, the last of the card's."""
+    """It never changes: training, adapting and calibrating each give a new one."""
 
     card: ModelCard
-    network: Network
-    statistics: dict[Site, Statistics]
+    networks: Mapping[Site, Network]
+    """One for each of the card's sites. They share their weights."""
+    site: Site
+    """Whose statistics it scores with; at first, the last of the card's."""
 
-    def __post_init__(self) -> None:
-        self.network.eval()
-        self.use_site(self.card.sites[-1])
+    @classmethod
+    def of(cls, card: ModelCard, network: Network, statistics: Mapping[Site, Statistics]) -> Self:
+        """Takes over the network, which must not be trained further."""
+        networks = {site: with_statistics(network, own) for site, own in statistics.items()}
+        return cls._assembled(card, networks)
 
-    def use_site(self, site: str) -> None:
+    def adapted(self, method: str, networks: Mapping[Site, Network]) -> Self:
+        """Other weights or statistics, under the same calibration and threshold."""
+        return self._assembled(self.card.model_copy(update={"method": method}), networks)
+
+    @classmethod
+    def _assembled(cls, card: ModelCard, networks: Mapping[Site, Network]) -> Self:
+        sites = tuple(networks)
+        return cls(card.model_copy(update={"sites": sites}), networks, sites[-1])
+
+    def at_site(self, site: str) -> Self:
         if site not in self.card.sites:
             raise InputError(unknown_name("site of this model", site, self.card.sites))
-        self.site: Site = site
-        use_statistics(self.network, self.statistics[self.site])
+        return replace(self, site=site)
 
-    @contextmanager
-    def at_site(self, site: Site) -> Iterator[None]:
-        before = self.site
-        self.use_site(site)
-        try:
-            yield
-        finally:
-            self.use_site(before)
+    def at_prevalence(self, shares: Iterable[float]) -> Self:
+        return replace(self, card=self.card.at_prevalence(shares))
 
-    @contextmanager
-    def at_source_prevalence(self) -> Iterator[None]:
-        """Inside the block, any correction for the target's prevalence is undone."""
-        before, self.card = self.card, self.card.at_prevalence(self.card.source.prevalence)
-        try:
-            yield
-        finally:
-            self.card = before
+    def with_source_results(self, metrics: Mapping[str, float | None]) -> Self:
+        source = self.card.source.model_copy(update={"test_metrics": dict(metrics)})
+        return replace(self, card=self.card.model_copy(update={"source": source}))
+
+    @property
+    def network(self) -> Network:
+        return self.networks[self.site]
+
+    @property
+    def encoder(self) -> Encoder:
+        assert isinstance(self.network.encoder, Encoder)
+        return self.network.encoder
+
+    @property
+    def has_site_statistics(self) -> bool:
+        return bool(read_statistics(self.network))
 
     def logits(self, images: PixelStore | Inputs) -> np.ndarray:
         return require_finite(case_logits(self.network, self._inputs(images)))
@@ -77,9 +91,8 @@ class Model:
         return self.card.decide(probabilities)
 
     def save(self, folder: Path) -> None:
-        sites = self.card.sites
-        self.use_site(sites[-1])
-        tensors = _saved_tensors(self.network, {site: self.statistics[site] for site in sites})
+        statistics = {site: read_statistics(network) for site, network in self.networks.items()}
+        tensors = _saved_tensors(self.networks[self.card.sites[-1]], statistics)
         content = save(
             {name: value.cpu().contiguous() for name, value in tensors.items()},
             metadata={"provenance": "SYNTHETIC"} if self.card.synthetic else None,
@@ -121,10 +134,8 @@ def load_model(
     check_weights(weights, card, tensors, untrained)
     network.load_state_dict({name: tensors[name] for name in network.state_dict()})
     statistics = {name: _under(f"{name}/", tensors) for name in card.sites}
-    model = Model(card, network.to(device or best_device()), statistics)
-    if site is not None:
-        model.use_site(site)
-    return model
+    model = Model.of(card, network.to(device or best_device()), statistics)
+    return model if site is None else model.at_site(site)
 
 
 def untrained_network(

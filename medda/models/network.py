@@ -1,5 +1,7 @@
 """The classifier: encoder, bottleneck and the layer that gives the logits."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -7,7 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from medda.models.encoder import Encoder
-from medda.runs.card import Architecture
+from medda.runs.card import Architecture, HeadKind
+
+HEAD_WIDTHS: dict[HeadKind, int] = {"plain": 256, "normalised": 256, "wide": 1024}
 
 
 class Outputs(NamedTuple):
@@ -34,6 +38,7 @@ class Head(nn.Module):
 
     def __init__(self, inputs: int, architecture: Architecture, class_count: int) -> None:
         super().__init__()
+        self.architecture = architecture
         self.width, self.class_count = architecture.width, class_count
         # A frozen backbone cannot follow a site, so its features are standardised per site.
         self.standardise = nn.BatchNorm1d(inputs) if architecture.freeze == "all" else nn.Identity()
@@ -66,9 +71,16 @@ class Network(nn.Module):
 
     def trainable_part(self) -> "Network":
         """This network, or with a frozen backbone its own head, which takes cached features."""
-        if isinstance(self.encoder, Encoder) and self.encoder.frozen:
-            return Network(nn.Identity(), self.head)
-        return self
+        return Network(nn.Identity(), self.head) if self._is_frozen else self
+
+    def copy(self, sharing: Iterable[Tensor] = ()) -> "Network":
+        """One that can change apart from this, but for a frozen backbone and these tensors."""
+        shared = [*sharing, self.encoder] if self._is_frozen else sharing
+        return deepcopy(self, {id(part): part for part in shared})
+
+    @property
+    def _is_frozen(self) -> bool:
+        return isinstance(self.encoder, Encoder) and self.encoder.frozen
 
 
 def wide_classifier(width: int, outputs: int) -> nn.Module:

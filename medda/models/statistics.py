@@ -33,6 +33,14 @@ def use_statistics(network: Network, statistics: Statistics) -> None:
         network.get_buffer(name).copy_(value)
 
 
+def with_statistics(network: Network, statistics: Statistics) -> Network:
+    """A network that shares all of this one's tensors but the site's."""
+    tensors = (*network.named_parameters(), *network.named_buffers())
+    twin = network.copy(sharing=[tensor for name, tensor in tensors if name not in statistics])
+    use_statistics(twin, statistics)
+    return twin.eval()
+
+
 def spread_sample(count: int, most: int = MOST_SAMPLES) -> np.ndarray:
     """A fixed random sample, in random order so that each batch resembles the whole."""
     return np.random.default_rng(0).permutation(count)[:most]

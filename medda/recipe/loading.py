@@ -1,22 +1,25 @@
-"""From a YAML file and `--set` overrides to a checked recipe, and back."""
+"""From a YAML file, or a shipped recipe's name, and `--set` overrides to a recipe, and back."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from medda.errors import InputError, some_of, unknown_name
-from medda.recipe.catalogue import FOLDER, find_recipe
+from medda.errors import InputError, unknown_name
 from medda.recipe.data import ROLES
 from medda.recipe.schema import Recipe
+from medda.runs.versioned import migrate
+from medda.settings import explain
 from medda.yaml_reading import MOST_LEVELS, parse_yaml, read_yaml
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """Values by dotted key, or `KEY=VALUE` strings."""
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the checkout's recipes/ folder inside the package.
+FOLDER = next(filter(Path.is_dir, [_PACKAGE / "shipped", _PACKAGE.parents[1] / "recipes"]))
 
 
 def load_recipe(name: str | Path, overrides: Overrides = ()) -> Recipe:
@@ -62,6 +65,27 @@ def recipe_text(recipe: Recipe) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
+def shipped_recipes() -> dict[str, Path]:
+    paths = sorted(FOLDER.rglob("*.yaml"), key=lambda path: (len(path.parts), path))
+    return {path.relative_to(FOLDER).as_posix(): path for path in paths}
+
+
+def find_recipe(name: str | Path) -> Path:
+    """The file at this path, or else the shipped recipe of this name."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    shipped = shipped_recipes()
+    if (key := path.as_posix().lower().removesuffix(".yaml") + ".yaml") in shipped:
+        return shipped[key]
+    raise InputError(f"There is no file {name}. {unknown_name('recipe', name, shipped)}")
+
+
+def recipe_summaries() -> dict[str, str]:
+    """Each shipped recipe's first line, which is a comment."""
+    texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_recipes().items()}
+    return {name: text.partition("\n")[0].lstrip("# ") for name, text in texts.items()}
+
+
 def _name_domains_again(data: dict[str, Any], keys: Collection[str]) -> None:
     """Loading wrote named domains out in full, where a change to `data.domains` would miss them."""
     for role in ROLES:
@@ -95,26 +119,10 @@ def _anchored(recipe: Recipe, base: Path) -> Recipe:
 
 
 def _validate(content: dict[str, Any], origin: str, base: Path) -> Recipe:
+    current = migrate("recipe", content, since=1)
     try:
-        return _anchored(Recipe.model_validate(content, context={"folder": base}), base)
+        return _anchored(Recipe.model_validate(current, context={"folder": base}), base)
     except ValidationError as error:
-        problems = some_of([*dict.fromkeys(map(_explain, error.errors()))], separator="\n  ")
-        raise InputError(f"{origin}: {problems}") from None
+        raise InputError(f"{origin}: {explain(error)}") from None
     except (RuntimeError, ValueError) as error:  # Such as ~ before a name that is no user's.
         raise InputError(f"{origin}: a path cannot be used ({error}). Write it in full.") from None
-
-
-def _explain(problem: ErrorDetails) -> str:
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str) and part.isidentifier())
-    if problem["input"] is None:
-        message = "The value is missing. Give one, or remove the key."
-    elif problem["type"] == "literal_error":
-        choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-        message = unknown_name("value", str(problem["input"])[:80], choices)
-    elif problem["type"] == "value_error":
-        message = str(problem["ctx"]["error"])
-    elif problem["type"] == "tuple_type":
-        message = f"Write a list, such as [{problem['input']!s:.80}]."
-    else:
-        message = f"{problem['msg']}, not {problem['input']!r:.80}."
-    return f"{key}: {message}" if key else message

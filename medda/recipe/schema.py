@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from medda.imaging.settings import PipelineSettings, Preprocessing
 from medda.label_space import ThresholdRule
-from medda.methods import METHODS
 from medda.recipe.data import DataSettings
 from medda.recipe.report import ReportSettings
 from medda.runs.card import Freeze, HeadKind
@@ -43,36 +42,14 @@ class ModelSettings(Settings):
 
 
 class MethodSettings(Settings):
-    """The adaptation method. An option left out takes the method's default."""
+    """The adaptation method. Its further keys are the method's own options."""
 
-    name: Annotated[str, AfterValidator(METHODS.check)] = "auto"
+    model_config = ConfigDict(extra="allow")
+
+    name: Annotated[str, AfterValidator(str.lower)] = "auto"
     """See `medda list methods`."""
     published: bool = False
     """Default to the optimiser, head and options of the method's reference code."""
-    weight: float | None = Field(default=None, ge=0)
-    """The weight of the adaptation loss."""
-    ramp: float | None = Field(default=None, gt=0)
-    """How steeply adaptation sets in: γ in 2 / (1 + exp(−γ · progress)) − 1."""
-    unit_length: bool | None = None
-    """Compare features after scaling them to unit length, which prevents a collapse."""
-    confidence: float | None = Field(default=None, gt=0, lt=1)
-    """The probability above which a target prediction is trusted."""
-    temperature: float | None = Field(default=None, gt=0)
-    """Softens the target's predictions."""
-    perturbation: float | None = Field(default=None, ge=0, le=1)
-    """How far tokens move towards another image's."""
-    diversity_drop: float | None = Field(default=None, gt=0)
-    """The fall in distinct predicted classes per batch that counts as a collapse."""
-    interval: int | None = Field(default=None, ge=1)
-    """Steps between the method's own checks or updates."""
-    dimensions: int | None = Field(default=None, ge=1)
-    """The size of the projected subspace."""
-    passes: int | None = Field(default=None, ge=1)
-    """How often a source-free method goes through the target."""
-    learning_rate: float | None = Field(default=None, gt=0)
-    """A source-free method's own rate; `train.learning_rate` is then the source model's."""
-    minutes: float | None = Field(default=None, ge=0)
-    """`auto` starts no candidate that it does not expect to finish within this time."""
 
     @model_validator(mode="before")
     @classmethod
@@ -81,7 +58,7 @@ class MethodSettings(Settings):
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"name", "published"}, exclude_none=True)
+        return dict(self.model_extra or {})
 
 
 class TrainSettings(Settings):
@@ -107,17 +84,15 @@ class TrainSettings(Settings):
     """Also train the source-only model that the adapted one is judged against. It is trained
     anyway for `auto`, a source-free method or `match_classes`."""
     checkups: int = Field(default=4, ge=1)
-    """How often in a run the label-free scores are taken and the model checked for collapse."""
+    """How many validations a run has. Each takes the label-free scores and looks for a collapse."""
     selection: Selection = "last"
-    """The label-free score that picks among the sound checkups."""
+    """The label-free score that picks among the sound validations."""
     guard: bool = True
-    """Pass over checkups at which the model has collapsed. False gives the raw method."""
+    """Pass over validations at which the model has collapsed. False gives the raw method."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """By default a GPU, if there is one."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """Of the backbone while training. By default bf16 where the hardware has it."""
-    cuda_graphs: bool = False
-    """On one GPU, replay each step as a CUDA graph where the method allows. Experimental."""
 
 
 class DecisionSettings(Settings):
@@ -148,6 +123,10 @@ class Recipe(Settings):
     train: TrainSettings = TrainSettings()
     decision: DecisionSettings = DecisionSettings()
     report: ReportSettings = ReportSettings()
+
+    @property
+    def batch_size(self) -> int:
+        return self.train.batch_size or (64 if self.model.freeze == "all" else 16)
 
     @property
     def pipeline(self) -> Preprocessing:

@@ -70,6 +70,8 @@ class ModelCard(Versioned):
     labelling: Labelling = Labelling()
     weights_sha256: str | None = None
     """Of the weights file beside this card. Format 1 has none."""
+    parent_sha256: str | None = None
+    """Of the weights file of the saved model that `adapt` made this one from."""
 
     @property
     def labels(self) -> LabelSpace:

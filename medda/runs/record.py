@@ -1,11 +1,21 @@
 """`run.json`: what ran, on what, and how its results may be read."""
 
-from typing import Literal
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
 from medda.runs.versioned import Versioned
 from medda.settings import Settings
 
 Unit = Literal["patient", "lesion", "image"]
+
+PACKAGES = (
+    "medda", "torch", "torchvision", "timm", "monai", "pydicom", "nibabel", "pillow",
+    "numpy", "scipy", "scikit-learn",
+)  # fmt: skip
 
 
 class Candidate(Settings):
@@ -48,3 +58,25 @@ class RunRecord(Versioned):
     choice: Choice | None = None
     started_in_format: int | None = None
     """A resumed run keeps the defaults of the format that it was started in."""
+
+    @classmethod
+    def of_now(cls, **facts: Any) -> Self:
+        """With the time and the software filled in."""
+        from importlib.metadata import distributions
+
+        installed = {name: one.version for name in PACKAGES for one in distributions(name=name)}
+        return cls(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            packages={"python": platform.python_version(), **installed},
+            **facts,
+        )
+
+
+class Timings(dict[str, float]):
+    """Seconds by stage."""
+
+    @contextmanager
+    def of(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self[stage] = round(self.get(stage, 0) + time.monotonic() - started, 2)

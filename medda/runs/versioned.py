@@ -1,6 +1,7 @@
-"""JSON files that carry a format version."""
+"""Stored formats: their version, and the migrations that let every later release open them."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,21 +10,70 @@ from medda.files import write_json
 from medda.settings import Settings
 
 FORMAT_VERSION = 2
-"""Format 2 added keys to format 1, each with a default that says it is unknown."""
 RESTORE = "Restore it from a copy."
+
+Document = dict[str, Any]
+
+
+def _recipe_from_1(recipe: Document) -> Document:
+    """Format 2 has no `train.cuda_graphs`."""
+    if not isinstance(train := recipe.get("train"), dict):
+        return recipe
+    return recipe | {"train": {key: train[key] for key in train if key != "cuda_graphs"}}
+
+
+def _identity_from_1(identity: Document) -> Document:
+    """Format 1 listed every method's options, with null for those that were not set."""
+    method = {key: value for key, value in identity["method"].items() if value is not None}
+    return _recipe_from_1(identity) | {"method": method, "started_in_format": 1}
+
+
+def _defaults_from_1(recipe: Document) -> Document:
+    """What a recipe left unsaid meant then: only `auto` matched classes."""
+    train, is_named = recipe["train"], recipe["method"]["name"] not in ("source_only", "auto")
+    if is_named and train["match_classes"] is None:
+        return recipe | {"train": train | {"match_classes": False}}
+    return recipe
+
+
+def _checkpoint_from_1(state: Document) -> Document:
+    renamed = {"guesses": "pseudo_labels"}
+    return state | {"method": {renamed.get(k, k): value for k, value in state["method"].items()}}
+
+
+MIGRATIONS: dict[int, dict[str, Callable[[Document], Document]]] = {
+    1: {
+        "recipe": _recipe_from_1,
+        "defaults": _defaults_from_1,
+        "Identity": _identity_from_1,
+        "RunRecord": lambda record: record | {"started_in_format": 1},
+        "checkpoint": _checkpoint_from_1,
+    },
+}
+"""What turns each kind of document from a format into the next. A new key with a default needs
+none. A recipe states no format and passes through all, so they must leave a newer one as it is."""
+
+
+def migrate(kind: str, document: Document, since: int) -> Document:
+    """A document of the format `since`, in today's."""
+    for version in range(since, FORMAT_VERSION):
+        if migration := MIGRATIONS[version].get(kind):
+            document = migration(document)
+    return document
 
 
 class Versioned(Settings):
-    """A document that every later release must be able to open."""
+    """A JSON file that every later release must be able to open. Its class names its kind."""
 
     format_version: int = FORMAT_VERSION
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        content = read_document(path) | {"format_version": FORMAT_VERSION}
+        content = read_document(path)
         try:
-            return cls.model_validate(content)
-        except ValueError as error:
+            current = migrate(cls.__name__, content, content["format_version"])
+            return cls.model_validate(current | {"format_version": FORMAT_VERSION})
+        except (ValueError, KeyError) as error:
             raise damaged(path, RESTORE, error) from error
 
     def write(self, path: Path) -> None:
@@ -32,12 +82,10 @@ class Versioned(Settings):
 
 def read_document(
     path: Path, remedy: str = RESTORE, unstated_version: int | None = None
-) -> dict[str, Any]:
+) -> Document:
     """The content as it was written, if this release knows its format."""
     try:
-        content: dict[str, Any] = {"format_version": unstated_version} | json.loads(
-            path.read_bytes()
-        )
+        content: Document = {"format_version": unstated_version} | json.loads(path.read_bytes())
         if content["format_version"] <= FORMAT_VERSION:
             return content
     except (OSError, ValueError, TypeError, RecursionError) as error:

@@ -1,1 +1,1 @@
-"""The one training loop, and what turns its weights into a finished model."""
+"""The trainer, and what it is made of. Nothing here knows a method by name or by type."""

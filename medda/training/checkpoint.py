@@ -9,6 +9,7 @@ from zipfile import BadZipFile, ZipFile
 import torch
 
 from medda.files import atomically, flush_to_disk
+from medda.runs.versioned import FORMAT_VERSION, migrate
 from medda.training.hardware import Hardware
 
 SECONDS_BETWEEN_SAVES = 20.0
@@ -29,18 +30,19 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         if self.hardware.is_main:
             with atomically(self.path) as scratch, scratch.open("wb") as file:
-                _save_with_checksums(state, file)
+                _save_with_checksums(state | {"format_version": FORMAT_VERSION}, file)
                 flush_to_disk(file)
         self.saved_at = time.monotonic()
 
     def load(self) -> dict[str, Any] | None:
         exists = self.hardware.is_main and self.path.exists()
-        return self.hardware.agree(self._read() if exists else None)
+        return self.hardware.broadcast(self._read() if exists else None)
 
     def _read(self) -> dict[str, Any] | None:
         with self.path.open("rb") as file:
             try:
-                return _load_verified(file)
+                state = _load_verified(file)
+                return migrate("checkpoint", state, since=state.get("format_version", 1))
             except MemoryError:
                 raise
             except Exception:  # Damage can surface as nearly any error of zipfile or pickle.

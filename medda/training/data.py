@@ -1,13 +1,18 @@
 """Everything that training may see. The target is `Inputs`, a type with no place for labels."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from medda.errors import InputError
+from medda.label_space import LabelSpace
 from medda.models.inputs import Inputs
+from medda.models.network import Network
+from medda.models.statistics import Statistics, measure_statistics, spread_sample
+from medda.runs.card import Labelling, Site
+from medda.training.hardware import Hardware
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,14 @@ class SourceData:
 
 @dataclass(frozen=True)
 class TrainingData:
-    classes: tuple[str, ...]
-    positive_class: str | None
+    labels: LabelSpace
     target: Inputs
+    """Empty where the source model is trained alone."""
     source: SourceData | None
     """None where only a finished model has travelled to the target's hospital."""
-    target_guesses: np.ndarray | None = None
+    synthetic: bool = False
+    labelling: Labelling = field(default_factory=Labelling)
+    pseudo_labels: np.ndarray | None = None
     """The baseline's class for each target sample, when batches are to be even over them."""
 
     def __post_init__(self) -> None:
@@ -57,3 +64,12 @@ class TrainingData:
         if self.source is None:
             raise TypeError("This step needs source images.")
         return self.source
+
+    def measure(self, network: Network, site: Site, hardware: Hardware) -> Statistics:
+        """Give the network a site's statistics."""
+        inputs, count = self.target, len(self.target)
+        if site == "source":
+            source = self.require_source()
+            inputs, count = source.train.inputs, source.own_samples
+        with hardware.autocast():
+            return measure_statistics(network, inputs, spread_sample(count))

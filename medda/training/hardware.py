@@ -35,7 +35,7 @@ class Hardware:
         # Not Fabric's, which also rounds a module's inputs: cached features and the step count.
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
-    def agree(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The main process's value, in every process."""
         return self.fabric.broadcast(value)
 

@@ -3,32 +3,29 @@
 from dataclasses import replace
 from pathlib import Path
 
-from medda.data.sets import CaseSet
+from medda.data.study import Study
 from medda.errors import InputError
-from medda.methods import METHODS
-from medda.models.encoder import Encoder
-from medda.models.model import Model, load_model
-from medda.models.statistics import measure_statistics, read_statistics, spread_sample
+from medda.files import sha256_of
+from medda.methods import METHODS, create_method
+from medda.models.integrity import read_card
+from medda.models.model import Model, load_model, model_folder
+from medda.models.statistics import read_statistics
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
-from medda.runs.card import ModelCard, Site
-from medda.training.data import TrainingData
-from medda.training.fitting import Fitted
+from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
+from medda.runs.record import Timings
+from medda.runs.run import Run
 from medda.training.hardware import Hardware
-from medda.training.plan import check_recipe
-from medda.training.workbench import Workbench
-from medda.workflows.running.claim import choose_folder
-from medda.workflows.running.new_cases import NewSite, read_new_site
-from medda.workflows.running.predictions import is_synthetic
-from medda.workflows.running.provenance import Timings
-from medda.workflows.running.task import Feeder, Scorable, Task
-from medda.workflows.train import NamedColumns, Place, Run, run_and_report
+from medda.training.trainer import Baseline
+from medda.workflows.experiment import Experiment
+from medda.workflows.train import NamedColumns, Place, resumable, run_recipe
 
 ADJUSTABLE = (
     "seed", "method.", "report.", "decision.prevalence", "train.batch_size", "train.augment",
     "train.corruptions", "train.checkups", "train.guard", "train.match_classes",
     "train.device", "train.precision",
 )  # fmt: skip
+INHERITED_NOTE = "Calibration and threshold are those of the original model."
 
 
 def adapt(
@@ -47,24 +44,27 @@ def adapt(
 
     `auto` takes the target's statistics where the evidence says that this is safe.
     """
-    choices = ["auto", *(name for name in METHODS if not METHODS.load(name).needs.source)]
+    choices = [name for name in METHODS if not METHODS.load(name).needs.source]
     if METHODS.check(method) not in choices:
         raise InputError(
             f"{method} needs the source's images. Use `medda train`, or one of "
             f"{', '.join(choices)}."
         )
-    folder = choose_folder(out, f"adapt_{METHODS.check(method)}", resume)
-    original = load_model(model)
-    recipe = _recipe(original.card, method, target, test, overrides)
-    _check_method(original, recipe)
-    timings = Timings()
+    run = Run.to_write(out, f"adapt_{METHODS.check(method)}", resume)
+    folder, timings = model_folder(model), Timings()
+    recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
+    hardware = Hardware(recipe.train)
+    original = load_model(folder, device=hardware.device)
+    create_method(recipe.method).check_origin(original.card, recipe, original.encoder)
     with timings.of("images"):
-        site = read_new_site(
-            model, original.card, target, test, columns, other_patients=other_patients
+        study = Study.for_model(
+            folder, original.card, target, test, columns, other_patients=other_patients
         )
-    original.card = site.card
-    task = _task(original, recipe, site, timings)
-    return run_and_report(task, recipe, folder, Fitted(_as_baseline(original, task), method))
+    study = replace(study, notes=(*study.notes, INHERITED_NOTE))
+    experiment = Experiment(study, original.encoder, hardware, timings)
+    experiment.original = _as_baseline(original, folder, experiment)
+    with resumable(run):
+        return run_recipe(recipe, run, experiment)
 
 
 def _recipe(
@@ -92,48 +92,12 @@ def _recipe(
     return with_overrides(Recipe(), inherited | values)
 
 
-def _check_method(original: Model, recipe: Recipe) -> None:
-    card, encoder = original.card, original.network.encoder
-    assert isinstance(encoder, Encoder)
-    applied = "adabn" if recipe.method.name == "auto" else recipe.method.name
-    check_recipe(recipe.changed("method", name=applied), encoder, processes=1)
-    if card.architecture.head == "projection" and applied != "adabn":
-        raise InputError(f"A {card.method} model has no layers to train. Use --method adabn.")
-
-
-def _task(original: Model, recipe: Recipe, site: NewSite, timings: Timings) -> Task:
-    card, hardware, scored = original.card, Hardware(recipe.train), site.scored
-    encoder = original.network.to(hardware.device).encoder
-    assert isinstance(encoder, Encoder)
-    with timings.of("features"):
-        feed = Feeder(encoder, hardware)
-        data = TrainingData(
-            card.classes, card.decision.positive_class, feed(site.target.pixels), None
-        )
-        evaluated = Scorable(scored, feed(scored.pixels))
-    return Task(
-        bench=Workbench(encoder, data, hardware, card.synthetic or is_synthetic(scored.cases)),
-        evaluated=evaluated,
-        source_test=None,
-        cases=site.flow,
-        transductive=_overlap(site.target, scored),
-        simulated_shift=False,
-        notes=(*site.notes, "Calibration and threshold are those of the original model."),
-        timings=timings,
-        seen_before=site.seen_before,
-    )
-
-
-def _overlap(first: CaseSet, second: CaseSet) -> bool:
-    patients = set(first.cases.table["patient"]) & set(second.cases.table["patient"])
-    return bool(patients or set(first.pixels.digests) & set(second.pixels.digests))
-
-
-def _as_baseline(original: Model, task: Task) -> Model:
+def _as_baseline(original: Model, folder: Path, experiment: Experiment) -> Baseline:
     """The model as it came. Whichever site it was made for is this run's source."""
-    network, target = original.network, task.bench.data.target
-    statistics = {"source": read_statistics(network)}
-    statistics["target"] = measure_statistics(network, target, spread_sample(len(target)))
-    sites: tuple[Site, ...] = ("target", "source")
-    card = original.card.model_copy(update={"sites": sites})
-    return replace(original, card=card, statistics={site: statistics[site] for site in sites})
+    data, hardware, network = experiment.data, experiment.hardware, original.network.copy()
+    source = read_statistics(network)
+    target = data.measure(network, "target", hardware)
+    parent = original.card.weights_sha256 or sha256_of(folder / WEIGHTS_FILE)
+    card = original.card.model_copy(update={"labelling": data.labelling, "parent_sha256": parent})
+    model = Model.of(card, network, {"target": target, "source": source})
+    return Baseline(model, data, original.encoder, hardware)

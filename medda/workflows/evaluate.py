@@ -2,25 +2,16 @@
 
 from pathlib import Path
 
-import numpy as np
-
+from medda.data.new_cases import TrainingSet
 from medda.files import new_folder
+from medda.methods import BASELINE
 from medda.models.model import model_folder
 from medda.reporting.document import Report
-from medda.runs.folder import RunFolder
-from medda.runs.record import RunRecord
+from medda.runs.record import RunRecord, Timings
+from medda.runs.run import Run, marked
 from medda.tables import write_csv
-from medda.workflows.predict import open_model
+from medda.workflows.predict import open_model, prediction_table
 from medda.workflows.report import write_run_report
-from medda.workflows.running.new_cases import (
-    overlap_notes,
-    read_labelled,
-    require_a_test,
-    score_and_check,
-)
-from medda.workflows.running.overlap import Past
-from medda.workflows.running.predictions import case_flow, is_synthetic, marked, prediction_table
-from medda.workflows.running.provenance import Timings, now, package_versions
 from medda.workflows.train import NamedColumns
 
 
@@ -41,44 +32,32 @@ def evaluate(
     `exclude_seen` left out. `other_patients` says that equal names are a coincidence.
     """
     with new_folder(Path(out).expanduser()) as draft:
-        folder, timings = RunFolder(draft), Timings()
-        loaded, past = open_model(model, site, device), Past.of(model_folder(model))
-        card = past.labelled(loaded.card)
-        given = read_labelled(data, card, columns)
+        run, timings, loaded = Run(draft), Timings(), open_model(model, site, device)
+        past = TrainingSet.of(model_folder(model), loaded.card)
+        card, given = past.card, past.read_labelled(data, columns)
         with timings.of("scoring"):
-            probabilities, overlap = score_and_check(
-                loaded, past, given, by_name=not other_patients
+            probabilities, overlap = past.score_and_check(
+                given, loaded.probabilities, other_patients=other_patients
             )
-        require_a_test(given, overlap.reasons, data, exclude_seen=exclude_seen)
-        is_new = (overlap.reasons == "").to_numpy()
-        cases = given.select(is_new)
+        overlap.require_a_test(data, exclude_seen=exclude_seen)
+        cases, probabilities = given.select(overlap.is_new), probabilities[overlap.is_new]
 
-        synthetic = card.synthetic or is_synthetic(cases)
-        table = prediction_table(cases, card, probabilities[is_new], synthetic)
-        write_csv(table, folder.predictions)
-        flow = case_flow({"test": given}).assign(
-            split=np.where(is_new, "test", ""), excluded=overlap.reasons
-        )
-        write_csv(marked(flow, synthetic), folder.cases)
-        card.write(folder.card)
-        notes = [
-            f"Scored with the {loaded.site} site's statistics.",
-            *overlap_notes(overlap.reasons, overlap.unchecked, other_patients),
-            *cases.notes,
-        ]
-        is_adapted = loaded.site == "target" or card.method != "source_only"
-        RunRecord(
+        synthetic = card.synthetic or cases.is_synthetic
+        write_csv(prediction_table(cases, card, probabilities, synthetic), run.predictions)
+        write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
+        card.write(run.card)
+        is_adapted = loaded.site == "target" or card.method != BASELINE
+        scored_with = f"Scored with the {loaded.site} site's statistics."
+        RunRecord.of_now(
             command="evaluate",
-            created=now(),
             method=card.method,
             synthetic=synthetic,
-            transductive=is_adapted and bool(overlap.adapted_to[is_new].any()),
+            transductive=is_adapted and bool(overlap.adapted_to[overlap.is_new].any()),
             simulated_shift=False,
             unit=cases.unit,
-            packages=package_versions(),
             hardware=f"{next(loaded.network.parameters()).device.type}, float32",
             fingerprints={},
             timings=timings,
-            notes=tuple(notes),
-        ).write(folder.record)
-        return write_run_report(folder.root)
+            notes=(scored_with, *overlap.notes, *cases.notes),
+        ).write(run.record)
+        return write_run_report(run.folder)

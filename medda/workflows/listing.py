@@ -5,7 +5,7 @@ from collections.abc import Callable
 from medda.data.adapters import ADAPTERS
 from medda.errors import InputError, unknown_name
 from medda.methods import METHODS
-from medda.recipe.catalogue import recipe_summaries
+from medda.recipe.loading import recipe_summaries
 from medda.scanner import CORRUPTIONS
 
 KINDS: dict[str, Callable[[], dict[str, str]]] = {

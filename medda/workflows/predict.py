@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from medda.data.cache import stream_readable
-from medda.data.cases import Cases
+from medda.data.cases import COLUMNS, Cases
 from medda.data.classes import respell_labels
 from medda.data.sources import read_cases
 from medda.devices import choose_device
@@ -17,9 +17,11 @@ from medda.errors import InputError
 from medda.files import new_file, new_folder
 from medda.models.model import Model, load_model
 from medda.runs.card import ModelCard
+from medda.runs.run import marked
 from medda.tables import write_csv
-from medda.workflows.running.predictions import is_synthetic, prediction_table
 from medda.workflows.train import NamedColumns
+
+LEADING_COLUMNS = ["path", "patient", "site", "label"]
 
 log = logging.getLogger(__name__)
 
@@ -85,11 +87,21 @@ def scored_cases(
 
 
 def scored_table(cases: Cases, card: ModelCard, probabilities: np.ndarray) -> pd.DataFrame:
-    synthetic = card.synthetic or is_synthetic(cases)
+    synthetic = card.synthetic or cases.is_synthetic
     table = prediction_table(respell_labels(cases, card.classes), card, probabilities, synthetic)
     if len(table) > 1 and table["prediction"].nunique() == 1:
         log.warning("Every one of the %d predictions is %s.", len(table), table["prediction"][0])
     return table
+
+
+def prediction_table(
+    cases: Cases, card: ModelCard, probabilities: np.ndarray, synthetic: bool
+) -> pd.DataFrame:
+    scores = pd.DataFrame(probabilities, columns=card.labels.probability_columns)
+    scores.insert(0, "prediction", card.labels.decode(card.decide(probabilities)))
+    subgroups = cases.table.drop(columns=list(COLUMNS))
+    table = pd.concat([cases.table[LEADING_COLUMNS], scores, subgroups], axis="columns")
+    return marked(table, synthetic)
 
 
 def raise_if_partly_scored(
@@ -112,7 +124,7 @@ def open_model(path: str | Path, site: str | None, device: str = "auto") -> Mode
     model = load_model(path, site, choose_device(device))
     if model.card.synthetic:
         log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
-    if model.statistics[model.site]:
+    if model.has_site_statistics:
         others = "".join(f" (or --site {name})" for name in model.card.sites if name != model.site)
         log.info("Using the %s site's normalisation statistics%s.", model.site, others)
     return model

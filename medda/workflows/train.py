@@ -1,48 +1,39 @@
 """`medda train`: a source model, its adaptation to the target, and the comparison of the two."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from html import escape
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medda.data.paths import locate
 from medda.errors import InputError
-from medda.recipe.loading import Overrides, load_recipe
+from medda.methods import BASELINE, METHODS, baseline_recipe
+from medda.recipe.loading import Overrides, load_recipe, with_overrides
 from medda.recipe.schema import Recipe
-from medda.runs.folder import RunFolder
-from medda.workflows.running.claim import choose_folder
-from medda.workflows.running.phantom import SYNTHETIC_NOTICE
+from medda.runs.record import Timings
+from medda.runs.run import Run
 
 if TYPE_CHECKING:
-    from medda.reporting.document import Report
-    from medda.training.fitting import Fitted
-    from medda.workflows.running.task import Task
+    from medda.models.model import Model
+    from medda.training.loop import Observer
+    from medda.workflows.experiment import Experiment
 
 Place = str | Path | None
 NamedColumns = Mapping[str, str] | Iterable[str] | None
 """A manifest's own columns by role, or `ROLE=NAME` strings."""
 
+SYNTHETIC_NOTICE = (
+    "SYNTHETIC: no data was given, so this runs on a generated chest phantom. "
+    "The results have no clinical meaning."
+)
+
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Run:
-    """A finished run. In a notebook it shows its report's summary."""
-
-    folder: Path
-    report: "Report | None"
-    """`report.results` is the content of metrics.json. Under torchrun, only rank 0 has it."""
-
-    def _repr_html_(self) -> str:
-        """The report's summary and where the run is, for a notebook."""
-        summary = self.report._repr_html_() if self.report else ""
-        return f"{summary}<p>Run folder: <code>{escape(str(self.folder))}</code></p>"
-
-
 def train(
-    recipe: str | Path,
+    recipe: Place = None,
     *,
     data: Place = None,
     source: Place = None,
@@ -53,22 +44,65 @@ def train(
     out: Place = None,
     resume: bool = False,
 ) -> Run:
-    """Train and adapt by a recipe: a YAML file, or the name of a shipped one.
+    """Train and adapt by a recipe: a YAML file, the name of a shipped one, or the defaults.
 
-    With no images named here or in the recipe, it runs on the SYNTHETIC phantom.
+    With no target, it trains the source model alone. With no images at all, it runs on the
+    SYNTHETIC phantom.
     """
     settings = recipe_with_data(recipe, overrides, data, source, target, test, columns)
     if settings.data.has_paths:
         settings.data.require_complete()
-    folder = choose_folder(out, Path(recipe).stem, resume)
+        if not settings.data.has_target:
+            settings = _without_adaptation(settings)
+    name = "default" if recipe is None else Path(recipe).stem
+    with resumable(Run.to_write(out, name, resume)) as run:
+        return run_recipe(settings, run)
 
-    from medda.workflows.running.task import prepare_task
 
-    return run_and_report(prepare_task(settings), settings, folder)
+def run_recipe(
+    recipe: Recipe,
+    run: Run,
+    experiment: "Experiment | None" = None,
+    *,
+    conclude: "Callable[[Model], None] | None" = None,
+    observer: "Observer | None" = None,
+) -> Run:
+    """Make the run, or the rest of it: study, fit, predict, write.
+
+    Runs on the same study can share its `experiment`. `conclude` takes the report's place.
+    """
+    from medda.workflows.experiment import MODEL_STAGE, Experiment  # Loads torch.
+    from medda.workflows.report import write_run_report
+
+    experiment = experiment or Experiment.prepare(recipe)
+    hardware, timings = experiment.hardware, Timings()
+    run = hardware.broadcast(run)
+    log.info("Run folder: %s. Hardware: %s.", run.folder, hardware.describe())
+    identity = experiment.identify(recipe, run)
+    if hardware.broadcast(run.is_finished):
+        log.info("%s is already finished.", run.folder)
+        wants_report = hardware.is_main and not conclude
+        return replace(run, report=write_run_report(run.folder)) if wants_report else run
+
+    with experiment.writing(run, identity):
+        with timings.of("baseline"):
+            baseline = experiment.baseline(identity.recipe, run)
+        with timings.of("adaptation"):
+            checkpoints = run.checkpoints / MODEL_STAGE
+            fitted = experiment.fit(identity.recipe, checkpoints, baseline, observer)
+        if not hardware.is_main:
+            return run
+        with timings.of("scoring"):
+            predictions = experiment.predict(run, fitted.model, baseline)
+        experiment.write(run, identity, fitted, baseline, predictions, timings)
+        if conclude:
+            conclude(fitted.model)
+            return run
+        return replace(run, report=write_run_report(run.folder))
 
 
 def recipe_with_data(
-    recipe: str | Path,
+    recipe: Place,
     overrides: Overrides,
     data: Place,
     source: Place,
@@ -77,7 +111,10 @@ def recipe_with_data(
     columns: NamedColumns = None,
 ) -> Recipe:
     """The recipe with the command line applied. Quick: nothing heavy is imported."""
-    loaded = load_recipe(recipe, overrides)
+    loaded = (
+        with_overrides(Recipe(), overrides) if recipe is None else load_recipe(recipe, overrides)
+    )
+    METHODS.check(loaded.method.name)
     given = {"--data": data, "--source": source, "--target": target, "--test": test}
     for option, path in given.items():
         if path is not None and not (str(path).strip() and locate(path).exists()):
@@ -93,24 +130,23 @@ def recipe_with_data(
     return loaded
 
 
-def run_and_report(
-    task: "Task", recipe: Recipe, folder: RunFolder, original: "Fitted | None" = None
-) -> Run:
-    from medda.workflows.report import write_run_report
-    from medda.workflows.running.execution import execute
-
-    hardware, reports = task.bench.hardware, []
-    folder = hardware.agree(folder)
-    log.info("Run folder: %s. Hardware: %s.", folder.root, hardware.describe())
-
-    def conclude(_: object = None) -> None:
-        reports.append(write_run_report(folder.root))
-
+@contextmanager
+def resumable(run: Run) -> Iterator[Run]:
     try:
-        execute(task, recipe, folder, conclude=conclude, original=original)
+        yield run
     except KeyboardInterrupt:
-        log.warning("Stopped. Repeat the command with --resume to go on in %s.", folder.root)
+        if run.checkpoints.exists():
+            log.warning("Stopped. Repeat the command with --resume to go on in %s.", run.folder)
         raise
-    if hardware.is_main and not reports:
-        conclude()
-    return Run(folder.root, reports[0] if reports else None)
+
+
+def _without_adaptation(recipe: Recipe) -> Recipe:
+    if recipe.train.selection not in ("last", "source_validation"):
+        raise InputError(
+            f"train.selection={recipe.train.selection} needs a target. Give --target, or select "
+            "by source_validation."
+        )
+    if recipe.method.name == BASELINE:
+        return recipe
+    log.info("No target is given, so this trains the source model alone.")
+    return baseline_recipe(recipe)

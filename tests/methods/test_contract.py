@@ -5,21 +5,19 @@ import pytest
 import torch
 
 from medda.methods import METHODS
-from medda.methods.base import Method
 from medda.models.model import load_model
 from medda.training import checkpoint, loop
 from tests.training.arrays import (
+    TRAINED,
     assert_same_weights,
-    feature_bench,
+    feature_task,
     fit,
+    fit_baseline,
     frozen_encoder,
-    image_bench,
-    plan_for,
+    image_task,
     squares,
     tiny_recipe,
 )
-
-TRAINED = [name for name in METHODS if issubclass(METHODS.load(name), Method)]
 
 
 def recipe_for(method, **overrides):
@@ -30,18 +28,16 @@ def recipe_for(method, **overrides):
 @pytest.mark.parametrize("method", METHODS)
 def test_it_fits_saves_and_reloads(method, tmp_path):
     recipe = recipe_for(method, train__steps=2, train__checkups=1)
-    bench = image_bench(recipe)
-    result = fit(bench, recipe, tmp_path)
+    task = image_task(recipe)
+    result = fit(task, recipe, tmp_path)
     model, declined = result.model, result.choice and result.choice.chosen == "source_only"
     model.save(tmp_path / "model")
     reloaded, (pixels, _) = load_model(tmp_path), squares(8, seed=9)
     assert reloaded.card.model_copy(update={"weights_sha256": None}) == model.card
     assert reloaded.card.method == ("source_only" if declined else method)
     for site in model.card.sites:
-        with model.at_site(site), reloaded.at_site(site):
-            np.testing.assert_allclose(
-                reloaded.probabilities(pixels), model.probabilities(pixels), atol=1e-4
-            )
+        before, after = (one.at_site(site).probabilities(pixels) for one in (model, reloaded))
+        np.testing.assert_allclose(after, before, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", TRAINED)
@@ -49,9 +45,9 @@ def test_resuming_is_exact_and_every_parameter_learns(method, tmp_path, monkeypa
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     has_interval = hasattr(METHODS.load(method), "interval")
     recipe = recipe_for(method, **{"method__interval": 4} if has_interval else {})
-    bench, take_step, taken = image_bench(recipe), loop.Trainer.take_step, []
-    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path / "baseline").model
-    unbroken = fit(bench, recipe, tmp_path / "unbroken", baseline)
+    task, take_step, taken = image_task(recipe), loop.Loop.take_step, []
+    baseline = fit_baseline(task, recipe, tmp_path / "baseline")
+    unbroken = fit(task, recipe, tmp_path / "unbroken", baseline)
 
     def stop_once(trainer, step):
         taken.append(step)
@@ -64,10 +60,10 @@ def test_resuming_is_exact_and_every_parameter_learns(method, tmp_path, monkeypa
             raise KeyboardInterrupt
         return losses
 
-    monkeypatch.setattr(loop.Trainer, "take_step", stop_once)
+    monkeypatch.setattr(loop.Loop, "take_step", stop_once)
     with pytest.raises(KeyboardInterrupt):
-        fit(bench, recipe, tmp_path, baseline)
-    resumed = fit(bench, recipe, tmp_path, baseline)
+        fit(task, recipe, tmp_path, baseline)
+    resumed = fit(task, recipe, tmp_path, baseline)
     assert taken[8] == 6
     assert_same_weights(resumed.model, unbroken.model)
     assert resumed.history == unbroken.history
@@ -96,11 +92,11 @@ def test_it_beats_source_only_on_a_toy_shift(method, tmp_path):
     """The raw method: a displacement in the classes' own plane passes for prevalence."""
     sets, raw = shifted_clusters(seed=0), {"train__match_classes": False}
     recipe = tiny_recipe(method, model__freeze="all", train__steps=60, train__batch_size=30, **raw)
-    bench = feature_bench(recipe, *sets)
-    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
-    adapted = fit(bench, recipe, tmp_path, baseline).model
+    task = feature_task(recipe, *sets)
+    baseline = fit_baseline(task, recipe, tmp_path)
+    adapted = fit(task, recipe, tmp_path, baseline).model
     before, after = (
-        np.mean(model.decide(model.probabilities(bench.data.target)) == sets[2][1])
+        np.mean(model.decide(model.probabilities(task.data.target)) == sets[2][1])
         for model in (baseline, adapted)
     )
     assert after > before + 0.1
@@ -118,6 +114,6 @@ def test_its_own_loss_changes_what_is_learnt(method, tmp_path):
             {"method__confidence": 0.4} if hasattr(METHODS.load(method), "confidence") else {}
         )
         recipe = recipe_for(method, train__steps=4, train__checkups=1, **confident | overrides)
-        model = fit(image_bench(recipe), recipe, tmp_path / folder).model
+        model = fit(image_task(recipe), recipe, tmp_path / folder).model
         weights.append(model.network.head.bottleneck[0].weight)
     assert not torch.equal(*weights)

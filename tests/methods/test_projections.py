@@ -4,7 +4,7 @@ from scipy.linalg import eig
 from scipy.spatial.distance import cdist
 
 from medda.errors import InputError
-from medda.methods.projections import embed, jda, linear_coral, tca
+from medda.methods.closed_form import embed, jda, linear_coral, tca
 from tests.reference.vectors import assert_matches, for_each_case
 
 

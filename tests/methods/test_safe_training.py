@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from medda.methods.safe_training import SafeTraining
+from medda.methods.ssrt import SafeTraining
 from tests.reference.vectors import assert_matches, for_each_case
 
 

@@ -1,20 +1,23 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from medda.methods.base import Setup
 from medda.methods.ssrt import SSRT
 from medda.models.inputs import Inputs
 from medda.models.network import Head, Network
 from medda.runs.card import Architecture
-from tests.training.arrays import fit, image_bench, new_encoder, plan_for, squares, tiny_recipe
+from tests.training.arrays import fit, fit_baseline, image_task, new_encoder, squares, tiny_recipe
 
 
 def new_ssrt(classes=2, steps=100):
     encoder = new_encoder(tiny_recipe("ssrt"))
     architecture = Architecture(backbone="test_vit", freeze="none", head="wide", width=16)
     network = Network(encoder, Head(encoder.width, architecture, classes))
-    return SSRT(Setup(network, steps, 0, {}))
+    method = SSRT(tiny_recipe("ssrt").method)
+    method.set_up(network, SimpleNamespace(labels=None), steps)
+    return method
 
 
 def run_interval(method, first, diversity):
@@ -65,9 +68,9 @@ def test_copies_equal_their_images_only_without_perturbation():
 def test_it_beats_source_only_on_brighter_images(tmp_path):
     """The raw method: the finding is brightness too, so the shift passes for prevalence."""
     recipe = tiny_recipe("ssrt", train__steps=40, train__checkups=1, train__match_classes=False)
-    bench, (pixels, labels) = image_bench(recipe, gamma=0.4), squares(16, 3, gamma=0.4)
-    baseline = fit(bench, plan_for(bench, recipe).baseline_recipe(), tmp_path).model
-    adapted = fit(bench, recipe, tmp_path, baseline).model
+    task, (pixels, labels) = image_task(recipe, gamma=0.4), squares(16, 3, gamma=0.4)
+    baseline = fit_baseline(task, recipe, tmp_path)
+    adapted = fit(task, recipe, tmp_path, baseline).model
     before, after = (
         np.mean(m.decide(m.probabilities(pixels)) == labels) for m in (baseline, adapted)
     )

@@ -45,4 +45,4 @@ def make_model(card, seed=0, may_enlarge=True):
             for _ in range(8):
                 network(brightness * torch.rand(8, 1, 1, 1) * torch.rand(8, 1, size, size))
             statistics[site] = read_statistics(network)
-    return Model(card, network, statistics)
+    return Model.of(card, network, statistics)

@@ -8,9 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medda.errors import InputError
-from medda.recipe.catalogue import shipped_recipes
-from medda.recipe.loading import load_recipe, recipe_text
-from medda.recipe.reference import reference
+from medda.recipe.loading import load_recipe, recipe_text, shipped_recipes
 from medda.recipe.schema import Recipe
 
 
@@ -32,7 +30,6 @@ def test_a_shipped_recipe_loads_from_anywhere_and_survives_writing(name, tmp_pat
     [
         ("train.stepz=3", "train: Unknown key 'stepz'. Did you mean 'steps'"),
         ("trian.steps=3", "Did you mean 'train'"),
-        ("method.name=dsn", "method.name: Unknown method 'dsn'. Did you mean 'dsan'"),
         ("model.freeze=erly", "model.freeze: Unknown value 'erly'. Did you mean 'early'"),
         ("data.source.wher=x", "Did you mean 'where'"),
         ("train.steps=many", "train.steps: .*integer.*'many'"),
@@ -73,7 +70,7 @@ def test_classes_that_yaml_would_mistake_stay_text(tmp_path):
 def test_another_method_drops_the_options_of_the_recipes_own(tmp_path):
     path = written(tmp_path, "method: {name: dsan, unit_length: false, published: true}")
     method = load_recipe(path, ["method.name=dann", "method.weight=2"]).method
-    assert (method.options, method.published) == ({"weight": 2}, True)
+    assert (method.options, method.published) == ({"weight": "2"}, True)
 
 
 def test_paths_are_relative_to_the_file_and_overrides_to_the_working_folder(tmp_path):
@@ -114,7 +111,7 @@ def test_a_file_from_windows_with_an_empty_section_is_read(encoding, tmp_path):
         ("method:\n  name:\n", "method.name: The value is missing"),
         ("train: {steps: 2,000}", "A comma ends a value"),
         ("decision: {rule: sensitivity, wanted: 95%}", "percent sign"),
-        ("method:\n  minutes: 1,500", "thousands or decimals"),
+        ("train:\n  learning_rate: 1,500", "thousands or decimals"),
         ("train: {steps: !!float 2.000}", "thousands or decimals"),
         ("seed: !!int many", "integer"),
         ("data: {source: ~nobody_of_this_name/images}", "a path cannot be used"),
@@ -150,9 +147,13 @@ def test_so_is_a_scanners():
 
 
 def test_numbers_with_one_reading_are_taken():
-    typed = ["train.steps=20.0", "train.learning_rate=0,001", "method.weight=1.500"]
+    typed = ["train.steps=20.0", "train.learning_rate=0,001", "decision.prevalence=0.500"]
     recipe = load_recipe("pneumonia_dsan", typed)
-    assert (recipe.train.steps, recipe.train.learning_rate, recipe.method.weight) == (20, 1e-3, 1.5)
+    assert (recipe.train.steps, recipe.train.learning_rate, recipe.decision.prevalence) == (
+        20,
+        1e-3,
+        0.5,
+    )
 
 
 def chained(first, link, count):
@@ -248,8 +249,3 @@ except SystemExit as stop:
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert printed.stdout.split() == ["2"]
-
-
-def test_the_reference_page_is_up_to_date():
-    page = Path(__file__).parents[2] / "docs" / "recipe.md"
-    assert page.read_text(encoding="utf-8") == reference()

@@ -1,25 +1,40 @@
 """Training on arrays, with no files in between."""
 
 import hashlib
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from medda.methods import METHODS
-from medda.methods.base import Method
+from medda.label_space import LabelSpace
+from medda.methods import METHODS, baseline_recipe, create_method
 from medda.models.encoder import Encoder
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.recipe.loading import load_recipe
 from medda.training.data import Labelled, SourceData, TrainingData
 from medda.training.hardware import Hardware
-from medda.training.making import make_model
-from medda.training.plan import make_plan
-from medda.training.workbench import Workbench
+from medda.training.trainer import Baseline, Trainer
 from tests.toy import TINY
 
-TRAINED = [name for name in METHODS if issubclass(METHODS.load(name), Method)]
+TRAINED = [name for name in METHODS if name not in ("auto", "adabn", "linear_coral", "tca", "jda")]
 DRAW_AT_RANDOM = ("consistency", "ssrt")  # So they differ between devices, and between processes.
+
+
+class Task(NamedTuple):
+    """The part of an `Experiment` that training sees."""
+
+    data: TrainingData
+    encoder: Encoder
+    hardware: Hardware
+
+
+class Result(NamedTuple):
+    model: object
+    history: list
+    notes: list
+    choice: object
 
 
 class ArrayPixels:
@@ -63,7 +78,7 @@ def new_encoder(recipe):
     return Encoder(model.backbone, model.image_size, model.freeze, model.weights)
 
 
-def image_bench(recipe, gamma=1.5):
+def image_task(recipe, gamma=1.5):
     hardware = Hardware(recipe.train)
     encoder = new_encoder(recipe).to(hardware.device)
 
@@ -75,7 +90,7 @@ def image_bench(recipe, gamma=1.5):
         return Labelled(inputs, labels)
 
     sets = [labelled(*squares(*made)) for made in ((32, 1), (16, 2), (16, 3, gamma))]
-    return _bench(encoder, hardware, *sets)
+    return _task(encoder, hardware, *sets)
 
 
 @cache
@@ -83,7 +98,7 @@ def frozen_encoder():
     return new_encoder(tiny_recipe(model__freeze="all"))
 
 
-def feature_bench(recipe, train, validation, target):
+def feature_task(recipe, train, validation, target):
     """Each set is (features, labels); the features are as wide as `frozen_encoder()`'s."""
     hardware = Hardware(recipe.train)
 
@@ -91,27 +106,39 @@ def feature_bench(recipe, train, validation, target):
         features = features.astype(np.float32)
         return Labelled(EncodedInputs(ArrayPixels(features), hardware.device, features), labels)
 
-    return _bench(frozen_encoder(), hardware, *(labelled(*s) for s in (train, validation, target)))
+    return _task(frozen_encoder(), hardware, *(labelled(*s) for s in (train, validation, target)))
 
 
-def _bench(encoder, hardware, train, validation, target):
+def _task(encoder, hardware, train, validation, target):
     classes = tuple(f"class {label}" for label in np.unique(train.labels))
     source = SourceData(train, len(train.inputs), validation, len(validation.labels))
-    positive = classes[1] if len(classes) == 2 else None
-    return Workbench(
-        encoder, TrainingData(classes, positive, target.inputs, source), hardware, False
-    )
+    labels = LabelSpace(classes, classes[1] if len(classes) == 2 else None)
+    return Task(TrainingData(labels, target.inputs, source), encoder, hardware)
 
 
-def plan_for(bench, recipe):
-    return make_plan(recipe, len(bench.data.source.train.inputs), len(bench.data.target))
+def with_data(task, **changes):
+    return task._replace(data=replace(task.data, **changes))
 
 
-def fit(bench, recipe, folder, baseline=None, **options):
-    plan = plan_for(bench, recipe)
-    if baseline is None and plan.needs_baseline:
-        baseline = fit(bench, plan.baseline_recipe(), folder).model
-    return make_model(bench, plan, baseline, folder, **options)
+def complete(recipe, source_samples=100):
+    return create_method(recipe.method).complete(recipe, source_samples)
+
+
+def as_baseline(task, model):
+    return Baseline(model, task.data, task.encoder, task.hardware)
+
+
+def fit_baseline(task, recipe, folder):
+    return fit(task, baseline_recipe(complete(recipe)), folder).model
+
+
+def fit(task, recipe, folder, baseline=None):
+    recipe, method = complete(recipe), create_method(recipe.method)
+    if baseline is None and (recipe.train.match_classes or not method.needs.source):
+        baseline = method.needs.target and fit_baseline(task, recipe, folder)
+    start = as_baseline(task, baseline) if baseline else None
+    trainer = Trainer(recipe, task.encoder, task.hardware, folder, start)
+    return Result(trainer.fit(method, task.data), **vars(trainer.log))
 
 
 def assert_same_weights(first, second):

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 
 from medda.training import loop
-from tests.training.arrays import TRAINED, fit, image_bench, tiny_recipe
+from tests.training.arrays import TRAINED, fit, image_task, tiny_recipe
 from tests.training.torchrun import torchrun
 
 
@@ -24,7 +24,7 @@ def record(method, device, **overrides):
     recipe = tiny_recipe(
         method, train__match_classes=False, train__corruptions=["gaussian_noise"], **settings
     )
-    gradients, take_step = [], loop.Trainer.take_step
+    gradients, take_step = [], loop.Loop.take_step
 
     def note_gradients(trainer, step):
         losses = take_step(trainer, step)
@@ -32,8 +32,8 @@ def record(method, device, **overrides):
         gradients.append([weight.grad.to("cpu", copy=True) for weight in weights])
         return losses
 
-    with patch.object(loop.Trainer, "take_step", note_gradients), TemporaryDirectory() as scratch:
-        fitted = fit(image_bench(recipe), recipe, Path(scratch))
+    with patch.object(loop.Loop, "take_step", note_gradients), TemporaryDirectory() as scratch:
+        fitted = fit(image_task(recipe), recipe, Path(scratch))
     return {
         "gradients": gradients,
         "weights": [weight.detach().cpu() for weight in fitted.model.network.parameters()],
@@ -43,15 +43,15 @@ def record(method, device, **overrides):
 
 
 def record_with_a_collapse_seen_by(rank, device):
-    examine, checkups = loop.examine, []
+    validate, checkups = loop.validate, []
 
     def see_dead_features_at_the_end(*arguments, **options):
-        checkups.append(checkup := examine(*arguments, **options))
+        checkups.append(checkup := validate(*arguments, **options))
         if len(checkups) == 2 and torch.distributed.get_rank() == rank:
-            return checkup._replace(vitals=checkup.vitals._replace(feature_spread=0.0))
+            return checkup._replace(diagnostics=checkup.diagnostics._replace(feature_spread=0.0))
         return checkup
 
-    with patch.object(loop, "examine", see_dead_features_at_the_end):
+    with patch.object(loop, "validate", see_dead_features_at_the_end):
         return record("dsan", device, train__checkups=2)
 
 

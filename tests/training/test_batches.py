@@ -3,12 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from medda.methods.base import Needs
 from medda.models.inputs import Inputs
-from medda.training.batches import Batches
+from medda.training.batches import Batches, Sampler, source_sampler
 from medda.training.data import Labelled, SourceData
-from medda.training.sampling import Sampler, source_sampler
-from tests.training.arrays import ArrayPixels, image_bench, tiny_recipe
+from tests.training.arrays import ArrayPixels, image_task, tiny_recipe
 
 
 def source_with(labels, own=None):
@@ -43,10 +41,10 @@ def test_a_few_labelled_target_images_fill_a_quarter_of_the_batch():
 
 def test_a_batch_depends_on_its_step_alone_and_the_baseline_sees_the_same_source():
     recipe = tiny_recipe(train__corruptions=["gaussian_noise"])
-    bench = image_bench(recipe)
+    task = image_task(recipe)
     both, alone = (
-        Batches(recipe, bench.data, Needs(target=target), 8, bench.hardware)
-        for target in (True, False)
+        Batches(recipe, task.data, sites, task.hardware)
+        for sites in (["source", "target"], ["source"])
     )
     later, earlier = both[5], both[2]
     torch.testing.assert_close(tuple(both[5]), tuple(later), rtol=0, atol=0)
@@ -57,10 +55,10 @@ def test_a_batch_depends_on_its_step_alone_and_the_baseline_sees_the_same_source
 
 def test_a_process_reads_only_its_own_rows_of_the_batch(monkeypatch):
     recipe = tiny_recipe(train__corruptions=["gaussian_noise"])
-    bench = image_bench(recipe)
+    task = image_task(recipe)
     batches, pixels = (
-        Batches(recipe, bench.data, Needs(), 8, bench.hardware),
-        bench.data.target.pixels,
+        Batches(recipe, task.data, ["source", "target"], task.hardware),
+        task.data.target.pixels,
     )
     whole, asked = batches[3], []
     monkeypatch.setattr(pixels, "take", lambda rows: asked.extend(rows) or pixels.array[rows])

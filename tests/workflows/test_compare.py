@@ -10,10 +10,10 @@ import yaml
 import medda
 from medda.errors import InputError, TrainingError
 from medda.files import working_in
-from medda.methods.dann import DANN
+from medda.methods.adversarial import DANN
 from medda.models.model import Model, load_model
 from medda.training import loop
-from medda.workflows.comparing import jobs
+from medda.workflows.compare import jobs
 from tests import toy
 
 QUICK = toy.TINY | {"model.freeze": "all"}
@@ -29,13 +29,13 @@ def compare(sites, out, methods="dsan", overrides=QUICK, **options):
 @pytest.fixture
 def trained(monkeypatch):
     """The method and seed of each training that runs."""
-    names, run = [], loop.Trainer.run
+    names, run = [], loop.Loop.run
 
-    def noting(trainer):
-        names.append((trainer.plan.recipe.method.name, trainer.plan.recipe.seed))
-        run(trainer)
+    def noting(trainer, *arguments):
+        names.append((trainer.recipe.method.name, trainer.recipe.seed))
+        return run(trainer, *arguments)
 
-    monkeypatch.setattr(loop.Trainer, "run", noting)
+    monkeypatch.setattr(loop.Loop, "run", noting)
     return names
 
 
@@ -86,7 +86,10 @@ def test_a_comparison_of_format_1_goes_on_alike_after_a_move(tmp_path, trained):
     compare(toy.write_sites(tmp_path / "old"), tmp_path / "old" / "out", "")
     for path in [*tmp_path.rglob("run.json"), *tmp_path.rglob("comparison.json")]:
         document = json.loads(path.read_text()) | {"format_version": 1}
-        document.get("train", {}).pop("cuda_graphs", None)  # As if that key were newer.
+        if "train" in document:
+            del document["train"]["augment"]  # As if that key were newer.
+            document["train"]["cuda_graphs"] = False
+            document["method"] |= {"weight": None, "minutes": None}
         path.write_text(json.dumps(document))
     home = (tmp_path / "old").rename(tmp_path / "new")
     trained.clear()

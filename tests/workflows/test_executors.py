@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 
-from medda.workflows.comparing.executors import in_processes, on_slurm
+from medda.workflows.compare.executors import in_processes, on_slurm
 
 
 @pytest.mark.parametrize(("allowed", "used"), [(None, ["0", "1"]), ("5,3", ["5", "3"])])

@@ -2,9 +2,8 @@
 
 import pytest
 
-from medda.recipe.catalogue import shipped_recipes
-from medda.recipe.loading import load_recipe
-from medda.workflows.running.task import prepare_task
+from medda.recipe.loading import load_recipe, shipped_recipes
+from medda.workflows.experiment import Experiment
 from tests import toy
 from tests.training.arrays import fit
 
@@ -41,7 +40,7 @@ def classes_after_two_steps(name, root, folder):
     backbone = "test_vit" if "ssrt" in name else "test_resnet"
     settings = toy.TINY | {"train.steps": 2, "train.checkups": 1, "model.backbone": backbone}
     recipe = load_recipe(f"survey/{name}", settings | {"data.root": root, "train.guard": False})
-    result = fit(prepare_task(recipe).bench, recipe, folder)
+    result = fit(Experiment.prepare(recipe), recipe, folder)
     assert result.history[-1]["step"] == 2
     return len(result.model.card.classes)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from medda.methods import METHODS
-from medda.workflows.running.task import prepare_task
+from medda.workflows.experiment import Experiment
 from tests import toy
 from tests.training.arrays import assert_same_weights, fit, tiny_recipe
 
@@ -43,7 +43,7 @@ def test_no_method_can_tell(method, relabelled, sites, tmp_path):
     models = []
     for target in (sites.target, relabelled / "moved"):
         data = recipe.data.with_paths(source=sites.source, target=target)
-        task = prepare_task(recipe.model_copy(update={"data": data}))
-        models.append(fit(task.bench, recipe, tmp_path / target.name).model)
+        task = Experiment.prepare(recipe.model_copy(update={"data": data}))
+        models.append(fit(task, recipe, tmp_path / target.name).model)
     assert_same_weights(*models)
     assert models[0].card == models[1].card

@@ -15,7 +15,8 @@ from medda.data import phantom
 from medda.errors import InputError
 from medda.files import working_in
 from medda.models.encoder import CLASSIFIER_NOTE
-from medda.runs.folder import RunFolder
+from medda.models.model import load_model
+from medda.runs.run import Run
 from medda.workflows.train import recipe_with_data
 from tests import toy
 
@@ -54,6 +55,23 @@ def test_its_recipe_repeats_a_run_and_source_only_is_its_baseline(tiny_run, tmp_
     ).exists()
     alone = medda.train(recipe, overrides=["method.name=source_only"], out=tmp_path / "alone")
     assert weights(alone.folder) == weights(tiny_run.root / "baseline")
+
+
+def test_without_a_recipe_or_a_target_it_trains_the_baseline(sites, tiny_run, tmp_path, cli):
+    settings = toy.TINY | {"train.steps": 40, "preprocessing.modality": "chest_xray"}
+    run = tmp_path / "run"
+    finished = cli("train", "--source", sites.source, "--out", run, *toy.as_options(settings))
+    assert finished.status == 0
+    assert "the source model alone" in finished.out
+    assert not (run / "baseline").exists()
+    alone, baseline = load_model(run), load_model(tiny_run.root / "baseline")
+    assert alone.card.sites == ("source",)
+    assert alone.card.decision == baseline.card.decision
+    held_out = tiny_run.root / "baseline" / "source_predictions.csv"
+    assert (run / "predictions.csv").read_bytes() == held_out.read_bytes()
+    options = {"method": "adabn", "overrides": {"report.resamples": 200}}
+    adapted = load_model(medda.adapt(run, sites.target, out=tmp_path / "moved", **options).folder)
+    assert adapted.card.parent_sha256 == alone.card.weights_sha256
 
 
 def test_an_unlabelled_target_gives_a_model_predictions_and_source_results(sites, tmp_path):
@@ -268,13 +286,13 @@ def test_a_wanted_sensitivity_is_refused_among_three_classes(tmp_path):
 
 
 def test_a_run_started_in_format_1_keeps_its_defaults_once_finished(sites, tmp_path, interrupt_at):
-    run, settings = RunFolder(tmp_path / "run"), {"model.freeze": "all"}
+    run, settings = Run(tmp_path / "run"), {"model.freeze": "all"}
     with interrupt_at("dsan", 2):
-        toy.train_tiny(sites, run.root, settings | {"train.match_classes": False})
+        toy.train_tiny(sites, run.folder, settings | {"train.match_classes": False})
     identity = json.loads(run.identity.read_text()) | {"format_version": 1}
     identity["train"]["match_classes"] = None
     run.identity.write_text(json.dumps(identity))
-    toy.train_tiny(sites, run.root, settings, resume=True)
-    finished = weights(run.root)
-    toy.train_tiny(sites, run.root, settings, resume=True)
-    assert weights(run.root) == finished
+    toy.train_tiny(sites, run.folder, settings, resume=True)
+    finished = weights(run.folder)
+    toy.train_tiny(sites, run.folder, settings, resume=True)
+    assert weights(run.folder) == finished

@@ -1,0 +1,251 @@
+"""Telling another prevalence from another scanner, and allowing for it, without target labels.
+
+The source's images are not needed: the model holds the aggregates that stand for them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from medda.drift.explained import class_means, share_explained_by_prevalence
+from medda.drift.label_shift import reweight
+from medda.drift.scores import information_maximisation
+from medda.models.encoder import Encoder
+from medda.models.inference import batches, sample_logits, scoring
+from medda.models.inputs import Inputs
+from medda.models.model import Model
+from medda.models.network import Network
+from medda.models.statistics import (
+    MOST_SAMPLES,
+    Statistics,
+    activations,
+    batch_norms,
+    channel_sample,
+    measure_statistics,
+    spread_sample,
+)
+from medda.runs.card import ModelCard
+from medda.training.batches import over_classes
+from medda.training.data import SourceData, TrainingData
+from medda.training.hardware import Hardware
+
+LEAST_CASES = 16
+LABEL_SHIFT_SHARE = 1 / 4
+CLEAR_LABEL_SHIFT_SHARE = 1 / 2
+LEAST_GAIN = 1.02
+CLEAR_GAIN = 1.25
+RELIABLE_AUC = 0.95
+MOST_DOUBT = 2.0
+MOST_UNEXPLAINED_CHANGE = 0.15
+LEAST_REMIXED = 10
+LEAST_EARLY_GAP = 0.2  # In deviations. On chest X-rays, prevalence gives 0.09 and scanners 0.28.
+COMPARED_SAMPLES = 1024
+PROFILED_SAMPLES = 512
+MATCHING_ROUNDS = 2
+MATCHED_SAMPLES = MOST_SAMPLES // 2
+
+
+class Evidence(NamedTuple):
+    """Whether adapting to a site is safe, judged from the baseline before any adaptation."""
+
+    explained_by_prevalence: float
+    information_before: float
+    """In the baseline's target predictions, with the source's statistics."""
+    information_after: float
+    """The same with the target's statistics; for a network that has none, at the source."""
+    source_auc: float
+    doubt: float = 1.0
+    """How many times less sure the predictions are then than they were at the source."""
+    cases: int = LEAST_CASES
+    unexplained_change: float = 0.0
+    """In the shares of the decisions, where nothing can show whether prevalence is its cause."""
+
+    @property
+    def can_guide_training(self) -> bool:
+        """The candidates learn from the baseline's predictions, and would learn its errors too."""
+        return self.source_auc >= RELIABLE_AUC
+
+    @property
+    def _statistics_help(self) -> bool:
+        gains = self.information_after > LEAST_GAIN * self.information_before
+        return gains and self.can_guide_training and self.doubt <= MOST_DOUBT
+
+    @property
+    def change(self) -> str:
+        return f"{self.information_before:.2f} to {self.information_after:.2f} nats"
+
+    @property
+    def danger(self) -> str | None:
+        """Why any method would take the target's mix of classes for a difference in scanners."""
+        if self.cases < LEAST_CASES:
+            return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
+        # A scanner that makes the healthy look ill passes, in part, for a higher prevalence.
+        limit = CLEAR_LABEL_SHIFT_SHARE if self._statistics_help else LABEL_SHIFT_SHARE
+        if (share := self.explained_by_prevalence) >= limit:
+            return f"prevalence alone explains {share:.0%} of the difference between the sites"
+        if (change := self.unexplained_change) > MOST_UNEXPLAINED_CHANGE:
+            return (
+                f"the predicted classes' shares are {100 * change:.0f} points from the source's, "
+                "and a model without batch norm cannot tell whether prevalence is the cause"
+            )
+        # Statistics from another mix of classes put the commonest one astride the threshold.
+        if self.doubt > MOST_DOUBT and self.information_after < self.information_before:
+            return (
+                f"the target's statistics leave the model {self.doubt:.1f} times as unsure as at "
+                "the source, as they do where prevalence differs"
+            )
+        return None
+
+    def objection(self, *, has_source: bool) -> str | None:
+        """A danger, or else why adapting is unlikely to gain anything."""
+        before, after = self.information_before, self.information_after
+        if danger := self.danger:
+            return danger
+        if after <= LEAST_GAIN * before:
+            return f"the target's predictions have no information to regain ({self.change})"
+        if after > CLEAR_GAIN * before:
+            return None
+        little = f"there is little information to regain ({self.change})"
+        if not self.can_guide_training:
+            unsure = f"the baseline is too unsure to guide it (source AUC {self.source_auc:.2f})"
+            return f"{unsure}, and {little}"
+        if self.doubt > MOST_DOUBT and not has_source:  # Training can mend what statistics cannot.
+            return f"it would stay {self.doubt:.1f} times as unsure as at the source, and {little}"
+        return None
+
+
+def gather_evidence(
+    baseline: Model,
+    data: TrainingData,
+    untrained: Encoder,
+    hardware: Hardware,
+    source_auc: float | None,
+) -> Evidence:
+    source, target = data.source, data.target
+    card = baseline.card.at_prevalence(baseline.card.source.prevalence)
+    at_source, at_target = (baseline.at_site(site).network for site in ("source", "target"))
+    samples = spread_sample(len(target), COMPARED_SAMPLES)
+
+    def information(probabilities: np.ndarray) -> float:
+        even = reweight(probabilities, 1 / np.array(card.source.prevalence))
+        return information_maximisation(even)
+
+    with hardware.autocast():
+        layers, logits = activations(at_source, target, samples)
+        before = after = card.calibration.apply(logits.cpu().numpy())
+        predicted, explained, change = card.decide(before), 0.0, 0.0
+        if baseline.has_site_statistics:
+            after = _probabilities(at_target, card, target, samples)
+            explained = _explained_at_batch_norms(card, layers, predicted)
+        elif source:
+            validation = source.validation.inputs
+            after = _probabilities(at_source, card, validation, spread_sample(len(validation)))
+            explained = _explained_before_training(untrained, source, target, samples)
+        else:
+            change = _change_in_shares(card, predicted)
+    source_doubt = 1 - np.mean(card.source.confidence_quantiles)
+    evidence = Evidence(
+        explained,
+        information(before),
+        information(after),
+        source_auc or card.source.test_metrics.get("auc") or 0,
+        doubt=float((1 - after.max(axis=1).mean()) / source_doubt),
+        cases=len(set(target.pixels.keys)),
+        unexplained_change=change,
+    )
+    return hardware.broadcast(evidence)
+
+
+def class_activations(
+    network: Network, source: SourceData, hardware: Hardware
+) -> list[list[float]]:
+    """What the card keeps of the source's classes, for a network with the source's statistics."""
+    if not batch_norms(network.trainable_part()):
+        return []
+    labels = source.train.sample_labels[: source.own_samples]
+    samples = np.unique(over_classes(labels).draw(PROFILED_SAMPLES, np.random.default_rng(0)))
+    with hardware.autocast():
+        layers, _ = activations(network, source.train.inputs, samples)
+    return class_means(channel_sample(layers), labels[samples]).astype(float).round(3).tolist()
+
+
+def matched_statistics(
+    network: Network, card: ModelCard, data: TrainingData, hardware: Hardware
+) -> Statistics:
+    """Give the network the statistics that the target would have with the source's mix of classes.
+
+    Both mixes are of the model's decisions, so its errors count alike at both sites.
+    """
+    statistics = data.measure(network, "target", hardware)
+    samples = spread_sample(len(data.target))
+    count = min(MATCHED_SAMPLES, 2 * len(samples))
+    at_source = np.sum(card.source.confusion, axis=0) + 1
+    for _ in range(MATCHING_ROUNDS if statistics else 0):
+        with hardware.autocast():
+            decided = card.decide(_probabilities(network, card, data.target, samples))
+            remixed = over_classes(decided, at_source).draw(count, np.random.default_rng(0))
+            statistics = measure_statistics(network, data.target, samples[remixed])
+    return statistics
+
+
+def pseudo_labels(baseline: Model, data: TrainingData, hardware: Hardware) -> np.ndarray:
+    """The likeliest class of each target sample, were all classes equally common."""
+    network, card = baseline.network.copy(), baseline.card
+    matched_statistics(network, card, data, hardware)
+    with hardware.autocast():
+        probabilities = _probabilities(network, card, data.target, np.arange(len(data.target)))
+    return hardware.broadcast((probabilities / card.prevalence).argmax(axis=1))
+
+
+def _probabilities(
+    network: Network, card: ModelCard, inputs: Inputs, samples: np.ndarray
+) -> np.ndarray:
+    return card.calibration.apply(sample_logits(network, inputs, samples).cpu().numpy())
+
+
+def _explained_at_batch_norms(
+    card: ModelCard, layers: list[np.ndarray], predicted: np.ndarray
+) -> float:
+    """Each batch norm holds the source's mean, which is therefore zero in `activations`."""
+    rows = channel_sample(layers)
+    theirs, ours = rows.mean(axis=0), np.zeros(rows.shape[1])
+    if saved := card.source.class_activations:
+        return share_explained_by_prevalence(np.array(saved), ours, theirs)
+    # A model of format 1 does not know its classes' means, so remix the target's instead.
+    # Where it sees hardly a second class, that says too little.
+    others = len(predicted) - np.bincount(predicted).max()
+    if others < max(LEAST_REMIXED, len(predicted) / 10) and not _shows_a_scanner(layers):
+        return 1.0
+    return share_explained_by_prevalence(class_means(rows, predicted), theirs, ours)
+
+
+def _shows_a_scanner(layers: list[np.ndarray]) -> bool:
+    """A scanner moves a network's first layers, which a finding hardly does."""
+    early = [layer.mean(axis=0) for layer in layers[: len(layers) // 4]]
+    return bool(early) and np.sqrt(np.mean(np.concatenate(early) ** 2)) >= LEAST_EARLY_GAP
+
+
+def _change_in_shares(card: ModelCard, predicted: np.ndarray) -> float:
+    at_source = np.sum(card.source.confusion, axis=0) / np.sum(card.source.confusion)
+    at_target = np.bincount(predicted, minlength=len(at_source)) / len(predicted)
+    return float(np.abs(at_target - at_source).sum() / 2)
+
+
+def _explained_before_training(
+    encoder: Encoder, source: SourceData, target: Inputs, samples: np.ndarray
+) -> float:
+    """Fine-tuned features hold little but the classes, so every shift would look like theirs."""
+
+    def features(inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+        with scoring():
+            rows = [encoder(inputs.take(part)) for part in batches(inputs, samples)]
+        return torch.cat(rows).float().cpu().numpy()
+
+    own = spread_sample(source.own_samples, COMPARED_SAMPLES)
+    ours, theirs = features(source.train.inputs, own), features(target, samples)
+    spread = ours.std(axis=0)
+    spread += 0.1 * spread.mean() + 1e-12  # A feature that never fires must not dominate.
+    ours, theirs = ours / spread, theirs / spread
+    means = class_means(ours, source.train.sample_labels[own])
+    return share_explained_by_prevalence(means, ours.mean(axis=0), theirs.mean(axis=0))

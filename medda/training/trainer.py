@@ -1,0 +1,247 @@
+"""What a method fits a model with: a network, the loop, the checks, and the finishing steps."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from medda.errors import TrainingError
+from medda.label_space import Calibration
+from medda.models.encoder import Encoder
+from medda.models.inference import case_logits
+from medda.models.model import Model
+from medda.models.network import HEAD_WIDTHS, Head, Network
+from medda.models.statistics import Statistics, use_statistics
+from medda.recipe.schema import Recipe
+from medda.runs.card import Architecture, ModelCard, Site, SourceSummary
+from medda.runs.record import Choice
+from medda.training import prevalence
+from medda.training.checkpoint import Checkpoint
+from medda.training.data import TrainingData
+from medda.training.hardware import Hardware
+from medda.training.loop import History, Loop, Observer
+from medda.training.validation import (
+    Diagnostics,
+    Selector,
+    Validation,
+    collapse,
+    minority_share,
+    validate,
+    view_target,
+)
+
+if TYPE_CHECKING:
+    from medda.methods.base import Method
+
+log = logging.getLogger(__name__)
+
+
+class NotAdaptedError(TrainingError):
+    """A method has no model to give, so the run keeps its baseline."""
+
+
+class CollapseError(NotAdaptedError):
+    def __init__(self, method: str, cause: str) -> None:
+        super().__init__(f"{method} collapsed: {cause}. It was sound at no validation.")
+        self.cause = cause
+
+
+@dataclass
+class TrainingLog:
+    """How a model came about."""
+
+    history: History = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The unadapted model, and what it shows of the target: worked out once, for all methods."""
+
+    model: Model
+    data: TrainingData
+    encoder: Encoder
+    """As it was before any training."""
+    hardware: Hardware
+    log: TrainingLog = field(default_factory=TrainingLog)
+
+    @cached_property
+    def with_target_statistics(self) -> Validation:
+        return validate(self.model.network.copy(), self.data, self.hardware, adapted=True)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """What an adapted model is held against, to tell a collapse."""
+        with self.hardware.autocast():
+            unadapted = view_target(self.model.network, self.data.target, own_statistics=False)
+        share = self.hardware.broadcast(minority_share(unadapted.logits))
+        return self.with_target_statistics.diagnostics._replace(minority_share=share)
+
+    @cached_property
+    def evidence(self) -> prevalence.Evidence:
+        auc = self.with_target_statistics.diagnostics.source_auc
+        return prevalence.gather_evidence(self.model, self.data, self.encoder, self.hardware, auc)
+
+    @cached_property
+    def pseudo_labels(self) -> np.ndarray:
+        return prevalence.pseudo_labels(self.model, self.data, self.hardware)
+
+
+@dataclass
+class Trainer:
+    """Makes one model, going on from whatever the folder `checkpoints` holds."""
+
+    recipe: Recipe
+    """With every default written out."""
+    encoder: Encoder
+    """It is copied before it is trained."""
+    hardware: Hardware
+    checkpoints: Path
+    baseline: Baseline | None = None
+    observer: Observer | None = None
+    log: TrainingLog = field(default_factory=TrainingLog, init=False)
+
+    def fit(self, method: "Method", data: TrainingData) -> Model:
+        """The method's model, or the baseline where the method is unsafe or collapses."""
+        try:
+            with self.hardware.own_randomness(self.recipe.seed):
+                model = method.fit(self, data)
+        except NotAdaptedError as error:
+            if self.baseline is None:
+                raise TrainingError(
+                    f"{error} There is no baseline to return to. "
+                    "Lower train.learning_rate or method.weight."
+                ) from None
+            model, self.log.notes = self.baseline.model, []
+            self._warn(f"{error} This run's model is the unadapted baseline.")
+        stated = self.recipe.decision.prevalence
+        return model if stated is None else model.at_prevalence(data.labels.shares(stated))
+
+    def require_baseline(self) -> Baseline:
+        if self.baseline is None:
+            raise TypeError("This step needs the baseline.")
+        return self.baseline
+
+    def require_like_prevalence(self) -> None:
+        """Every method would take another mix of classes for another scanner."""
+        if self.recipe.train.match_classes and (danger := self.require_baseline().evidence.danger):
+            name = self.recipe.method.name
+            log.info("To apply %s whatever the prevalence, set train.match_classes=false.", name)
+            raise NotAdaptedError(f"{name} was not applied, because {danger}.")
+
+    @property
+    def matches_classes(self) -> bool:
+        """Whether a method that trains on both sites is to see the source's mix at the target."""
+        return bool(self.recipe.train.match_classes) and self.recipe.train.balance_classes
+
+    def new_network(self, data: TrainingData, width: int | None = None) -> Network:
+        """The backbone under a new head, of the head's usual width unless another is given."""
+        settings = self.recipe.model
+        assert settings.head is not None
+        architecture = Architecture(
+            backbone=settings.backbone,
+            freeze=settings.freeze,
+            head=settings.head,
+            width=width or HEAD_WIDTHS[settings.head],
+        )
+        head = Head(self.encoder.width, architecture, len(data.labels))
+        return Network(self.encoder, head).copy().to(self.hardware.device)
+
+    def train(self, method: "Method", network: Network, data: TrainingData) -> dict[str, float]:
+        """Descend on the method's losses. The network is left with the weights of the selected
+        validation, whose scores are returned."""
+        name = self.recipe.method.name
+        selector = Selector(self.recipe.train, self._unadapted)
+        checkpoint = Checkpoint(self.checkpoint_of(name), self.hardware)
+        loop = Loop(method, network.trainable_part(), data, self.recipe, self.hardware)
+        self.log.history = loop.run(selector, checkpoint, self.observer)
+        if selector.weights is None:
+            raise CollapseError(name, str(selector.latest_collapse))
+        network.trainable_part().load_state_dict(selector.weights)
+        kept = f"step {selector.step} of {loop.steps}"
+        if selector.latest_collapse:
+            self._warn(f"{name} collapsed: {selector.latest_collapse}. The run returned to {kept}.")
+        elif selector.policy != "last":
+            self.log.notes.append(f"{name}: the {selector.policy} score chose {kept}.")
+        return selector.scores
+
+    def checkpoint_of(self, method: str) -> Path:
+        return self.checkpoints / f"{method}.pt"
+
+    def require_sound(self, validation: Validation) -> None:
+        """What `train` checks, for a model that is made in one step."""
+        self.log.history = [{"step": 0, **validation.scores}]
+        cause = collapse(validation.diagnostics, [], self._unadapted)
+        if cause and self.recipe.train.guard:
+            raise CollapseError(self.recipe.method.name, cause)
+
+    def finish(
+        self,
+        network: Network,
+        data: TrainingData,
+        *,
+        default_site: Site = "target",
+        matched: bool = False,
+        fitted: dict[Site, Statistics] | None = None,
+    ) -> Model:
+        """Give trained weights each site's statistics, a calibration and an operating point.
+
+        `matched` takes the target's statistics at the source's mix of classes. `fitted` is what
+        the method found for each site, besides what is measured here.
+        """
+        fitted = fitted or {}
+        use_statistics(network, fitted.get("source", {}))
+        statistics: dict[Site, Statistics] = {
+            "source": data.measure(network, "source", self.hardware)
+        }
+        card = self._card(network, data)
+        use_statistics(network, fitted.get("target", {}))
+        if matched:
+            statistics["target"] = prevalence.matched_statistics(network, card, data, self.hardware)
+        elif data.target:
+            statistics["target"] = data.measure(network, "target", self.hardware)
+        sites = sorted(statistics, key=lambda site: site == default_site)
+        return Model.of(card, network, {site: statistics[site] for site in sites})
+
+    @property
+    def _unadapted(self) -> Diagnostics | None:
+        return self.baseline.diagnostics if self.baseline else None
+
+    def _card(self, network: Network, data: TrainingData) -> ModelCard:
+        """For a network with the source's statistics, from the source's validation cases alone."""
+        source, wanted = data.require_source(), self.recipe.decision
+        logits, labels = case_logits(network, source.validation.inputs), source.validation.labels
+        calibration = Calibration.fit(logits, labels)
+        probabilities = calibration.apply(logits)
+        decision = data.labels.fit_decision(probabilities, labels, wanted.rule, wanted.wanted)
+        one_hot = np.eye(len(data.labels), dtype=int)
+        shares = one_hot[labels].mean(axis=0)
+        decided = data.labels.decide(probabilities, decision, shares)
+        summary = SourceSummary(
+            prevalence=shares.tolist(),
+            mean_probabilities=probabilities.mean(axis=0).tolist(),
+            confusion=(one_hot[labels].T @ one_hot[decided]).tolist(),
+            validation_units=source.validation_units,
+            confidence_quantiles=np.percentile(probabilities.max(axis=1), np.arange(101)).tolist(),
+            class_activations=prevalence.class_activations(network, source, self.hardware),
+        )
+        return ModelCard(
+            classes=data.labels.classes,
+            method=self.recipe.method.name,
+            synthetic=data.synthetic,
+            preprocessing=self.recipe.pipeline,
+            architecture=network.head.architecture,
+            sites=("source",),
+            calibration=calibration,
+            decision=decision,
+            labelling=data.labelling,
+            source=summary,
+        )
+
+    def _warn(self, note: str) -> None:
+        log.warning(note)
+        self.log.notes.append(note)

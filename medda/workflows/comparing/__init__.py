@@ -1,1 +1,0 @@
-"""How `medda compare` divides its work and where it runs it."""

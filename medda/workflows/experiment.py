@@ -1,0 +1,284 @@
+"""A study on its hardware, behind its backbone: ready for any number of methods to be run on."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from medda.data.pixels import Pixels
+from medda.data.study import CaseSet, Study
+from medda.files import sha256_of, write_text
+from medda.methods import BASELINE, baseline_recipe, create_method
+from medda.metrics.summary import summarise
+from medda.models.encoder import Encoder
+from medda.models.features import FeatureCache
+from medda.models.inputs import EncodedInputs, Inputs
+from medda.models.model import Model
+from medda.models.network import Network
+from medda.recipe.loading import recipe_text
+from medda.recipe.schema import Recipe
+from medda.runs.record import RunRecord, Timings
+from medda.runs.run import SYNTHETIC, Run, marked
+from medda.runs.seen import SEEN_FILE
+from medda.tables import write_csv
+from medda.training.data import Labelled, SourceData, TrainingData
+from medda.training.hardware import Hardware
+from medda.training.loop import Observer
+from medda.training.trainer import Baseline, Trainer, TrainingLog
+from medda.workflows.predict import prediction_table
+from medda.workflows.resuming import Identity, require_same_labels
+
+BASELINE_STAGE, MODEL_STAGE = "baseline", "model"
+
+
+class Fitted(NamedTuple):
+    model: Model
+    log: TrainingLog
+
+
+@dataclass
+class Experiment:
+    study: Study
+    encoder: Encoder
+    hardware: Hardware
+    timings: Timings
+    original: Baseline | None = None
+    """The finished model that is adapted, which stands in for a baseline."""
+
+    def __post_init__(self) -> None:
+        study = self.study
+        with self.timings.of("features"):
+            self._features = FeatureCache(self.encoder) if self.encoder.frozen else None
+            self.data = self._training_data()
+            self.evaluated = self._inputs(study.evaluated.pixels)
+            self.source_test = None
+            if test := study.source and study.source.test:
+                is_same = test is study.evaluated
+                self.source_test = self.evaluated if is_same else self._inputs(test.pixels)
+        self._baselines: dict[str, Baseline] = {}
+        self._logits = WeakKeyDictionary[Network, dict[Inputs, np.ndarray]]()
+
+    @classmethod
+    def prepare(cls, recipe: Recipe) -> Self:
+        """Read the recipe's images, once it is known that its method and backbone go together."""
+        timings, hardware, model = Timings(), Hardware(recipe.train), recipe.model
+        method = create_method(recipe.method)
+        with hardware.own_randomness(recipe.seed):
+            encoder = Encoder(model.backbone, model.image_size, model.freeze, model.weights)
+        method.check(recipe, encoder, hardware.fabric.world_size)
+        with timings.of("images"):
+            study = Study.assemble(recipe.data, recipe.pipeline, recipe.seed)
+        study = replace(study, notes=(*encoder.notes, *study.notes))
+        return cls(study, encoder.to(hardware.device), hardware, timings)
+
+    def complete(self, recipe: Recipe) -> Recipe:
+        """With every default written out. Whatever cannot work is refused here, before training."""
+        method, source = create_method(recipe.method), self.data.source
+        method.check(recipe, self.encoder, self.hardware.fabric.world_size)
+        self.study.labels.require_rule(recipe.decision.rule)
+        if recipe.decision.prevalence is not None:
+            self.study.labels.shares(recipe.decision.prevalence)
+        return method.complete(recipe, len(source.train.inputs) if source else 0)
+
+    def identify(self, recipe: Recipe, run: Run) -> Identity:
+        """The run's complete settings and fingerprints, which must be those it was started with."""
+        is_main = self.hardware.is_main
+        started = self.hardware.broadcast(Identity.of_run(run) if is_main else None)
+        images = self._fingerprints | self._starting_point(recipe)
+        if started is None:
+            return Identity(self.complete(recipe), images)
+        identity = replace(
+            started, recipe=self.complete(started.with_its_defaults(recipe)), images=images
+        )
+        started.completed().require_same(identity, run.folder)
+        if is_main and run.is_finished:
+            require_same_labels(run, self.study)
+        return identity
+
+    @contextmanager
+    def writing(self, run: Run, identity: Identity) -> Iterator[None]:
+        """Hold the folder, which gets the run's inputs at once. Only the main process writes."""
+        with run.claimed() if self.hardware.is_main else nullcontext():
+            if self.hardware.is_main:
+                self._begin(run, identity)
+            yield
+
+    def baseline(self, recipe: Recipe, run: Run) -> Baseline | None:
+        """The fair one for the recipe, if it is wanted or needed. Each is trained once."""
+        needs, train = create_method(recipe.method).needs, recipe.train
+        is_wanted = needs.target and (train.baseline or train.match_classes or not needs.source)
+        if self.original or not is_wanted:
+            return self.original
+        fair = self.complete(baseline_recipe(recipe))
+        if recipe_text(fair) not in self._baselines:
+            self.fit(fair, run.checkpoints / BASELINE_STAGE)
+        return self._baselines[recipe_text(fair)]
+
+    def fit(
+        self,
+        recipe: Recipe,
+        checkpoints: Path,
+        baseline: Baseline | None = None,
+        observer: Observer | None = None,
+    ) -> Fitted:
+        trainer = Trainer(recipe, self.encoder, self.hardware, checkpoints, baseline, observer)
+        model = trainer.fit(create_method(recipe.method), self.data)
+        fitted = Fitted(self._with_source_results(model), trainer.log)
+        if recipe.method.name == BASELINE:
+            self.adopt_baseline(recipe, fitted)
+        return fitted
+
+    def adopt_baseline(self, recipe: Recipe, fitted: Fitted) -> None:
+        baseline = Baseline(fitted.model, self.data, self.encoder, self.hardware, fitted.log)
+        self._baselines[recipe_text(recipe)] = baseline
+
+    def predict(
+        self, run: Run, model: Model, baseline: Baseline | None
+    ) -> dict[Path, pd.DataFrame]:
+        """Each of the run's tables of predictions, by its place."""
+        tables, evaluated = {}, self.study.evaluated
+        for place, one in {run: model, run.baseline: baseline.model if baseline else None}.items():
+            if one is None:
+                continue
+            tables[place.predictions] = self._predictions(one, evaluated, self.evaluated)
+            at_source = self._source_predictions(one)
+            if at_source is not None and self.source_test is not self.evaluated:
+                tables[place.source_predictions] = at_source
+        unadapted = baseline.model if baseline else model
+        if unadapted.card.sites == ("target", "source") and unadapted.has_site_statistics:
+            adabn = unadapted.at_site("target")
+            if adabn.network is not model.network:
+                tables[run.adabn_predictions] = self._predictions(adabn, evaluated, self.evaluated)
+        return tables
+
+    def write(
+        self,
+        run: Run,
+        identity: Identity,
+        fitted: Fitted,
+        baseline: Baseline | None,
+        predictions: dict[Path, pd.DataFrame],
+        timings: Timings,
+    ) -> None:
+        study = self.study
+        for path, table in predictions.items():
+            write_csv(table, path)
+        for place, made in {run.baseline: baseline, run: fitted}.items():
+            if made is None:
+                continue
+            if made.log.history:
+                write_csv(marked(pd.DataFrame(made.log.history), study.synthetic), place.history)
+            made.model.save(place.model)
+            study.seen.write(place.model / SEEN_FILE)
+        RunRecord.of_now(
+            command="train" if study.source else "adapt",
+            method=identity.recipe.method.name,
+            synthetic=study.synthetic,
+            transductive=study.transductive,
+            simulated_shift=study.simulated_shift,
+            unit=study.evaluated.cases.unit,
+            source_unit=study.source and study.source.test.cases.unit,
+            hardware=self.hardware.describe(),
+            fingerprints=identity.images,
+            timings=self.timings | timings,
+            notes=(*study.notes, *(baseline.log.notes if baseline else ()), *fitted.log.notes),
+            choice=fitted.log.choice,
+            started_in_format=identity.format_version,
+        ).write(run.record)
+
+    def _inputs(self, pixels: Pixels) -> Inputs:
+        if self._features is None:
+            return Inputs(pixels, self.hardware.device)
+        return EncodedInputs(pixels, self.hardware.device, self._features.features(pixels))
+
+    def _training_data(self) -> TrainingData:
+        study, source = self.study, None
+        if splits := study.source:
+            parts = [part for part in (splits.train, splits.labelled_target) if part]
+            pixels = Pixels.concatenate([part.pixels for part in parts])
+            source = SourceData(
+                Labelled(self._inputs(pixels), np.concatenate([part.labels for part in parts])),
+                own_samples=len(splits.train.pixels),
+                validation=Labelled(
+                    self._inputs(splits.validation.pixels), splits.validation.labels
+                ),
+                validation_units=splits.validation.cases.table["patient"].nunique(),
+            )
+        if study.target is None:
+            target = Inputs(study.evaluated.pixels.select([]), self.hardware.device)
+        else:
+            target = self._inputs(study.target)
+        return TrainingData(study.labels, target, source, study.synthetic, study.labelling)
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
+        sets = {
+            "target": self.data.target,
+            "evaluated": self.evaluated,
+            "source_test": self.source_test,
+        }
+        digests = {name: inputs.pixels.fingerprint for name, inputs in sets.items() if inputs}
+        if source := self.data.source:
+            digests["train"] = source.train.fingerprint
+            digests["validation"] = source.validation.fingerprint
+        return digests
+
+    def _starting_point(self, recipe: Recipe) -> dict[str, str]:
+        """A fingerprint of the user's own weights, which can change under the same name."""
+        if self.original:
+            card, network = self.original.model.card, self.original.model.network
+            digest = hashlib.sha256(repr((card.classes, card.calibration, card.decision)).encode())
+            for weight in network.parameters():
+                digest.update(weight.detach().cpu().numpy().tobytes())
+            return {"weights": digest.hexdigest()}
+        if recipe.model.weights in ("pretrained", "random"):
+            return {}
+        return {"weights": sha256_of(Path(recipe.model.weights))}
+
+    def _begin(self, run: Run, identity: Identity) -> None:
+        if started := Identity.of_run(run):  # Another command may have begun one meanwhile.
+            started.completed().require_same(identity, run.folder)
+        if not run.identity.exists():
+            for stage in (BASELINE_STAGE, MODEL_STAGE):  # Nothing says whose checkpoints these are.
+                shutil.rmtree(run.checkpoints / stage, ignore_errors=True)
+            identity.write(run.identity)
+        heading = f"# {SYNTHETIC}\n" if self.study.synthetic else ""
+        write_text(run.recipe, heading + recipe_text(identity.recipe))
+        write_csv(marked(self.study.case_flow, self.study.synthetic), run.cases)
+
+    def _predictions(self, model: Model, cases: CaseSet, inputs: Inputs) -> pd.DataFrame:
+        """A network scores a set once, however many runs report it."""
+        known = self._logits.setdefault(model.network, {})
+        if inputs not in known:
+            known[inputs] = model.logits(inputs)
+        probabilities = model.card.calibration.apply(known[inputs])
+        return prediction_table(cases.cases, model.card, probabilities, self.study.synthetic)
+
+    def _source_predictions(self, model: Model) -> pd.DataFrame | None:
+        if not (self.study.source and self.source_test and "source" in model.card.sites):
+            return None
+        at_source = model.at_site("source").at_prevalence(model.card.source.prevalence)
+        return self._predictions(at_source, self.study.source.test, self.source_test)
+
+    def _with_source_results(self, model: Model) -> Model:
+        """The card keeps them, so that `evaluate` can give the drop at any later site."""
+        if (table := self._source_predictions(model)) is None:
+            return model
+        labels = model.card.labels
+        estimates = summarise(
+            labels.encode(table["label"]),
+            table[labels.probability_columns],
+            labels.encode(table["prediction"]),
+            table["patient"],
+            labels.positive,
+            resamples=200,
+        )
+        return model.with_source_results({name: one.value for name, one in estimates.items()})
