@@ -25,7 +25,7 @@ def _recipe_from_1(recipe: Document) -> Document:
 def _identity_from_1(identity: Document) -> Document:
     """Format 1 listed every method's options, with null for those that were not set."""
     method = {key: value for key, value in identity["method"].items() if value is not None}
-    return _recipe_from_1(identity) | {"method": method, "started_in_format": 1}
+    return _recipe_from_1(identity) | {"method": method}
 
 
 def _defaults_from_1(recipe: Document) -> Document:

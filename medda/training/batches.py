@@ -12,7 +12,7 @@ from medda.imaging.augmentation import augment
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.recipe.schema import Recipe
 from medda.runs.card import Site
-from medda.scanner.augmentation import corrupt_batch
+from medda.scanner.virtual import corrupt_batch
 from medda.training.data import SourceData, TrainingData
 from medda.training.hardware import Hardware
 

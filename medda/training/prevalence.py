@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from medda.drift.explained import class_means, share_explained_by_prevalence
-from medda.drift.label_shift import reweight
+from medda.drift.label_shift import class_means, reweight, share_explained_by_prevalence
 from medda.drift.scores import information_maximisation
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_logits, scoring

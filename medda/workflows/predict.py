@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from medda.data.cache import stream_readable
 from medda.data.cases import COLUMNS, Cases
 from medda.data.classes import respell_labels
+from medda.data.pixels import stream_readable
 from medda.data.sources import read_cases
 from medda.devices import choose_device
 from medda.errors import InputError
