@@ -178,8 +178,3 @@ def apply_policies(
     }
     labels = codes.map({code: names.get(policy, "") for code, (policy, _) in rules.items()})
     return labels, Tally.of(heading, list(phrases.values()), codes.map(phrases).tolist())
-
-
-# TEMPORARY: write `card.labels.encode(cases.table["label"])`.
-def label_indices(cases: Cases, classes: Sequence[str]) -> "pd.Series":
-    return LabelSpace(tuple(classes), None).encode(cases.table["label"])

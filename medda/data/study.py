@@ -3,8 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -210,10 +209,3 @@ def _describe(cohort: Cohort, evaluated: pd.DataFrame) -> None:
         cohort.notes.tell(f"{unlabelled:,} of the {len(labels):,} cases to score have no label.")
     if (absent := cohort.absent_classes(evaluated)) and unlabelled < len(labels):
         cohort.notes.warn(f"The cases to score include none of: {some_of(absent)}.")
-
-
-# TEMPORARY: the shape that workflows/running/task.py reads.
-def assemble_study(data: DataSettings, preprocessing: Preprocessing, seed: int) -> Any:
-    study = Study.assemble(data, preprocessing, seed)
-    old = {**vars(study), **vars(study.source), **vars(study.labels), "cases": study.case_flow}
-    return SimpleNamespace(**old)

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import medda
+from medda.data.study import Study
 from medda.errors import InputError
 from medda.runs.card import ModelCard
 from medda.workflows import evaluate as workflow
-from medda.workflows.running.new_cases import read_new_site
 from tests import toy
 
 FORMAT_1 = Path(__file__).parents[1] / "runs" / "format_1"
@@ -133,10 +133,15 @@ def test_a_new_site_is_read_by_the_models_labelling_and_scored_without_its_past(
     source, unlabelled = edema.parent / "source.csv", tmp_path / "unlabelled.csv"
     pd.read_csv(source)[["path"]].rename(columns={"path": "x"}).to_csv(unlabelled, index=False)
 
-    site = read_new_site(run, card, source)
+    site = Study.for_model(run / "model", card, source)
     held_out = pd.read_csv(edema / "source_predictions.csv")[["path", "label"]]
-    assert dict(site.scored.cases.table[["path", "label"]].to_numpy()) == dict(held_out.to_numpy())
-    assert len(site.target.cases) == 80
-    assert site.flow["split"].value_counts().to_dict() == {"": 68, "adaptation": 12}
-    assert site.card.labelling.findings == {"finding": "Edema"}
-    assert len(read_new_site(run, card, unlabelled, columns=["path=x"]).scored.cases) == 80
+    assert dict(site.evaluated.cases.table[["path", "label"]].to_numpy()) == dict(
+        held_out.to_numpy()
+    )
+    assert site.target.case_count == 80
+    assert site.case_flow["split"].value_counts().to_dict() == {"": 68, "adaptation": 12}
+    assert site.labelling.findings == {"finding": "Edema"}
+    assert (
+        len(Study.for_model(run / "model", card, unlabelled, columns=["path=x"]).evaluated.cases)
+        == 80
+    )
