@@ -23,17 +23,6 @@ SHEET_FORMATS = {"html", "pdf"}
 """Those that keep the images inside their one file, away from the figures that are shared."""
 
 
-@dataclass(frozen=True)
-class Audit:
-    folder: Path
-    results: AuditResults
-    """The content of audit.json."""
-    report: Document
-
-    def _repr_html_(self) -> str:
-        return self.report._repr_html_()
-
-
 def audit(
     *data: str | Path,
     out: str | Path,
@@ -44,7 +33,7 @@ def audit(
     recipe: str | Path | None = None,
     contact_sheet: bool = False,
     show_names: bool = False,
-) -> Audit:
+) -> "Audit":
     """Check one or more sets, and write the report in `formats`, duplicates.csv and problems.csv.
 
     Those two tables name files and patients; the report does so only with `show_names`.
@@ -73,6 +62,17 @@ def audit(
         write_csv(list_duplicates(named), draft / "duplicates.csv")
         write_csv(problems, draft / "problems.csv")
     return Audit(Path(out), results, report)
+
+
+@dataclass(frozen=True)
+class Audit:
+    folder: Path
+    results: AuditResults
+    """The content of audit.json."""
+    report: Document
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
 
 def _distinct(data: Sequence[str | Path]) -> list[Path]:

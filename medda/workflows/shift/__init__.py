@@ -40,6 +40,35 @@ FEW_PATIENTS = 30
 DEGREES = ((0.9, "very different from"), (0.7, "clearly different from"))
 
 
+def shift(
+    source: str | Path,
+    *others: str | Path,
+    out: str | Path,
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
+    model: str | Path | None = None,
+    sites: Sequence[str] = (),
+    sample: int = 2000,
+    seed: int = 0,
+    columns: NamedColumns = None,
+    device: str = "auto",
+) -> "Shift":
+    """Compare the source with the first of `others`, and write the report in `formats`.
+
+    `sites` picks values of the site column instead: source, target, then any more. More than two
+    sites also give a matrix. Of each site, `sample` images at most are drawn at random. `device` is
+    where `model` computes.
+    """
+    if sample < LEAST_PATIENTS or not 0 <= seed < 2**32:
+        raise InputError(f"--sample must be at least {LEAST_PATIENTS}, and --seed 0 to 2³² − 1.")
+    paths, formats = [Path(path) for path in (source, *others)], check_formats(formats)
+    with new_folder(Path(out)) as folder:
+        selection = select_sites(paths, sites, sample, seed, parse_columns(columns))
+        classifier = None if model is None else _load(model, device)
+        result = _analyse(*read_samples(selection), classifier, seed)
+        write_document(result.report, folder, formats)
+    return result
+
+
 @dataclass(frozen=True)
 class SiteSize:
     name: str
@@ -149,35 +178,6 @@ class Shift:
             "pairs": pairs,
             "notes": self.notes,
         }
-
-
-def shift(
-    source: str | Path,
-    *others: str | Path,
-    out: str | Path,
-    formats: str | Sequence[str] = DEFAULT_FORMATS,
-    model: str | Path | None = None,
-    sites: Sequence[str] = (),
-    sample: int = 2000,
-    seed: int = 0,
-    columns: NamedColumns = None,
-    device: str = "auto",
-) -> Shift:
-    """Compare the source with the first of `others`, and write the report in `formats`.
-
-    `sites` picks values of the site column instead: source, target, then any more. More than two
-    sites also give a matrix. Of each site, `sample` images at most are drawn at random. `device` is
-    where `model` computes.
-    """
-    if sample < LEAST_PATIENTS or not 0 <= seed < 2**32:
-        raise InputError(f"--sample must be at least {LEAST_PATIENTS}, and --seed 0 to 2³² − 1.")
-    paths, formats = [Path(path) for path in (source, *others)], check_formats(formats)
-    with new_folder(Path(out)) as folder:
-        selection = select_sites(paths, sites, sample, seed, parse_columns(columns))
-        classifier = None if model is None else _load(model, device)
-        result = _analyse(*read_samples(selection), classifier, seed)
-        write_document(result.report, folder, formats)
-    return result
 
 
 def _analyse(

@@ -24,7 +24,6 @@ from medda.scanner import CORRUPTIONS
 from medda.scanner.corruption import SEVERITIES
 from medda.scanner.profile import parse_scanner
 from medda.tables import write_csv
-from medda.workflows.running.predictions import is_synthetic
 from medda.workflows.stress.curves import METRICS, Curves, measure_curves
 from medda.workflows.stress.page import stress_report
 from medda.workflows.train import NamedColumns
@@ -36,6 +35,58 @@ DEFAULT_FLOOR = 0.8
 
 Floor = float | str | Mapping[str, float] | Sequence[str]
 """One number for every metric, numbers by metric, or texts such as `0.8` and `auc=0.9`."""
+
+
+def stress(
+    model: str | Path,
+    data: str | Path,
+    *,
+    out: str | Path,
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
+    corruptions: str | Sequence[str] = (),
+    against: str | Path | None = None,
+    floor: Floor = (),
+    site: str | None = None,
+    seed: int = 0,
+    columns: NamedColumns = None,
+    device: str = "auto",
+    other_patients: bool = False,
+) -> "StressTest":
+    """Write the report in `formats`, and stress.csv. Corrupted images are never stored.
+
+    `corruptions` holds names, or `name:severity`; by default, all that suit the model's modality.
+    `against` is a second model, which sees the same corrupted images. Images and patients that a
+    model learnt from are left out; `other_patients` says that equal names are a coincidence.
+    """
+    floors, severities = read_floors(floor), read_severities(corruptions)
+    formats = check_formats(formats)
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    with new_folder(Path(out)) as folder:
+        models = _load_models(model, against, site, device)
+        card, paths = models[0].card, [model, against] if against else [model]
+        cases, clean, notes = _test_cases(
+            list(zip(paths, models, strict=True)), data, columns, by_name=not other_patients
+        )
+        severities = severities or suited_to(card.preprocessing.modality)
+        result = StressTest(
+            models=measure_curves(models, cases, clean, severities, seed),
+            parameters={
+                name: {level: CORRUPTIONS.load(name).parameters_at(level) for level in tested}
+                for name, tested in severities.items()
+            },
+            floors=floors,
+            positive_class=card.labels.positive_class,
+            cases=len(cases),
+            units=cases.table["patient"].nunique(),
+            unit=cases.unit,
+            seed=seed,
+            synthetic=any(one.card.synthetic for one in models) or cases.is_synthetic,
+            notes=[*notes, *_notes(cases, card.classes)],
+        )
+        write_document(result.report, folder, formats)
+        write_csv(result.as_table(), folder / "stress.csv")
+    return result
 
 
 @dataclass(frozen=True)
@@ -86,58 +137,6 @@ class StressTest:
             for metric in METRICS
             for severity, estimate in curves.curve(corruption, metric).items()
         )
-
-
-def stress(
-    model: str | Path,
-    data: str | Path,
-    *,
-    out: str | Path,
-    formats: str | Sequence[str] = DEFAULT_FORMATS,
-    corruptions: str | Sequence[str] = (),
-    against: str | Path | None = None,
-    floor: Floor = (),
-    site: str | None = None,
-    seed: int = 0,
-    columns: NamedColumns = None,
-    device: str = "auto",
-    other_patients: bool = False,
-) -> StressTest:
-    """Write the report in `formats`, and stress.csv. Corrupted images are never stored.
-
-    `corruptions` holds names, or `name:severity`; by default, all that suit the model's modality.
-    `against` is a second model, which sees the same corrupted images. Images and patients that a
-    model learnt from are left out; `other_patients` says that equal names are a coincidence.
-    """
-    floors, severities = read_floors(floor), read_severities(corruptions)
-    formats = check_formats(formats)
-    if seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {seed}.")
-    with new_folder(Path(out)) as folder:
-        models = _load_models(model, against, site, device)
-        card, paths = models[0].card, [model, against] if against else [model]
-        cases, clean, notes = _test_cases(
-            list(zip(paths, models, strict=True)), data, columns, by_name=not other_patients
-        )
-        severities = severities or suited_to(card.preprocessing.modality)
-        result = StressTest(
-            models=measure_curves(models, cases, clean, severities, seed),
-            parameters={
-                name: {level: CORRUPTIONS.load(name).parameters_at(level) for level in tested}
-                for name, tested in severities.items()
-            },
-            floors=floors,
-            positive_class=card.labels.positive_class,
-            cases=len(cases),
-            units=cases.table["patient"].nunique(),
-            unit=cases.unit,
-            seed=seed,
-            synthetic=any(one.card.synthetic for one in models) or is_synthetic(cases),
-            notes=[*notes, *_notes(cases, card.classes)],
-        )
-        write_document(result.report, folder, formats)
-        write_csv(result.as_table(), folder / "stress.csv")
-    return result
 
 
 def read_floors(floor: Floor) -> dict[str, float]:

@@ -12,6 +12,7 @@ from medda.reporting import style
 from medda.reporting.document import (
     Block,
     Bullets,
+    Cell,
     Chart,
     Document,
     Gallery,
@@ -130,11 +131,11 @@ def _generators(result: "StressTest") -> Iterator[Block]:
         yield Heading(name)
         yield Gallery([Chart(name, f"{summaries[name]}.", _lines(result, name))], per_row=1)
         for curves in result.models:
-            rows = [("clean", "", *(curves.clean[metric] for metric in METRICS))]
+            rows: list[list[Cell]] = [["clean", "", *(curves.clean[metric] for metric in METRICS)]]
             for severity, parameters in severities.items():
                 physical = ", ".join(f"{key} = {value}" for key, value in parameters.items())
                 metrics = curves.corrupted[name][severity]
-                rows.append((str(severity), physical, *(metrics[metric] for metric in METRICS)))
+                rows.append([str(severity), physical, *(metrics[metric] for metric in METRICS)])
             yield Table(
                 f"{name}_{curves.name}",
                 f"{_title(curves)}: values and physical parameters of {name}.",

@@ -130,7 +130,7 @@ def test_a_patient_in_the_wrong_column_is_named_only_on_request(tmp_path):
 )
 def test_folders_that_are_surely_classes_are_named(tmp_path, folders):
     write_images(tmp_path / "set", *(f"{name}/1.png" for name in folders.split()))
-    audited = medda.audit(tmp_path / "set", out=tmp_path / "out")
+    audited = medda.audit(tmp_path / "set", out=tmp_path / "out", formats="json")
     assert set(audited.results.classes) == {name.split("/")[0] for name in folders.split()}
     assert not (audited.folder / "names.csv").exists()
 

@@ -50,7 +50,7 @@ def test_a_blurred_site_is_told_apart_and_explained(cli, root, tmp_path):
 
 
 def test_a_site_does_not_differ_from_itself(root, tmp_path):
-    result = medda.shift(str(root / "a"), str(root / "a"), out=str(tmp_path))
+    result = medda.shift(str(root / "a"), str(root / "a"), out=str(tmp_path), formats="json")
     assert (result.site_auc, result.p_value) == (pytest.approx(0.5), 1)
     assert "32 image(s) occur at both sites" in " ".join(result.notes)
 
@@ -140,10 +140,10 @@ def test_an_interrupted_command_leaves_nothing_and_can_be_repeated(root, tmp_pat
     with monkeypatch.context() as patch:
         patch.setattr("medda.reporting.formats.write_json", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6)
+            medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6, formats="json")
     assert not list(tmp_path.iterdir())
-    medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6)
-    assert written(tmp_path / "out")[0]["source"]["measured"] == 6
+    medda.shift(root / "a", root / "b", out=tmp_path / "out", sample=6, formats="json")
+    assert json.loads((tmp_path / "out/shift.json").read_bytes())["source"]["measured"] == 6
 
 
 @pytest.mark.parametrize(
@@ -179,6 +179,8 @@ def test_nothing_is_overwritten(root):
 
 def test_real_sites_are_rejected(real_data, tmp_path):
     names = ["vidir_modern", "rosendahl"]
-    result = medda.shift(real_data / "ham10000", sites=names, sample=100, out=tmp_path)
+    result = medda.shift(
+        real_data / "ham10000", sites=names, sample=100, out=tmp_path, formats="json"
+    )
     assert result.p_value < 0.01
     assert result.site_auc > 0.7

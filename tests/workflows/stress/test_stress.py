@@ -143,7 +143,7 @@ def test_unlabelled_cases_are_counted_or_refused(tiny_run, tmp_path):
     paths = sorted(tiny_run.target.rglob("*.png"))
     labels = [path.parent.name.lower() for path in paths[:-3]] + [""] * 3
     pd.DataFrame({"path": paths, "label": labels}).to_csv(tmp_path / "cases.csv", index=False)
-    options = {"out": tmp_path / "s", "corruptions": "blur:1"}
+    options = {"out": tmp_path / "s", "corruptions": "blur:1", "formats": "json"}
     with pytest.raises(InputError, match="no labels"):
         medda.stress(tiny_run.root, tiny_run.target / "NORMAL", **options)
     pd.DataFrame({"path": paths, "label": "normal"}).to_csv(tmp_path / "one.csv", index=False)
