@@ -8,8 +8,7 @@ from typing import get_args
 from medda.errors import InputError, unknown_name
 from medda.files import new_folder
 from medda.imaging.settings import Preprocessing
-from medda.recipe.data import DataSettings, Identifiers
-from medda.recipe.domains import DomainSettings
+from medda.recipe.data import DataSettings, DomainSettings, Identifiers
 from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.tables import write_csv
