@@ -32,7 +32,7 @@ class Calibration(Settings):
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
-        from medda.metrics.operating_point import fit_temperature_and_biases  # Loads scipy.
+        from medda.metrics.calibration import fit_temperature_and_biases  # Loads scipy.
 
         temperature, bias = fit_temperature_and_biases(logits, labels)
         return cls(temperature=temperature, bias=bias)
@@ -90,6 +90,16 @@ class LabelSpace:
     def __len__(self) -> int:
         return len(self.classes)
 
+    def __str__(self) -> str:
+        if self.positive is None:
+            return f"{len(self)} classes"
+        return f"{self.positive_class} against {self.classes[1 - self.positive]}"
+
+    @staticmethod
+    def takes_one_score(classes: Sequence[str]) -> bool:
+        """Whether one column of scores is enough to tell these classes apart."""
+        return len(classes) == 2
+
     @property
     def positive(self) -> int | None:
         """The positive class's label, as the metrics take it."""
@@ -99,6 +109,30 @@ class LabelSpace:
     def findings(self) -> tuple[int, ...]:
         """The labels that are each judged against the rest: the positive one, or else all."""
         return tuple(range(len(self))) if self.positive is None else (self.positive,)
+
+    @property
+    def thresholded(self) -> tuple[int, ...]:
+        """The findings that are called at a threshold on their own score."""
+        return () if self.positive is None else self.findings
+
+    @property
+    def averaged(self) -> tuple[int, ...]:
+        """The findings that the metrics are means over; none where there is only one."""
+        return self.findings if self.positive is None else ()
+
+    def likeliest_finding(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each case, the finding with the highest score, and that score."""
+        of_findings = scores[:, self.findings]
+        return np.take(self.findings, of_findings.argmax(axis=1)), of_findings.max(axis=1)
+
+    def all_scores(self, given: Mapping[int, np.ndarray]) -> np.ndarray | None:
+        """Cases × classes, from the scores by label. `None` if they leave a class open."""
+        if len(given) == 1 and self.takes_one_score(self.classes):
+            ((label, score),) = given.items()
+            given = {label: score, 1 - label: 1 - score}
+        if len(given) < len(self):
+            return None
+        return np.column_stack([given[label] for label in range(len(self))])
 
     @property
     def probability_columns(self) -> list[str]:
@@ -150,7 +184,7 @@ class LabelSpace:
         rule: ThresholdRule = "youden",
         wanted: float | None = None,
     ) -> Decision:
-        from medda.metrics.operating_point import best_threshold  # Loads scipy.
+        from medda.metrics.decisions import best_threshold  # Loads scipy.
 
         if (positive := self.positive) is None:
             return Decision(rule="balanced_argmax")
@@ -170,9 +204,15 @@ class LabelSpace:
         self, probabilities: np.ndarray, decision: Decision, prevalence: Sequence[float]
     ) -> np.ndarray:
         """Labels. Dividing by prevalence lets a rare class win among several."""
-        if decision.threshold is None or (positive := self.positive) is None:
+        if decision.threshold is None or self.positive is None:
             return np.argmax(probabilities / prevalence, axis=1)
-        return np.where(probabilities[:, positive] >= decision.threshold, positive, 1 - positive)
+        return self.decide_at(probabilities, decision.threshold)
+
+    def decide_at(self, scores: np.ndarray, threshold: float) -> np.ndarray:
+        """Labels, by a threshold where one applies, and otherwise by the highest score."""
+        if (positive := self.positive) is None:
+            return scores.argmax(axis=1)
+        return np.where(scores[:, positive] >= threshold, positive, 1 - positive)
 
     def move_decision(self, decision: Decision, ratios: np.ndarray) -> Decision:
         """The same decisions, on probabilities that were multiplied by each class's ratio."""

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from medda.errors import InputError
 from medda.label_space import Calibration, Decision, LabelSpace
-from medda.metrics.operating_point import best_threshold
+from medda.metrics.decisions import best_threshold
 
 
 def test_calibration_recovers_a_known_temperature_and_bias():
@@ -70,3 +70,17 @@ def test_the_loss_has_the_gradient_of_torchs_cross_entropy():
 def test_a_prevalence_that_does_not_cover_the_classes_is_refused(stated):
     with pytest.raises(InputError, match="a share for each of a, b, c"):
         LabelSpace(("a", "b", "c"), None).shares(stated)
+
+
+def test_the_likeliest_finding_of_two_classes_is_always_the_positive_one():
+    scores = np.array([[0.2, 0.8], [0.9, 0.1]])
+    findings, highest = LabelSpace(("ill", "well"), "ill").likeliest_finding(scores)
+    assert (list(findings), list(highest)) == ([0, 0], [0.2, 0.9])
+    findings, highest = LabelSpace(("a", "b", "c"), None).likeliest_finding(np.eye(3)[[2, 1]] / 2)
+    assert (list(findings), list(highest)) == ([2, 1], [0.5, 0.5])
+
+
+def test_only_two_classes_follow_from_one_score():
+    given = {1: np.array([0.25])}
+    assert LabelSpace(("ill", "well"), "ill").all_scores(given).tolist() == [[0.75, 0.25]]
+    assert LabelSpace(("a", "b", "c"), None).all_scores(given) is None

@@ -1,15 +1,17 @@
-"""Whether probabilities mean what they say: Brier score, slope, intercept and curve."""
+"""Whether probabilities mean what they say, and the fit that makes them do so."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logit
 
 from medda.metrics.estimate import exact_margin
 from medda.metrics.resampling import Bootstrap, Replicates, Statistic, percentile_limits
 
 CLOSEST_TO_CERTAIN = 1e-12
 MOST_NEWTON_STEPS = 100
+SCALE_BOUNDS = (1e-3, 1e3)  # Of 1 / temperature; positive, so that the ranking is never reversed.
 
 
 def calibration(bootstrap: Bootstrap, truth: np.ndarray, probabilities: np.ndarray) -> Statistic:
@@ -17,7 +19,7 @@ def calibration(bootstrap: Bootstrap, truth: np.ndarray, probabilities: np.ndarr
 
     A resample's slope and intercept are one Newton step from the observed ones.
     """
-    logits = logit(np.clip(probabilities, CLOSEST_TO_CERTAIN, 1 - CLOSEST_TO_CERTAIN))
+    logits = finite_logits(probabilities)
     ones, unfitted = np.ones_like(logits), (np.nan, np.zeros_like(logits))
     slope, slope_influence = intercept, intercept_influence = unfitted
     if truth.any() and not truth.all():
@@ -97,3 +99,29 @@ def calibration_curve(
         low=np.where(observed == 1, 1 - margin, np.minimum(low, observed)),
         high=np.where(observed == 0, margin, np.maximum(high, observed)),
     )
+
+
+def fit_temperature_and_biases(
+    logits: np.ndarray, labels: np.ndarray
+) -> tuple[float, tuple[float, ...]]:
+    """By likelihood, with Platt's softened labels.
+
+    Without softening, a validation set that is classified perfectly would give certainties.
+    """
+    count = logits.shape[1]
+    doubt = 1 / (np.bincount(labels, minlength=count)[labels, None] + 2)
+    targets = np.where(np.eye(count, dtype=bool)[labels], 1 - doubt, doubt / (count - 1))
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probabilities = log_softmax(parameters[0] * logits + parameters[1:], axis=1)
+        residuals = (np.exp(log_probabilities) - targets) / len(labels)
+        gradient = np.append((residuals * logits).sum(), residuals.sum(axis=0))
+        return -(targets * log_probabilities).sum() / len(labels), gradient
+
+    start, bounds = np.append(1.0, np.zeros(count)), [SCALE_BOUNDS] + [(None, None)] * count
+    scale, *bias = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-10).x
+    return 1 / scale, tuple(bias)
+
+
+def finite_logits(probabilities: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probabilities, CLOSEST_TO_CERTAIN, 1 - CLOSEST_TO_CERTAIN))

@@ -9,7 +9,6 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import bdtr, ndtr
 
-from medda.metrics.delong import difference_variance
 from medda.metrics.estimate import Estimate, Z, exact_margin
 from medda.metrics.intervals import (
     EXACT,
@@ -20,6 +19,7 @@ from medda.metrics.intervals import (
     unseen_in_mean,
     widened,
 )
+from medda.metrics.ranking import delong_variance
 from medda.metrics.resampling import Bootstrap, percentile_limits
 from medda.metrics.summary import HEADLINE, Assessment, Scored, averaged_metric
 
@@ -164,7 +164,7 @@ def _normal_p(value: float, error: float) -> float:
 
 def _delong(value: float, model: Scored, baseline: Scored, positive: int) -> Difference:
     truth, _, scores = model.against_rest(positive)
-    error = math.sqrt(difference_variance(truth, scores, baseline.scores[:, positive]))
+    error = math.sqrt(delong_variance(truth, scores, less=baseline.scores[:, positive]))
     p = _normal_p(value, error)
     return Difference(
         value, max(value - Z * error, -1), min(value + Z * error, 1), "DeLong", "DeLong", p

@@ -1,12 +1,32 @@
-"""What follows from the confusion counts at the operating point."""
-
-from collections.abc import Callable
+"""Decisions at a threshold: choosing it, what follows from the confusion counts, net benefit."""
 
 import numpy as np
+from scipy.special import expit
 
+from medda.metrics.calibration import finite_logits
+from medda.metrics.estimate import Estimate
+from medda.metrics.intervals import FromRates, resampled
 from medda.metrics.resampling import Bootstrap, Replicates, Statistic
 
-FromRates = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+def best_threshold(
+    probabilities: np.ndarray, is_positive: np.ndarray, rule: str, wanted: float | None = None
+) -> float:
+    """The middle, on the logit scale, of the range of thresholds that serves the rule best."""
+    scores = finite_logits(probabilities)
+    distinct = np.unique(scores)
+    edges = np.concatenate([[distinct[0] - 2], distinct, [distinct[-1] + 2]])
+    cuts = (edges[:-1] + edges[1:]) / 2
+    positives, negatives = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    sensitivity = (len(positives) - np.searchsorted(positives, cuts)) / len(positives)
+    specificity = np.searchsorted(negatives, cuts) / len(negatives)
+    merit = sensitivity + specificity
+    if wanted is not None:
+        held = sensitivity if rule == "sensitivity" else specificity
+        other = np.where(held >= wanted, merit - held, -1)
+        merit = np.where(np.isclose(other, other.max(), rtol=0, atol=1e-12), held, -1)
+    best = np.flatnonzero(np.isclose(merit, merit.max(), rtol=0, atol=1e-12))
+    return float(expit(cuts[best[len(best) // 2]]))
 
 
 def rate_formulas(prevalence: float | None) -> dict[str, FromRates]:
@@ -66,3 +86,29 @@ def all_classes(
 def confusion_counts(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
     """Cases by label (rows) and prediction (columns)."""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, -1)
+
+
+def net_benefit(truth: np.ndarray, probabilities: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """True positives less false ones weighted by each threshold's odds, per case.
+
+    See Vickers and Elkin, Medical Decision Making 2006.
+    """
+    true_positives, false_positives = (
+        len(group) - np.searchsorted(np.sort(group), thresholds)
+        for group in (probabilities[truth], probabilities[~truth])
+    )
+    return (true_positives - false_positives * thresholds / (1 - thresholds)) / len(truth)
+
+
+def net_benefit_estimates(
+    bootstrap: Bootstrap, truth: np.ndarray, probabilities: np.ndarray, thresholds: np.ndarray
+) -> list[Estimate]:
+    """The same at a few thresholds, with intervals."""
+    column = thresholds[:, None]
+    gains = (probabilities >= column) * np.where(truth, 1, -column / (1 - column))
+    gain, cases = bootstrap.totals(gains), np.bincount(bootstrap.patient_of)
+    (replicates,) = bootstrap.replicate(lambda weights: {"net": gain @ weights / (cases @ weights)})
+    return [
+        resampled("net_benefit", values, bootstrap.patients, bootstrap.method)
+        for values in replicates["net"]
+    ]

@@ -5,17 +5,19 @@ percentiles are too narrow. Such a metric is *sparse*, and its interval comes fr
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from medda.metrics.decisions import FromRates
-from medda.metrics.delong import auc_variance
 from medda.metrics.estimate import Estimate, Z, exact_margin, newcombe, wilson
+from medda.metrics.ranking import delong_variance
 from medda.metrics.resampling import Bootstrap, Replicates, percentile_limits
+
+FromRates = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A function of sensitivity and specificity."""
 
 EXACT = "exact bound"
 WIDENED = "widened for few patients or errors"
@@ -71,16 +73,6 @@ def proportions(truth: np.ndarray, called: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def patients_behind(
-    bootstrap: Bootstrap, truth: np.ndarray, called: np.ndarray, names: Replicates
-) -> dict[str, int]:
-    """How many patients each metric rests on: those it counts, or else the rarer class's."""
-    counted = proportions(truth, called) | {"brier": np.ones_like(truth)}
-    patients = {name: bootstrap.patients_among(cases) for name, cases in counted.items()}
-    rarer = min(patients["sensitivity"], patients["specificity"])
-    return {name: patients.get(name, rarer) for name in names}
-
-
 def resampled(name: str, values: np.ndarray, patients: int, method: str) -> Estimate:
     """The percentile interval, or the exact bound where a perfect score leaves it no width."""
     value = values[0]
@@ -109,7 +101,7 @@ def one_versus_rest(
     replicates: Replicates,
     formulas: Mapping[str, FromRates],
 ) -> OneClass:
-    patients = patients_behind(bootstrap, truth, called, replicates)
+    patients = _patients_behind(bootstrap, truth, called, replicates)
     estimates = {
         name: resampled(name, values, patients[name], bootstrap.method)
         for name, values in replicates.items()
@@ -173,6 +165,16 @@ def widened(value: float, limits: tuple[float, float], unseen: np.ndarray) -> tu
     return float(value - down), float(value + up)
 
 
+def _patients_behind(
+    bootstrap: Bootstrap, truth: np.ndarray, called: np.ndarray, names: Replicates
+) -> dict[str, int]:
+    """How many patients each metric rests on: those it counts, or else the rarer class's."""
+    counted = proportions(truth, called) | {"brier": np.ones_like(truth)}
+    patients = {name: bootstrap.patients_among(cases) for name, cases in counted.items()}
+    rarer = min(patients["sensitivity"], patients["specificity"])
+    return {name: patients.get(name, rarer) for name in names}
+
+
 def _is_sparse(bootstrap: Bootstrap, right: np.ndarray, counted: np.ndarray) -> bool:
     rarer_outcome = min(bootstrap.patients_among(counted & cases) for cases in (right, ~right))
     return rarer_outcome < FEW_ERRORS or bootstrap.patients_among(counted) < FEW_PATIENTS
@@ -191,7 +193,7 @@ def _auc(
         return newcombe(auc, positives, negatives, method)
     if bootstrap.clustered or from_resamples.low is None:
         return from_resamples
-    reach = Z * math.sqrt(auc_variance(truth, scores))
+    reach = Z * math.sqrt(delong_variance(truth, scores))
     return Estimate.of(auc, max(auc - reach, 0), min(auc + reach, 1), "DeLong")
 
 

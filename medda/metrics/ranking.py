@@ -1,5 +1,6 @@
 """What depends only on the order of the scores: AUC, average precision and their curves."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -67,3 +68,29 @@ def counts_by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarr
     """True and false positives as the threshold falls through each distinct score."""
     _, level_of = np.unique(-scores, return_inverse=True)
     return np.bincount(level_of, truth).cumsum(), np.bincount(level_of, ~truth).cumsum()
+
+
+def delong_variance(truth: np.ndarray, scores: np.ndarray, less: np.ndarray | None = None) -> float:
+    """The variance of an AUC on independent cases (DeLong et al., Biometrics 1988).
+
+    With `less`, another model's scores for the same cases, that of the difference in AUC.
+    """
+    placements = _placements(truth, scores)
+    if less is not None:
+        placements -= _placements(truth, less)
+    by_class = placements[truth], placements[~truth]
+    return math.fsum(shares.var(ddof=1) / len(shares) for shares in by_class)
+
+
+def _placements(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each case, the share of the other class that is ranked rightly against it."""
+    placements = np.empty(len(scores))
+    placements[truth] = _share_below(scores[truth], scores[~truth])
+    placements[~truth] = 1 - _share_below(scores[~truth], scores[truth])
+    return placements
+
+
+def _share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    others = np.sort(others)
+    twice_below = np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")
+    return twice_below / (2 * len(others))

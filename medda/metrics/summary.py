@@ -37,14 +37,14 @@ class Scored:
     def judged_classes(self) -> list[int]:
         return np.unique(self.labels).tolist() if self.positive is None else [self.positive]
 
+    @property
+    def rates(self) -> tuple[str, ...]:
+        """What adds most to the balanced accuracy, which among many is the mean sensitivity."""
+        return ("accuracy",) if self.positive is None else ("sensitivity", "specificity")
+
     def against_rest(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which cases are of this class, which were called so, and its scores."""
         return self.labels == index, self.predictions == index, self.scores[:, index]
-
-    def select(self, cases: np.ndarray) -> "Scored":
-        return Scored(
-            self.labels[cases], self.scores[cases], self.predictions[cases], self.positive
-        )
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """One DICOM structured report per prediction, filed under the image's own patient and study."""
 
-from collections.abc import Iterable
-from importlib.util import find_spec
+import hashlib
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from pydicom.uid import UID
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.uid import UID, generate_uid
 
 from medda.errors import InputError, some_of
 from medda.files import atomically
@@ -13,13 +16,25 @@ from medda.imaging.dicom_tags import read_header, read_tags
 from medda.imaging.refs import ImageRef
 from medda.runs.card import ModelCard
 
+try:
+    import highdicom as hd
+except ImportError as error:
+    raise InputError('Structured reports need highdicom: pip install "medda[dicom-sr]"') from error
+
 IDENTIFIERS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+PRIVATE_SCHEME = "99MEDDA"
+LONGEST_MEANING = 64
+SERIES_NUMBER = 9000  # Viewers then list the report after the images.
+RESEARCH_USE = "For research use only. Not for diagnosis."
+SYNTHETIC = "SYNTHETIC: this model was trained on generated images and has no clinical meaning."
+REQUIRED_EVEN_IF_EMPTY = (
+    "PatientID", "PatientName", "PatientBirthDate", "PatientSex",
+    "AccessionNumber", "StudyID", "StudyDate", "StudyTime",
+)  # fmt: skip
 
 
 def require_dicom(refs: Iterable[ImageRef]) -> None:
     """Refuse, before any scoring, whatever would stop a report from being written."""
-    if not find_spec("highdicom"):
-        raise InputError('Structured reports need highdicom: pip install "medda[dicom-sr]"')
     unfit = [f"{ref.name} ({fault})" for ref in refs if (fault := _fault(ref))]
     if unfit:
         raise InputError(
@@ -32,11 +47,9 @@ def write_structured_report(
     ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: int, folder: Path
 ) -> Path:
     """Write one case's probabilities and predicted class index to a new file in `folder`."""
-    from medda.reporting.dicom_sr_document import measurement_report
-
     first, *others = ref.files
     headers = [read_header(first), *(read_header(path, IDENTIFIERS) for path in others)]
-    report = measurement_report(headers, card, probabilities, prediction)
+    report = _measurement_report(headers, card, probabilities, prediction)
     # Scanners reuse file names from folder to folder, so the name alone would not be unique.
     path = folder / f"{first.stem[:40]}.{report.SOPInstanceUID}.dcm"
     with atomically(path) as scratch:
@@ -54,3 +67,89 @@ def _fault(ref: ImageRef) -> str | None:
         if UID(tags["SOPClassUID"]).type != "SOP Class":
             return "not a standard SOP class"
     return None
+
+
+def _measurement_report(
+    images: Sequence[Dataset], card: ModelCard, probabilities: np.ndarray, prediction: int
+) -> hd.sr.EnhancedSR:
+    """By TID 1500, on the headers of one case. The first gives the patient and the study."""
+    device = hd.sr.DeviceObserverIdentifyingAttributes(
+        uid=generate_uid(entropy_srcs=[card.model_dump_json()]), name="medda"
+    )
+    content = hd.sr.MeasurementReport(
+        observation_context=hd.sr.ObservationContext(
+            observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
+        ),
+        procedure_reported=codes.cid100.ImagingProcedure,
+        imaging_measurements=[_results(images, card, probabilities, prediction)],
+    )
+    report = hd.sr.EnhancedSR(
+        evidence=[_reference_to(image) for image in images],
+        content=content,
+        series_instance_uid=hd.UID(),
+        series_number=SERIES_NUMBER,
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer="medda",
+        software_versions=version("medda"),
+        series_description=f"{'SYNTHETIC ' if card.synthetic else ''}medda, research use only",
+        content_qualification="RESEARCH",
+        specific_character_set="ISO_IR 192",
+        is_complete=True,
+    )
+    images[0].decode()  # From the image's character set, since the report is in UTF-8.
+    report.copy_patient_and_study_information(images[0])
+    return report
+
+
+def _reference_to(image: Dataset) -> Dataset:
+    """The image's UIDs alone: highdicom refuses the dates and sexes that anonymisers leave."""
+    reference = Dataset()
+    for keyword in REQUIRED_EVEN_IF_EMPTY:
+        setattr(reference, keyword, None)
+    reference.update({element.tag: element for element in image if element.keyword.endswith("UID")})
+    return reference
+
+
+def _results(
+    images: Sequence[Dataset], card: ModelCard, probabilities: np.ndarray, prediction: int
+) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    measurements = [
+        _number(f"Probability of {name}", probability)
+        for name, probability in zip(card.classes, probabilities, strict=True)
+    ]
+    if (threshold := card.decision.threshold) is not None:
+        measurements.append(_number(f"Threshold for {card.decision.positive_class}", threshold))
+    parameters = [f"method={card.method}", f"backbone={card.architecture.backbone}"]
+    group = hd.sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(hd.UID(), "medda prediction"),
+        finding_type=_private_code(card.classes[prediction]),
+        algorithm_id=hd.sr.AlgorithmIdentification("medda", version("medda"), parameters),
+        measurements=measurements,
+        source_images=[
+            hd.sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID)
+            for image in images
+        ],
+    )
+    notice = f"{SYNTHETIC} {RESEARCH_USE}" if card.synthetic else RESEARCH_USE
+    group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, notice, "CONTAINS"))
+    return group
+
+
+def _number(name: str, value: float) -> hd.sr.Measurement:
+    """The tracking identifier keeps the whole name, which a code's meaning may have to shorten."""
+    return hd.sr.Measurement(
+        _private_code(name),
+        float(value),
+        codes.UCUM.NoUnits,
+        tracking_identifier=hd.sr.TrackingIdentifier(hd.UID(), name),
+    )
+
+
+def _private_code(text: str) -> hd.sr.CodedConcept:
+    """The same text always has the same code. In DICOM, a backslash would split the meaning."""
+    value = hashlib.sha256(text.encode()).hexdigest()[:16]
+    meaning = " ".join(text.replace("\\", "/").split())
+    if len(meaning) > LONGEST_MEANING:
+        meaning = meaning[: LONGEST_MEANING - 3] + "..."
+    return hd.sr.CodedConcept(value, PRIVATE_SCHEME, meaning)

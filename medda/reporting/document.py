@@ -166,14 +166,4 @@ Block = Heading | Paragraph | Bullets | Table | Gallery | Pictures
 
 
 # TEMPORARY
-class Report(Document):
-    json_name = "metrics.json"
-
-    @property
-    def verdict(self) -> dict[str, Any]:
-        return dict(self.results["verdict"])
-
-    @property
-    def csv_tables(self) -> list["Table"]:
-        row = [self.verdict["outcome"], self.verdict["sentence"]]
-        return [Table("verdict", "", ["Outcome", "Verdict"], [row]), *self.tables]
+Report = Document

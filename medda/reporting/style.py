@@ -11,6 +11,7 @@ from io import StringIO
 from typing import Any, ParamSpec, TypeVar
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -76,6 +77,16 @@ def new_figure(
     """A figure of this size in inches and its axes, as from `pyplot.subplots`."""
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(**subplots)
+
+
+def legend_below(axes: Axes, columns: int = 2) -> None:
+    """Under the axes, where it can cover no data. It lists lines and bars by their labels."""
+    handles = [
+        a for a in (*axes.lines, *axes.patches) if not str(a.get_label()).startswith("_child")
+    ]
+    axes.figure.legend(
+        handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.2
+    )
 
 
 @styled

@@ -1,7 +1,6 @@
 """Grad-CAM of a run's most confident errors, before and after adaptation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,35 +12,17 @@ from medda.data.pixels import Pixels
 from medda.devices import choose_device, upload
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
+from medda.label_space import LabelSpace
 from medda.models.gradcam import heat_map, log_odds
 from medda.models.model import Model, load_model
 from medda.recipe.loading import load_recipe
+from medda.reporting.clinical.sections.gradcam import Explanation, View
 from medda.runs.card import WEIGHTS_FILE
 from medda.runs.folder import RunFolder
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import parse_numbers, read_table
 
 TOLERANCE = 1e-3  # Between stored and recomputed probabilities, perhaps from another device.
-
-
-class View(NamedTuple):
-    """What one model made of a case."""
-
-    title: str
-    prediction: str
-    probability: float
-    """Of the predicted class."""
-    heat: np.ndarray
-    """Rows × columns in 0 to 1: the evidence for the predicted class."""
-
-
-@dataclass(frozen=True)
-class Explanation:
-    image: np.ndarray
-    """uint8, rows × columns × channels, as scored. Of a volume, the most misleading slice."""
-    label: str
-    views: list[View]
-    """The baseline's, if the run has one, then the run's own model's."""
 
 
 class _Error(NamedTuple):
@@ -66,7 +47,7 @@ def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -
         models = {"Baseline": load_model(run.baseline.model, device=place), "Adapted": model}
     scanners = _scanners(run)
     explanations = []
-    for error in _ranked_errors(run, model.card.classes)[:count]:
+    for error in _ranked_errors(run, model.card.labels)[:count]:
         pixels = _scored_pixels(error, model, scanners)
         image = _most_convincing_slice(pixels, model, error.predicted)
         views = [_view(title, each, pixels, image) for title, each in models.items()]
@@ -74,14 +55,14 @@ def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -
     return explanations
 
 
-def _ranked_errors(run: RunFolder, classes: Sequence[str]) -> list[_Error]:
-    columns = [f"prob_{name}" for name in classes]
+def _ranked_errors(run: RunFolder, label_space: LabelSpace) -> list[_Error]:
+    columns = label_space.probability_columns
     table = read_table(run.predictions, ["path", "label", "prediction", *columns])
     wrong = table[(table["label"] != "") & (table["label"] != table["prediction"])]
     probabilities = np.column_stack(
         [parse_numbers(wrong[name], run.predictions) for name in columns]
     )
-    predicted = map(classes.index, wrong["prediction"])
+    predicted = map(label_space.classes.index, wrong["prediction"])
     errors = map(_Error, wrong["path"], wrong["label"], predicted, probabilities)
     return sorted(errors, key=lambda error: -error.probabilities[error.predicted])
 
@@ -89,7 +70,8 @@ def _ranked_errors(run: RunFolder, classes: Sequence[str]) -> list[_Error]:
 def _scanners(run: RunFolder) -> list[VirtualScanner | None]:
     """The scanner of each domain that was scored."""
     recipe = load_recipe(run.recipe)
-    specs = [domain.scanner for domain in recipe.data.test or recipe.data.target]
+    scored = recipe.data.test or recipe.data.target or recipe.data.source
+    specs = [domain.scanner for domain in scored]
     return [VirtualScanner(spec, recipe.seed) if spec else None for spec in specs]
 
 

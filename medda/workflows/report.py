@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from medda.errors import InputError, unknown_name
 from medda.files import new_folder, write_json
 from medda.recipe.report import ReportSettings
-from medda.reporting.document import Report
-from medda.reporting.evaluation import Evaluation
+from medda.reporting.clinical.evaluation import Evaluation
+from medda.reporting.clinical.inputs import read_bare_table, read_run
+from medda.reporting.clinical.metrics_json import metrics_json
+from medda.reporting.clinical.subgroups import find_column
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
-from medda.reporting.inputs.bare_table import read_bare_table
-from medda.reporting.inputs.run_folder import read_run
-from medda.reporting.metrics_json import metrics_document
-from medda.reporting.results import compute
-from medda.reporting.subgroups import find_column
 from medda.runs.folder import RunFolder
 from medda.tables.columns import Columns, parse_columns
+
+if TYPE_CHECKING:
+    from medda.reporting.clinical.report import Report
+    from medda.reporting.clinical.sections.gradcam import Explanation
 
 GRADCAM_CASES = 6
 
@@ -43,7 +44,7 @@ def report(
     resamples: int | None = None,
     gradcam: bool = False,
     device: str = "auto",
-) -> Report:
+) -> "Report":
     """Write the report of a run folder or a predictions table into the new folder `out`.
 
     `positive`, `threshold`, `primary_endpoint` and `columns` are for tables: a run has its own.
@@ -58,16 +59,14 @@ def report(
         "patient": patient_column,
     }
     named = parse_columns(columns) | {role: name for role, name in short.items() if name}
+    baseline = None if baseline is None else Path(baseline)
     with new_folder(Path(out)) as draft:
-        evaluation = _read(
-            path,
-            None if baseline is None else Path(baseline),
-            named,
-            positive,
-            threshold,
-            primary_endpoint,
-            gradcam,
-        )
+        if path.is_dir():
+            _require_run(path, [named or None, positive, threshold, primary_endpoint])
+            evaluation = read_run(path, baseline)
+        else:
+            _require_table(path, gradcam)
+            evaluation = read_bare_table(path, baseline, named, positive, threshold)
         evaluation = _with_options(
             evaluation,
             subgroups,
@@ -83,39 +82,14 @@ def report(
         return _write(evaluation, draft, formats, errors)
 
 
-def _read(
-    path: Path,
-    baseline: Path | None,
-    columns: Columns,
-    positive: str | None,
-    threshold: float | None,
-    primary_endpoint: str | None,
-    gradcam: bool,
-) -> Evaluation:
-    if path.is_dir():
-        if columns or any(option is not None for option in (positive, threshold, primary_endpoint)):
-            raise InputError(
-                f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
-                f"beforehand. Leave those options out, or report on its predictions.csv."
-            )
-        if RunFolder(path).checkpoints.exists():
-            raise InputError(f"{path} is an unfinished run. Finish it with `medda train --resume`.")
-        return read_run(path, baseline)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a run folder or a predictions table.")
-    if gradcam:
-        raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
-    return read_bare_table(path, baseline, columns, positive, threshold, ReportSettings())
-
-
-def write_run_report(folder: Path) -> Report:
+def write_run_report(folder: Path) -> "Report":
     """Write `metrics.json` and `report.html` into a run folder."""
     return _write(read_run(folder), folder, DEFAULT_FORMATS)
 
 
 def write_run_metrics(folder: Path) -> dict[str, Any]:
     """Write `metrics.json` alone, which draws no figure, and return its content."""
-    content = metrics_document(compute(read_run(folder)))
+    content = metrics_json(read_run(folder))
     write_json(RunFolder(folder).metrics, content)
     return content
 
@@ -124,13 +98,30 @@ def _write(
     evaluation: Evaluation,
     out: Path,
     formats: Sequence[str],
-    errors: Sequence[Any] | None = None,
-) -> Report:
-    from medda.reporting.build import build_report  # Loads matplotlib.
+    errors: Sequence["Explanation"] | None = None,
+) -> "Report":
+    from medda.reporting.clinical.report import build_report  # Loads matplotlib.
 
-    document = build_report(compute(evaluation), errors)
+    document = build_report(evaluation, errors)
     write_document(document, out, formats)
     return document
+
+
+def _require_run(path: Path, table_options: Sequence[object]) -> None:
+    if any(option is not None for option in table_options):
+        raise InputError(
+            f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
+            f"beforehand. Leave those options out, or report on its predictions.csv."
+        )
+    if RunFolder(path).checkpoints.exists():
+        raise InputError(f"{path} is an unfinished run. Finish it with `medda train --resume`.")
+
+
+def _require_table(path: Path, gradcam: bool) -> None:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a run folder or a predictions table.")
+    if gradcam:
+        raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
 
 
 def _with_options(evaluation: Evaluation, subgroups: Sequence[str], **options: Any) -> Evaluation:

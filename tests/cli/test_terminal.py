@@ -2,11 +2,11 @@ import logging
 
 import pytest
 
-from medda.cli.summary import print_report
+from medda.cli.summary import print_summary
 from medda.cli.terminal import print_notes, print_table, show_log
 from medda.data.notes import Notes
 from medda.data.sources import read_cases
-from medda.reporting.document import Paragraph, Report, Section
+from medda.reporting.document import Document, Paragraph, Section
 
 ESTIMATE = "0.969 [a] (0.950 to 0.980)"
 
@@ -37,7 +37,7 @@ def test_a_note_that_was_logged_is_not_printed_again(sites, tmp_path, capsys):
             notes.keep("source", read_cases(manifest).notes, is_selection=False)
         notes.warn("Two copies were left out.")
         blocks = [Paragraph(text, "note") for text in (*notes.sentences, "This is new.")]
-        print_report(Report("", "", False, [Section("Summary", blocks)], {}))
+        print_summary(Document("", "", False, [Section("Summary", blocks)], {}))
     printed = capsys.readouterr().out
     for text in ("each counted as one", "Two copies", "This is new."):
         assert printed.count(text) == 1

@@ -3,10 +3,10 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from medda.metrics.comparison import Difference, compare_sensitivities, compare_with_baseline, holm
+from medda.metrics.comparison import compare_sensitivities, compare_with_baseline, holm
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import HEADLINE, Scored, assess
-from medda.metrics.verdict import Goal, judge
+from medda.reporting.clinical.verdict import judge
 from tests.metrics.samples import binary, drawn
 
 
@@ -89,7 +89,7 @@ def test_each_class_is_tested_and_corrected_for_their_number():
     assert [one.value for one in found.values()] == pytest.approx([0.2, 0, -0.2])
     assert (found[2].p, found[2].adjusted_p) == pytest.approx((2 / 2**12, 6 / 2**12))
     overall = compare_with_baseline(before, {"model": after}, bootstrap)["model"]
-    assert judge(overall, found, "auc")[1:] == ([2], [0])
+    assert judge(overall, found, "auc")[-2:] == ([2], [0])
 
 
 def test_four_changed_patients_are_not_significant_however_many_there_are_in_all():
@@ -105,35 +105,3 @@ def test_a_handful_of_patients_cannot_give_a_significant_result():
     found = compare(binary(truth, 1 - truth), np.arange(4), model=binary(truth, truth))["model"]
     assert found["auc"].value == 1
     assert judge(found, {}, "auc").outcome == "inconclusive"
-
-
-UP, DOWN, GOAL = (0.1, 0.01), (-0.1, 0.01), Goal("sensitivity", 0.9)
-TRADE = {"sensitivity": (-0.02, 0.01), "specificity": (0.3, 0.01), "balanced_accuracy": UP}
-
-
-@pytest.mark.parametrize(
-    ("changes", "primary", "missed", "expected"),
-    [
-        ({"auc": UP}, "auc", None, "helped"),
-        ({"auc": (0.1, 0.06)}, "auc", None, "inconclusive"),
-        ({"auc": (-0.1, 0.06)}, "auc", None, "harmed"),  # Its own p is 0.03.
-        ({"balanced_accuracy": UP}, "auc", None, "inconclusive"),
-        ({"auc": UP, "balanced_accuracy": DOWN}, "auc", None, "harmed"),
-        ({"sensitivity": UP, "auc": DOWN}, "sensitivity", None, "harmed"),
-        ({"sensitivity": DOWN}, "auc", None, "harmed"),
-        ({"specificity": DOWN}, "auc", None, "harmed"),
-        ({"auc": UP, "specificity": DOWN}, "auc", None, "mixed"),
-        (TRADE, "auc", None, "mixed"),
-        (TRADE | {"balanced_accuracy": (-0.01, 0.9)}, "auc", None, "harmed"),
-        (TRADE, "sensitivity", None, "harmed"),
-        (TRADE, "auc", GOAL, "harmed"),
-        ({"auc": UP}, "auc", GOAL, "mixed"),
-        ({}, "auc", GOAL, "missed"),
-    ],
-)
-def test_verdict(changes, primary, missed, expected):
-    differences = {
-        name: Difference(value, None, None, "", p=p / 2, adjusted_p=p)
-        for name, (value, p) in (dict.fromkeys(HEADLINE, (0, 1)) | changes).items()
-    }
-    assert judge(differences, {}, primary, missed).outcome == expected

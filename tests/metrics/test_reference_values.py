@@ -6,11 +6,11 @@ import pytest
 from scipy.special import expit, logit, ndtri
 
 from medda.metrics.comparison import compare_with_baseline
-from medda.metrics.delong import auc_variance
+from medda.metrics.decisions import net_benefit, net_benefit_estimates
 from medda.metrics.estimate import wilson
+from medda.metrics.ranking import delong_variance
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import Extras, assess
-from medda.metrics.utility import net_benefit, net_benefit_estimates
 from tests.metrics.samples import binary
 
 
@@ -48,7 +48,7 @@ def test_auc_and_delong(asah, marker, variance, expected):
     auc = assessed(asah.poor, asah[marker]).metrics["auc"]
     assert numbers(auc) == pytest.approx(expected, abs=1e-10)
     assert auc.method == "DeLong"
-    assert auc_variance(asah.poor.to_numpy(), asah[marker].to_numpy()) == pytest.approx(variance)
+    assert delong_variance(asah.poor.to_numpy(), asah[marker].to_numpy()) == pytest.approx(variance)
 
 
 @pytest.mark.parametrize(

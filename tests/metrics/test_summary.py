@@ -14,6 +14,11 @@ from medda.metrics.summary import HEADLINE, Extras, Scored, assess, summarise
 from tests.metrics.samples import binary, drawn
 
 
+def select(scored, cases):
+    parts = scored.labels, scored.scores, scored.predictions
+    return Scored(*(part[cases] for part in parts), scored.positive)
+
+
 def metrics_of(scored, patients=None, resamples=200, **extras):
     patients = np.arange(len(scored.labels)) if patients is None else patients
     return assess(scored, Bootstrap(patients, resamples), Extras(**extras)).metrics
@@ -87,7 +92,7 @@ def test_predictive_values_at_the_sample_prevalence_are_the_observed_ones():
 
 def test_copies_of_an_image_do_not_narrow_the_interval():
     once, copies = drawn(100), np.arange(100).repeat(4)
-    single, clustered = metrics_of(once), metrics_of(once.select(copies), copies, resamples=2000)
+    single, clustered = metrics_of(once), metrics_of(select(once, copies), copies, resamples=2000)
     assert [single[name].method for name in HEADLINE] == ["DeLong", *["Wilson"] * 3, "bootstrap"]
     assert {clustered[name].method for name in HEADLINE} == {"clustered bootstrap"}
     widths = [found["auc"].high - found["auc"].low for found in (single, clustered)]
@@ -98,7 +103,7 @@ def test_the_order_of_the_rows_does_not_matter():
     scored, patients = drawn(), np.arange(200) // 2
     order = np.random.default_rng(0).permutation(200)
     assert (
-        metrics_of(scored.select(order), patients[order])["auc"]
+        metrics_of(select(scored, order), patients[order])["auc"]
         == metrics_of(scored, patients)["auc"]
     )
 
@@ -141,7 +146,9 @@ def test_a_class_of_one_patient_leaves_the_mean_over_classes_unsure(images):
     labels = np.repeat([0, 1, 2], [200, 200, 1])
     scores = softmax(4 * np.eye(3)[labels] + np.random.default_rng(0).normal(size=(401, 3)), axis=1)
     copies = np.arange(401).repeat(images)
-    metrics = metrics_of(Scored(labels, scores, scores.argmax(axis=1), None).select(copies), copies)
+    metrics = metrics_of(
+        select(Scored(labels, scores, scores.argmax(axis=1), None), copies), copies
+    )
     for name in ("auc", "sensitivity", "balanced_accuracy", "f1", "average_precision"):
         assert metrics[name].value > 0.8
         assert metrics[name].low < 0.75

@@ -1,4 +1,5 @@
 import sys
+from importlib import import_module
 
 import highdicom as hd
 import numpy as np
@@ -130,8 +131,9 @@ def test_every_image_that_cannot_be_referred_to_is_named(tmp_path):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "highdicom", None)
+    monkeypatch.delitem(sys.modules, "medda.reporting.dicom_sr")
     with pytest.raises(InputError, match=r'pip install "medda\[dicom-sr\]"'):
-        require_dicom([])
+        import_module("medda.reporting.dicom_sr")
 
 
 @pytest.mark.parametrize(("folder", "slices"), [("rsna", 1), ("mri/series", 12)])

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from medda.reporting.document import Paragraph, Report, Section, Table
+from medda.reporting.document import Document, Paragraph, Section, Table
 from medda.workflows.train import Run
 
 MARKUP = "<img src=x>"
@@ -13,7 +13,7 @@ def test_a_run_shows_its_summary_and_users_text_stays_text():
         Table("summary", MARKUP, ["Class", MARKUP], [[MARKUP, 0.875]], MARKUP),
     ]
     sections = [Section("Summary", summary), Section("Methods", [Paragraph("Later on")])]
-    report = Report(MARKUP, MARKUP, True, sections, {})
+    report = Document(MARKUP, MARKUP, True, sections, {})
     shown = Run(Path(MARKUP), report)._repr_html_()
     assert report._repr_html_() in shown
     assert MARKUP not in shown

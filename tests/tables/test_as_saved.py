@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medda.data.readers import read_cases
-from medda.recipe.report import ReportSettings
-from medda.reporting.inputs.bare_table import read_bare_table
+from medda.label_space import LabelSpace
+from medda.reporting.clinical.inputs import read_bare_table
 from medda.tables import read_table
 from tests.data.toy_sets import write_images
 
@@ -103,12 +103,13 @@ def test_a_table_of_scores_gives_the_same_cohort_and_pairs_in_any_order(folder, 
     (folder / "baseline.csv").write_bytes(header + b"".join(random.sample(lines, len(lines))))
 
     def read(path):
-        return read_bare_table(
-            path, folder / "baseline.csv", {}, None, None, ReportSettings()
-        ).cohort
+        return read_bare_table(path, folder / "baseline.csv", {}, None, None).cohort
 
     clean, saved = read_each(folder, contents, read)
-    assert (saved.classes, saved.positive, saved.unit) == (("edema", "no edema"), 0, "patient")
+    assert (saved.label_space, saved.unit) == (
+        LabelSpace(("edema", "no edema"), "edema"),
+        "patient",
+    )
     np.testing.assert_array_equal(saved.labels, clean.labels)
     np.testing.assert_array_equal(saved.patients, clean.patients)
     for output in saved.outputs.values():

@@ -1,1 +1,3 @@
-"""From a run folder or a bare table to the `Evaluation` that a report describes."""
+# MOVED
+# ruff: noqa
+

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from medda.reporting.subgroups import MOST_GROUPS, divide
+from medda.reporting.clinical.subgroups import MOST_GROUPS, divide
 
 
 def groups(asked=(), **columns):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,9 +7,8 @@ import pytest
 
 import medda
 from medda.recipe.report import ReportSettings
-from medda.reporting.inputs.bare_table import read_bare_table
-from medda.reporting.metrics_json import metrics_document
-from medda.reporting.results import compute
+from medda.reporting.clinical.inputs import read_bare_table
+from medda.reporting.clinical.metrics_json import metrics_json
 
 CLEAN = "label,score\n1,0.9\n1,0.7\n1,0.4\n0,0.6\n0,0.2\n0,0.1\n"
 NAMED = "id,label,score\na,1,0.9\nb,1,0.4\nc,0,0.6\n"
@@ -27,9 +27,8 @@ def results(tmp_path):
             columns,
             positive,
             threshold,
-            ReportSettings(resamples=200),
         )
-        return metrics_document(compute(evaluation))
+        return metrics_json(replace(evaluation, settings=ReportSettings(resamples=200)))
 
     return of
 

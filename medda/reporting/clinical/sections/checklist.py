@@ -3,41 +3,39 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
+from medda.reporting.clinical.evaluation import Evaluation
 from medda.reporting.document import Block, Paragraph, Table
-from medda.reporting.results import Results
 
 STARD, TRIPOD, CLAIM = "STARD-AI", "TRIPOD+AI", "CLAIM"
 ALL = STARD, TRIPOD, CLAIM
 
 
-def checklist(results: Results) -> Iterator[Block]:
+def checklist(evaluation: Evaluation) -> Iterator[Block]:
     yield Paragraph(
         "These topics come from STARD-AI, TRIPOD+AI and CLAIM. The list is an aid to writing, is "
         "not complete, and makes no claim of compliance with any of them."
     )
     rows = [
         [f"{topic} ({', '.join(guidelines)})", supplied or "Nothing.", to_add]
-        for topic, guidelines, supplied, to_add in _topics(results)
+        for topic, guidelines, supplied, to_add in _topics(evaluation)
     ]
     header = ["Topic", "This report supplies", "The authors must add"]
     yield Table("checklist", "Reporting topics.", header, rows)
 
 
-def _topics(results: Results) -> list[tuple[str, tuple[str, ...], Any, str]]:
-    run, has_labels = results.evaluation.run, bool(results.labelled)
+def _topics(evaluation: Evaluation) -> list[tuple[str, tuple[str, ...], Any, str]]:
+    run, has_labels = evaluation.run, bool(evaluation.labelled)
     trained = run is not None and run.record.command == "train"
     adapted = run is not None and run.is_adapted
     has_history = run is not None and run.history is not None
-    has_two_classes = len(np.unique(results.labelled.labels)) > 1
-    calibrated = has_two_classes and results.labelled.scored("model").are_probabilities
     independence = "Evidence that no evaluated patient was used in development."
     if run is not None and run.record.transductive:
         independence = "A test on images that adaptation never saw."
     difference = "How the sites, scanners and patients differ; medda shift measures the images."
     if run is not None and run.record.simulated_shift:
         difference = "Results from a real second site: this is a stress test."
+    if evaluation.is_internal:
+        difference = "Results from a second site: this is internal validation."
     return [
         (
             "Cut-off fixed in advance",
@@ -72,13 +70,13 @@ def _topics(results: Results) -> list[tuple[str, tuple[str, ...], Any, str]]:
         (
             "Calibration and clinical utility",
             (TRIPOD,),
-            calibrated and "Calibration and decision curves.",
+            evaluation.can_judge_calibration and "Calibration and decision curves.",
             "The thresholds that matter in practice.",
         ),
         (
             "Subgroups, sites, devices",
             ALL,
-            results.subgroups and f"Results by {', '.join(results.subgroups)}.",
+            evaluation.subgroups and f"Results by {', '.join(evaluation.subgroups)}.",
             "Which subgroups were planned beforehand.",
         ),
         (
@@ -91,7 +89,9 @@ def _topics(results: Results) -> list[tuple[str, tuple[str, ...], Any, str]]:
         (
             "How the external data differ",
             ALL,
-            has_labels and results.source and "The change in performance from the source.",
+            has_labels
+            and evaluation.source_metrics
+            and "The change in performance from the source.",
             difference,
         ),
         (

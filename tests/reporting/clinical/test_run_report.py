@@ -10,17 +10,16 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import medda
-from medda.cli.summary import print_report
+from medda.cli.summary import print_summary
 from medda.metrics.summary import HEADLINE
-from medda.reporting.build import build_report
-from medda.reporting.inputs.run_folder import read_run
-from medda.reporting.results import compute
+from medda.reporting.clinical.inputs import read_run
+from medda.reporting.clinical.report import build_report
 from medda.workflows.report import write_run_metrics, write_run_report
 from tests.reporting.fabricated import SKIN, THRESHOLD, fabricate_run
 
 
 def built(root, errors=None):
-    return build_report(compute(read_run(root)), errors)
+    return build_report(read_run(root), errors)
 
 
 def table_of(report, name):
@@ -68,7 +67,7 @@ def test_metrics_alone_are_the_same_and_leave_no_page(run, tmp_path):
 
 
 def test_the_terminal_shows_the_verdict_the_models_and_the_sites(run, capsys):
-    print_report(run.report)
+    print_summary(run.report)
     printed = capsys.readouterr().out
     assert printed.startswith("Adaptation helped: AUC rose from")
     for expected in ("Baseline", "AdaBN", "Adapted (dsan)", "Transductive", "North"):
@@ -80,7 +79,7 @@ def test_each_site_is_set_against_the_source(run):
     north = results["subgroups"]["Site"]["North"]["metrics"]["auc"]["value"]
     name, _, auc, change, *_ = table_of(run.report, "sites").rows[0]
     assert (name, auc.value) == ("North", north)
-    assert change == pytest.approx(north - results["source"]["metrics"]["auc"]["value"])
+    assert change.value == pytest.approx(north - results["source"]["metrics"]["auc"]["value"])
 
 
 def test_the_case_flow_accounts_for_every_case(run):
@@ -155,7 +154,7 @@ def test_a_lost_goal_is_a_harm_in_every_format(tmp_path, capsys):
     root = with_errors(tmp_path / "run", 0.9, baseline=(0, 90), model=(50, 5))
     report = medda.report(root, out=tmp_path / "out", formats="json,csv,latex")
     assert report.verdict["wanted"] == {"metric": "sensitivity", "value": 0.9, "met": False}
-    print_report(report)
+    print_summary(report)
     files = ("metrics.json", "tables/verdict.csv", "tables.tex")
     texts = [(tmp_path / "out" / name).read_text(encoding="utf-8") for name in files]
     for text in (*texts, capsys.readouterr().out.partition("\n")[0]):
@@ -192,7 +191,7 @@ def test_a_good_score_on_few_patients_is_doubted_and_not_denied(tmp_path):
 def test_constant_predictions_are_a_loud_warning(tmp_path, capsys):
     path = fabricate_run(tmp_path, skill={"model": 1}) / "predictions.csv"
     pd.read_csv(path).assign(prediction="NORMAL").to_csv(path, index=False)
-    print_report(built(tmp_path))
+    print_summary(built(tmp_path))
     assert "WARNING: Adapted (dsan): EVERY PREDICTION IS THE SAME" in capsys.readouterr().out
 
 
@@ -217,11 +216,47 @@ def test_an_evaluation_recalls_the_source_from_the_card(tmp_path):
     assert "baseline" not in report.results
     assert report.results["verdict"]["outcome"] is None
     assert list(report.results["per_class"]) == list(SKIN)
-    assert table_of(report, "sites").rows[-1][3] == pytest.approx(
+    assert table_of(report, "sites").rows[-1][3].value == pytest.approx(
         report.results["metrics"]["auc"]["value"] - 0.99
     )
     assert "Stress test" in text_of(report, "Summary")
     assert "external testing" not in (tmp_path / "report.html").read_text().lower()
+
+
+def without_target(root, scored):
+    """What `train` leaves without a target, having scored the domain `source` or `test`."""
+    record = {"method": "source_only", "transductive": False, "fingerprints": {"source": "5f3a"}}
+    fabricate_run(root, skill={"model": 2}, **record)
+    rewrite(root / "model/model.json", sites=["source"], method="source_only")
+    cases = pd.read_csv(root / "cases.csv")
+    if scored == "source":
+        (root / "source_predictions.csv").replace(root / "predictions.csv")
+        cases = cases[cases.domain == "source"]
+    cases.replace({"target": "test", "adaptation": "test"}).to_csv(root / "cases.csv", index=False)
+    return built(root)
+
+
+def everything_said(report):
+    return str([(one.title, one.blocks) for one in report.sections]).lower()
+
+
+def test_a_run_without_a_target_is_internal_validation(tmp_path):
+    report = without_target(tmp_path, "source")
+    assert report.title == "Internal validation report"
+    opening = "Internal validation on held-out patients of the source: AUC is"
+    assert report.verdict["sentence"].startswith(opening)
+    assert "another site may be lower" in report.results["notes"][0]
+    assert report.results["source"] == {}  # It would be set against itself.
+    assert "target" not in everything_said(report)
+    assert "adapt" not in everything_said(report)
+
+
+def test_a_test_site_without_a_target_is_set_against_the_source(tmp_path):
+    report = without_target(tmp_path, "test")
+    assert "AUC less source" in table_of(report, "sites").header
+    assert table_of(report, "summary").header == ["Metric", "Source-only"]
+    for word in ("internal validation", "target", "adapt"):
+        assert word not in everything_said(report)
 
 
 def test_a_subgroup_that_the_recipe_misnames_does_not_cost_the_run_its_report(run, tmp_path):
@@ -255,7 +290,8 @@ def test_a_run_keeps_its_own_choices(run, cli, tmp_path, options, message):
 def test_torch_is_never_imported(run):
     script = """
 import pathlib, sys
-from medda.reporting import build, formats
+from medda.reporting import formats
+from medda.reporting.clinical import report
 from medda.workflows.report import write_run_metrics
 from medda.cli import main
 for name in formats.FORMATS: formats.FORMATS.load(name)

@@ -1,25 +1,124 @@
-"""One predictions table, and the cohort that several tables of the same cases make."""
+"""The cases that a report is about, and the predictions tables that they are read from."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from medda.errors import InputError
-from medda.names import fold, without_missing
-from medda.reporting.evaluation import UNLABELLED, Cohort, Output, Role
-from medda.reporting.inputs.classes import class_indices
+from medda.errors import InputError, unknown_name
+from medda.label_space import LabelSpace
+from medda.metrics.summary import Scored
+from medda.names import MISSING, fold, without_missing
+from medda.reporting.wording import counted
 from medda.tables import parse_numbers
 from medda.tables.columns import CaseTable, Columns
 from medda.tables.units import Units, find_units, identifier_key, read_groupings, read_identifiers
 
+Role = Literal["baseline", "adabn", "model"]
+"""`model` is the one that the report judges; the others are there for comparison."""
+
+UNLABELLED = -1
 PROBABILITY_PREFIX = "prob_"
 IDENTITY_ROLES = ("patient", "lesion", "id")
 SUBGROUP_ROLES = ("site", "scanner", "sex", "age")
+
+
+@dataclass(frozen=True)
+class Output:
+    """One model's scores, cases × classes, and its decisions as labels."""
+
+    title: str
+    scores: np.ndarray
+    predictions: np.ndarray
+    threshold: float | None
+
+    def select(self, cases: np.ndarray) -> Self:
+        return replace(self, scores=self.scores[cases], predictions=self.predictions[cases])
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Cases that every model in `outputs` has scored."""
+
+    label_space: LabelSpace
+    unit: str
+    """What `patients` identifies."""
+    labels: np.ndarray
+    patients: np.ndarray
+    columns: pd.DataFrame
+    """Text that may define subgroups. It holds no identifier and no path."""
+    outputs: dict[Role, Output]
+    unscored: dict[str, int]
+    """How many rows of the table were left out on reading, by reason."""
+
+    @classmethod
+    def join(
+        cls,
+        models: Mapping[Role, tuple["PredictionTable", Output]],
+        label_space: LabelSpace,
+        unit: str,
+    ) -> Self:
+        """From tables of the same cases, each with its model's output in its own order of rows."""
+        table, _ = models["model"]
+        labels = table.encode(table.labels, label_space)
+        outputs = {
+            role: output.select(_matching_rows(own, table, label_space, labels))
+            for role, (own, output) in models.items()
+        }
+        no_score = np.any([np.isnan(o.scores).any(axis=1) for o in outputs.values()], axis=0)
+        undecided = np.any([o.predictions == UNLABELLED for o in outputs.values()], axis=0)
+        if not (usable := ~no_score & ~undecided).any():
+            raise InputError(
+                f"{table.path} has no row with a score and a prediction. Fill them in."
+            )
+        unscored = {
+            "no score": int(no_score.sum()),
+            "no prediction": int((undecided & ~no_score).sum()),
+        }
+        patients, columns = table.patients(), table.subgroup_columns()
+        every_row = cls(label_space, unit, labels, patients, columns, outputs, unscored)
+        return every_row.select(np.flatnonzero(usable))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __str__(self) -> str:
+        cases = counted(len(self), "case")
+        if self.unit in ("case", "image") and self.patient_count == len(self):
+            return cases
+        return f"{cases} from {counted(self.patient_count, self.unit)}"
+
+    @property
+    def patient_count(self) -> int:
+        return len(pd.unique(self.patients))
+
+    @property
+    def classes_present(self) -> int:
+        return len(set(np.unique(self.labels)) - {UNLABELLED})
+
+    def scored(self, role: Role) -> Scored:
+        output = self.outputs[role]
+        return Scored(self.labels, output.scores, output.predictions, self.label_space.positive)
+
+    def select(self, cases: np.ndarray) -> Self:
+        return replace(
+            self,
+            labels=self.labels[cases],
+            patients=self.patients[cases],
+            columns=self.columns.iloc[cases],
+            outputs={role: output.select(cases) for role, output in self.outputs.items()},
+        )
+
+    def labelled(self) -> Self:
+        return self.select(np.flatnonzero(self.labels != UNLABELLED))
+
+    def of_class(self, label: int) -> Self:
+        return self.select(np.flatnonzero(self.labels == label))
 
 
 class PredictionTable(CaseTable):
@@ -79,27 +178,37 @@ class PredictionTable(CaseTable):
         names = names.mask(given != "", "patient " + given)
         return pd.factorize(names, sort=True)[0]
 
-    def scores(self, classes: Sequence[str], positive: int | None) -> np.ndarray:
+    def scores(self, label_space: LabelSpace) -> np.ndarray:
         """Cases × classes. A `score` column is the positive class's."""
         by_class = {fold(name): column for name, column in self.probability_columns.items()}
-        columns = [self.frame.get(by_class.get(fold(name))) for name in classes]
-        scored = [index for index, column in enumerate(columns) if column is not None]
-        if len(scored) == len(classes):
-            return np.column_stack([parse_numbers(column, self.path) for column in columns])
-        lone, owner = None, positive
-        if positive is not None:
-            lone = columns[positive] if positive in scored else self.column("score")
-            if lone is None and scored:
-                lone, owner = columns[scored[0]], scored[0]
-        if lone is None:
-            wanted = ", ".join(PROBABILITY_PREFIX + name for name in classes)
+        columns = {
+            label: self.frame[by_class[fold(name)]]
+            for label, name in enumerate(label_space.classes)
+            if fold(name) in by_class
+        }
+        for finding in label_space.thresholded:
+            if finding not in columns and (score := self.column("score")) is not None:
+                columns = {finding: score}
+        given = {label: parse_numbers(one, self.path).to_numpy() for label, one in columns.items()}
+        if (scores := label_space.all_scores(given)) is None:
+            wanted = ", ".join(label_space.probability_columns)
             raise InputError(f"{self.path} lacks scores for its classes. It needs: {wanted}.")
-        score = parse_numbers(lone, self.path).to_numpy()
-        return np.column_stack([1 - score, score] if owner else [score, 1 - score])
+        return scores
 
-    def predictions(self, classes: Sequence[str]) -> np.ndarray | None:
+    def predictions(self, label_space: LabelSpace) -> np.ndarray | None:
         column = self.column("prediction")
-        return None if column is None else class_indices(column, classes, self.path)
+        return None if column is None else self.encode(column, label_space)
+
+    def encode(self, column: pd.Series, label_space: LabelSpace) -> np.ndarray:
+        """Each cell's label, or `UNLABELLED` where it is empty. An unknown class is refused."""
+        places, names = pd.factorize(column)
+        labels = label_space.encode(names)
+        for name, label in zip(names, labels, strict=True):
+            if label == UNLABELLED and fold(name) not in MISSING:
+                row = column.eq(name).idxmax()
+                problem = unknown_name("class", name, label_space.classes)
+                raise InputError(f"{self.path}, row {row}, column '{column.name}': {problem}")
+        return labels[places]
 
     def subgroup_columns(self) -> pd.DataFrame:
         private = [name for role in ("path", "patient") for name in self.names(role)]
@@ -108,39 +217,8 @@ class PredictionTable(CaseTable):
         return self.frame.drop(columns=private).assign(**named)
 
 
-@dataclass(frozen=True)
-class ModelTable:
-    table: PredictionTable
-    output: Output
-
-
-def join(
-    models: Mapping[Role, ModelTable], classes: Sequence[str], positive: int | None, unit: str
-) -> tuple[Cohort, dict[str, int]]:
-    """The cases that every model scored, and a count of the other rows by reason."""
-    table = models["model"].table
-    labels = class_indices(table.labels, classes, table.path)
-    outputs = {}
-    for role, model in models.items():
-        rows, output = _matching_rows(model.table, table, classes, labels), model.output
-        outputs[role] = Output(
-            output.title, output.scores[rows], output.predictions[rows], output.threshold
-        )
-    no_score = np.any([np.isnan(o.scores).any(axis=1) for o in outputs.values()], axis=0)
-    undecided = np.any([o.predictions == UNLABELLED for o in outputs.values()], axis=0) & ~no_score
-    if (no_score | undecided).all():
-        raise InputError(f"{table.path} has no row with a score and a prediction. Fill them in.")
-    cohort = Cohort(
-        tuple(classes), positive, unit, labels, table.patients(), table.subgroup_columns(), outputs
-    )
-    unscored = {"no score": int(no_score.sum()), "no prediction": int(undecided.sum())}
-    return cohort.select(np.flatnonzero(~no_score & ~undecided)), {
-        reason: count for reason, count in unscored.items() if count
-    }
-
-
 def _matching_rows(
-    other: PredictionTable, table: PredictionTable, classes: Sequence[str], labels: np.ndarray
+    other: PredictionTable, table: PredictionTable, label_space: LabelSpace, labels: np.ndarray
 ) -> np.ndarray:
     """For each row of `table`, the row of `other` that is the same case."""
     if other is table:
@@ -154,7 +232,7 @@ def _matching_rows(
                 "tables must list the same cases."
             )
     rows = theirs.get_indexer(ours)
-    if (differs := class_indices(other.labels, classes, other.path)[rows] != labels).any():
+    if (differs := other.encode(other.labels, label_space)[rows] != labels).any():
         at = differs.argmax()
         raise InputError(
             f"{other.path}, row {other.frame.index[rows[at]]} and {table.path}, row "

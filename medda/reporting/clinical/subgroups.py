@@ -1,14 +1,12 @@
 """Dividing cases into groups that are few enough to read."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from medda.names import MISSING, fold
-from medda.reporting.inputs.classes import distinct
+from medda.names import MISSING, column_key, fold, one_spelling, without_missing
 
 USUAL_COLUMNS = {
     "Site": ("site",),
@@ -24,10 +22,6 @@ UNKNOWN = "not recorded"
 
 Groups = dict[str, np.ndarray]
 """The positions of each group's cases, in reading order."""
-
-
-def find_column(name: str, columns: Iterable[str]) -> str | None:
-    return next((column for column in columns if _key(column) == _key(name)), None)
 
 
 def divide(columns: pd.DataFrame, asked: Sequence[str]) -> dict[str, Groups]:
@@ -48,8 +42,13 @@ def divide(columns: pd.DataFrame, asked: Sequence[str]) -> dict[str, Groups]:
     }
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    return next((column for column in columns if column_key(column) == column_key(name)), None)
+
+
+def distinct(cells: pd.Series) -> list[str]:
+    """The names in a column, each in its commonest spelling, in alphabetical order."""
+    return sorted(set(one_spelling(without_missing(cells))) - {""}, key=fold)
 
 
 def _groups(cells: pd.Series, *, is_age: bool) -> Groups:

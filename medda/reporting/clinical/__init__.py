@@ -1,0 +1,1 @@
+"""The clinical report: predictions are read into an `Evaluation`, which its sections describe."""

@@ -1,0 +1,74 @@
+"""From an evaluation to its report. To add a section, write its function and list it here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from medda.reporting.clinical.evaluation import Evaluation
+from medda.reporting.clinical.metrics_json import METRICS_FILE, metrics_json
+from medda.reporting.clinical.sections import (
+    checklist,
+    gradcam,
+    groups,
+    methods,
+    performance,
+    summary,
+)
+from medda.reporting.document import Document, Section, Table
+
+
+class Report(Document):
+    """The clinical report. `results` is the content of `metrics.json`."""
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        return dict(self.results["verdict"])
+
+    @property
+    def json_name(self) -> str:
+        return METRICS_FILE
+
+    @property
+    def csv_tables(self) -> list[Table]:
+        row = [self.verdict["outcome"], self.verdict["sentence"]]
+        return [Table("verdict", "", ["Outcome", "Verdict"], [row]), *self.tables]
+
+
+def build_report(
+    evaluation: Evaluation, errors: Sequence[gradcam.Explanation] | None = None
+) -> Report:
+    """`errors` adds their Grad-CAM maps. A section with nothing to say is left out."""
+    contents = {
+        "Summary": summary.summary(evaluation),
+        "Case flow": summary.case_flow(evaluation),
+        "Against the baseline": summary.against_baseline(evaluation),
+        "Discrimination": performance.discrimination(evaluation),
+        "Operating point": performance.operating_point(evaluation),
+        "Classes": groups.classes(evaluation),
+        "Calibration and utility": performance.calibration(evaluation),
+        "Sites": groups.sites(evaluation),
+        "Subgroups": groups.subgroups(evaluation),
+        "Confident errors": [] if errors is None else gradcam.confident_errors(errors),
+        "Methods": methods.methods(evaluation),
+        "Choice of method": methods.choice(evaluation),
+        "Training": methods.training(evaluation),
+        "Provenance": methods.provenance(evaluation),
+        "Reporting guidelines": checklist.checklist(evaluation),
+    }
+    sections = [Section(title, list(blocks)) for title, blocks in contents.items()]
+    subtitle = [str(evaluation.label_space)]
+    if run := evaluation.run:
+        subtitle += [run.backbone, run.record.method, run.record.created[:10]]
+    return Report(
+        title=_title(evaluation),
+        subtitle=" · ".join(subtitle),
+        synthetic=evaluation.synthetic,
+        sections=[section for section in sections if section.blocks],
+        results=metrics_json(evaluation),
+        highlights=[table for table in groups.site_table(evaluation) if len(table.rows) > 1],
+    )
+
+
+def _title(evaluation: Evaluation) -> str:
+    if evaluation.is_internal:
+        return "Internal validation report"
+    return "Adaptation report" if evaluation.has_baseline else "Evaluation report"

@@ -1,1 +1,0 @@
-"""The figures of a report. Each function returns a `Chart`."""
