@@ -11,6 +11,7 @@ from medda.cli.terminal import LOG_WIDTH, print_table, unlogged
 
 if TYPE_CHECKING:
     from medda.reporting.document import Document, Table, Tone
+    from medda.reporting.layout import Text
 
 Formats = Annotated[
     list[str] | None,
@@ -58,17 +59,14 @@ def _print_table(table: "Table") -> None:
     text = lay_out_table(table)
     typer.echo()
     _print_text(text.caption)
-    # The footnote's letter goes beside the value, so that the interval can go below both.
-    rows = (
-        [
-            " ".join(filter(None, (one.value, one.mark and f"[{one.mark}]", one.interval)))
-            for one in row
-        ]
-        for row in text.rows
-    )
-    print_table(text.header, rows)
+    print_table(text.header, ([_cell(cell) for cell in row] for row in text.rows))
     if text.note:
         _print_text(text.note)
+
+
+def _cell(cell: "Text") -> str:
+    """The footnote's letter goes beside the value, so that the interval can go below both."""
+    return " ".join(filter(None, (cell.value, cell.mark and f"[{cell.mark}]", cell.interval)))
 
 
 # TEMPORARY

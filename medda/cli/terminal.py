@@ -45,11 +45,6 @@ def show_log() -> Iterator[None]:
         _logged.clear()
 
 
-def print_notes(notes: Iterable[str]) -> None:
-    for note in unlogged(notes):
-        typer.echo(f"Note: {note}")
-
-
 def unlogged(notes: Iterable[str]) -> list[str]:
     """A result's notes, less those that were logged on the way to it."""
     return [note for note in dict.fromkeys(notes) if not note.endswith(tuple(_logged))]

@@ -1,1 +1,1 @@
-"""Tables, figures and documents made from predictions. Nothing here imports torch."""
+"""The document model, its formats, and the clinical report. Nothing here imports torch."""

@@ -4,7 +4,6 @@ Draw inside a function decorated with `@styled`, on a figure from `new_figure`.
 """
 
 import warnings
-from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 from io import StringIO
@@ -96,13 +95,6 @@ def to_svg(figure: Figure) -> str:
     svg = StringIO()
     figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
     return printable(svg.getvalue())
-
-
-# TEMPORARY
-def inline_image(figure: Figure | str) -> str:
-    """A figure, or its SVG, as the `src` of an `<img>`."""
-    svg = figure if isinstance(figure, str) else to_svg(figure)
-    return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
 
 
 def shortened(name: str, most: int = 22) -> str:

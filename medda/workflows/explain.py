@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from medda.data.cache import require_pixels
-from medda.data.pixels import Pixels
+from medda.data.pixels import Pixels, require_pixels
 from medda.devices import choose_device, upload
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from medda.cli.summary import print_summary
-from medda.cli.terminal import print_notes, print_table, show_log
+from medda.cli.terminal import print_table, show_log, unlogged
 from medda.data.notes import Notes
 from medda.data.sources import read_cases
 from medda.reporting.document import Document, Paragraph, Section
@@ -41,8 +41,7 @@ def test_a_note_that_was_logged_is_not_printed_again(sites, tmp_path, capsys):
     printed = capsys.readouterr().out
     for text in ("each counted as one", "Two copies", "This is new."):
         assert printed.count(text) == 1
-    print_notes(["Two copies were left out."])
-    assert "Two copies" in capsys.readouterr().out  # The next command starts afresh.
+    assert unlogged(["Two copies were left out."])  # The next command starts afresh.
 
 
 def test_each_run_that_collapses_says_so(capsys):

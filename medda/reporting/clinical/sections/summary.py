@@ -117,17 +117,11 @@ def against_baseline(evaluation: Evaluation) -> Iterator[Block]:
 
 
 def _test_rows(differences: dict[str, Difference]) -> list[list[Cell]]:
-    return [
-        [
-            title,
-            one,
-            *(
-                None if p is None else Formatted(p, wording.p_value(p))
-                for p in (one.p, one.adjusted_p)
-            ),
-        ]
-        for title, one in differences.items()
-    ]
+    return [[title, one, _p(one.p), _p(one.adjusted_p)] for title, one in differences.items()]
+
+
+def _p(value: float | None) -> Cell:
+    return None if value is None else Formatted(value, wording.p_value(value))
 
 
 def _tests(differences: dict[str, Difference]) -> str:
