@@ -17,7 +17,7 @@ from medda.models.model import Model, load_model
 from medda.recipe.loading import load_recipe
 from medda.reporting.clinical.sections.gradcam import Explanation, View
 from medda.runs.card import WEIGHTS_FILE
-from medda.runs.folder import RunFolder
+from medda.runs.run import Run
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import parse_numbers, read_table
 
@@ -33,10 +33,10 @@ class _Error(NamedTuple):
 
 def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -> list[Explanation]:
     """At most `count` cases that the run's model got wrong, the most confident first."""
-    run = RunFolder(Path(run_folder))
+    run = Run(Path(run_folder))
     if not ((run.model / WEIGHTS_FILE).is_file() and run.predictions.is_file()):
         raise InputError(
-            f"Grad-CAM needs a model's weights and its predictions, and {run.root} lacks them. "
+            f"Grad-CAM needs a model's weights and its predictions, and {run.folder} lacks them. "
             "Give the folder of a finished `medda train` or `medda adapt`."
         )
     place = choose_device(device)
@@ -54,7 +54,7 @@ def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -
     return explanations
 
 
-def _ranked_errors(run: RunFolder, label_space: LabelSpace) -> list[_Error]:
+def _ranked_errors(run: Run, label_space: LabelSpace) -> list[_Error]:
     columns = label_space.probability_columns
     table = read_table(run.predictions, ["path", "label", "prediction", *columns])
     wrong = table[(table["label"] != "") & (table["label"] != table["prediction"])]
@@ -66,7 +66,7 @@ def _ranked_errors(run: RunFolder, label_space: LabelSpace) -> list[_Error]:
     return sorted(errors, key=lambda error: -error.probabilities[error.predicted])
 
 
-def _scanners(run: RunFolder) -> list[VirtualScanner | None]:
+def _scanners(run: Run) -> list[VirtualScanner | None]:
     """The scanner of each domain that was scored."""
     recipe = load_recipe(run.recipe)
     scored = recipe.data.test or recipe.data.target or recipe.data.source

@@ -15,7 +15,7 @@ from medda.reporting.clinical.inputs import read_bare_table, read_run
 from medda.reporting.clinical.metrics_json import metrics_json
 from medda.reporting.clinical.subgroups import find_column
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
-from medda.runs.folder import RunFolder
+from medda.runs.run import Run
 from medda.tables.columns import Columns, parse_columns
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def write_run_report(folder: Path) -> "Report":
 def write_run_metrics(folder: Path) -> dict[str, Any]:
     """Write `metrics.json` alone, which draws no figure, and return its content."""
     content = metrics_json(read_run(folder))
-    write_json(RunFolder(folder).metrics, content)
+    write_json(Run(folder).metrics, content)
     return content
 
 
@@ -113,7 +113,7 @@ def _require_run(path: Path, table_options: Sequence[object]) -> None:
             f"{path} is a run, whose classes, threshold, endpoint and columns were fixed "
             f"beforehand. Leave those options out, or report on its predictions.csv."
         )
-    if RunFolder(path).checkpoints.exists():
+    if Run(path).checkpoints.exists():
         raise InputError(f"{path} is an unfinished run. Finish it with `medda train --resume`.")
 
 

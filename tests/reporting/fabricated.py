@@ -6,8 +6,8 @@ import yaml
 from scipy.special import softmax
 
 from medda.runs.card import ModelCard
-from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
+from medda.runs.run import Run
 from medda.tables import write_csv
 
 CHEST = ("NORMAL", "PNEUMONIA")
@@ -57,7 +57,7 @@ def fabricate_run(
     **record,
 ):
     """`skill` says which models exist and how good each is; `record` overrides run.json."""
-    folder, rng = RunFolder(root), np.random.default_rng(0)
+    folder, rng = Run(root), np.random.default_rng(0)
     target = draw_cases(rng, classes, patients, sites, "target")
     source = draw_cases(rng, classes, patients, ["Home"], "source")
     trained = record.get("command", "train") == "train"

@@ -17,8 +17,8 @@ from medda.reporting.clinical.cohort import Cohort, Output, PredictionTable, Rol
 from medda.reporting.clinical.evaluation import Evaluation, Provenance
 from medda.reporting.clinical.subgroups import distinct
 from medda.runs.card import ModelCard
-from medda.runs.folder import RunFolder
 from medda.runs.record import RunRecord
+from medda.runs.run import Run
 from medda.tables import read_table
 from medda.tables.columns import Columns
 from medda.yaml_reading import read_yaml
@@ -37,7 +37,7 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
 
     `baseline` is a predictions table for a folder that has no baseline of its own.
     """
-    folder = RunFolder(root)
+    folder = Run(root)
     if not (folder.record.is_file() and folder.predictions.is_file()):
         raise InputError(
             f"{root} is not a finished run: it needs {folder.record.name} and "

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.reporting.formats import FORMATS as FORMATS
