@@ -56,14 +56,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class StoredArray:
-    """Bytes in a shard. `np.asarray` gives a view of them."""
+    """Bytes in a shard. A slice of it is a view of them, as of an array in memory."""
 
     shard: str
     start: int
     stop: int
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(_mapped(self.shard)[self.start : self.stop], dtype, copy=copy)
+    def __getitem__(self, part: slice) -> np.ndarray:
+        return _mapped(self.shard)[self.start : self.stop][part]
 
 
 class ArrayStore:
@@ -83,9 +83,9 @@ class ArrayStore:
         """The entry of every key that has one. Only what no other run has stored is computed."""
         with _explaining_errors(self.folder.parent):
             search = _Search(self.folder, keys)
-            # Closing frees the lot, which an interrupted notebook's traceback would go on holding.
-            with closing(self._fill(search, compute)) as settled:
-                if search.missing:
+            if search.missing:
+                # Closing frees the lot, which an interrupted notebook's traceback would hold on to.
+                with closing(self._fill(search, compute)) as settled:
                     for _ in track(settled, description, total=len(search.missing)):
                         pass
         if search.missing:

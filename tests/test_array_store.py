@@ -25,7 +25,7 @@ def spell(store, words):
 
     found = store.fetch(words, compute, "Spelling")
     assert all(facts == [len(key)] for key, (_, facts) in found.items())
-    return [np.asarray(found[word][0]).tobytes().decode() for word in words], computed
+    return [found[word][0][:].tobytes().decode() for word in words], computed
 
 
 @pytest.mark.parametrize(

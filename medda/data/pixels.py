@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from medda.array_store import ArrayStore, Entry
+from medda.array_store import ArrayStore, Entry, StoredArray
 from medda.errors import InputError, some_of
 from medda.files import cache_folder
 from medda.imaging.refs import ImageRef
@@ -46,7 +46,7 @@ _HEADROOM = 1.5  # A JPEG is decoded this much larger than needed, to leave room
 
 
 class PreparedCase(NamedTuple):
-    content: ArrayLike
+    content: np.ndarray | StoredArray
     """The bytes of the thumbnail and then of the slices, in memory or in the cache."""
     preparation: str
     """Identifies the preprocessing and the scanner."""
@@ -126,7 +126,7 @@ class Pixels:
     def _gather(self, cases: np.ndarray, within: np.ndarray, length: int) -> np.ndarray:
         gathered = np.empty((len(cases), length), np.uint8)
         for row, (index, skip) in enumerate(zip(cases.tolist(), within.tolist(), strict=True)):
-            gathered[row] = np.asarray(self._cases[index].content)[skip : skip + length]
+            gathered[row] = self._cases[index].content[skip : skip + length]
         return gathered
 
 
@@ -135,7 +135,8 @@ def load_pixels(
 ) -> tuple[Pixels, dict[int, str]]:
     """The pixels of the readable refs, in order, and why each other position is unreadable."""
     preparation = _Preparation(preprocessing, scanner)
-    keys = [_identity(ref) for ref in refs]
+    resolve = cache(os.path.realpath)
+    keys = [_identity(ref, resolve) for ref in refs]
     ref_of = dict(zip(keys, refs, strict=True))
     reasons: dict[str, str] = {}
 
@@ -147,7 +148,7 @@ def load_pixels(
                 reasons[key] = case
                 yield None
             else:
-                yield np.asarray(case.content), (case.digest, case.slices, case.rows, case.columns)
+                yield case.content[:], (case.digest, case.slices, case.rows, case.columns)
 
     stored = ArrayStore(cache_folder("pixels"), preparation.key).fetch(
         keys, prepare, "Reading images"
@@ -198,7 +199,7 @@ def stream_readable(
             unreadable[position] = case
             continue
         chunk.append(case)
-        chunk_bytes += np.size(case.content)
+        chunk_bytes += case.content[:].nbytes
         if chunk_bytes >= CHUNK_BYTES:
             yield Pixels(chunk, preparation.sample_shape)
             chunk, chunk_bytes = [], 0
@@ -281,11 +282,14 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _identity(ref: ImageRef) -> str:
+def _identity(ref: ImageRef, resolve: Callable[[str], str]) -> str:
     """Changes whenever a file does: ctime moves even if a tool restores the size and mtime."""
     facts: list[object] = [ref.item]
     for path in ref.all_files:
-        facts.append(os.path.realpath(path))
+        # Resolving a path is most of a warm read, so each folder is resolved only once.
+        is_link = os.path.islink(path)  # noqa: PTH114 - Path's raises in a closed folder
+        folder, name = os.path.split(os.path.realpath(path) if is_link else path)
+        facts += resolve(folder), name
         try:
             status = path.stat()
             facts += status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

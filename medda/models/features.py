@@ -37,7 +37,7 @@ class FeatureCache:
                 yield from ((row, ()) for row in rows)
 
         stored = self.store.fetch(keys, compute, "Computing features")
-        rows = (np.asarray(stored[key][0]).tobytes() for key in keys)
+        rows = (stored[key][0][:].tobytes() for key in keys)
         return spill(rows, np.float32).reshape(-1, self.encoder.width)
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from medda.data.phantom_chest import Anatomy, draw_chest
+from medda.data.phantom import Anatomy, draw_chest
 from medda.scanner import CORRUPTIONS
 from medda.scanner.corruption import SEVERITIES
 from medda.scanner.virtual import VirtualScanner
