@@ -1,4 +1,6 @@
-"""Runs on CUDA or MPS. Without either, test_pretend_gpu.py runs it on a pretend device."""
+"""Runs on CUDA or MPS, and without either on a pretend GPU."""
+
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -13,39 +15,49 @@ from medda.models.inference import full_precision
 from medda.models.model import load_model
 from medda.training import loop
 from tests import toy
+from tests.devices.pretend_gpu import pretend_gpu
 from tests.training import ddp_worker
-from tests.training.arrays import DRAW_AT_RANDOM, TRAINED, fit, image_bench, squares, tiny_recipe
+from tests.training.arrays import DRAW_AT_RANDOM, TRAINED, fit, image_task, squares, tiny_recipe
 
-pytestmark = pytest.mark.skipif(best_device().type == "cpu", reason="needs a GPU")
-needs_cuda = pytest.mark.skipif(not is_cuda(best_device()), reason="needs CUDA")
+IS_REAL = best_device().type != "cpu"
+# The pretend GPU's arithmetic is the CPU's, so one method shows all that differs: the optimiser.
+COMPARED = [name for name in TRAINED if name not in DRAW_AT_RANDOM] if IS_REAL else ["dsan"]
+# BNM and DALN do wait: torch checks on the host that their decomposition converged.
+NEVER_WAIT = [name for name in TRAINED if name not in ("bnm", "daln")]
 
 
-def fitted(method, folder, observer=None, **overrides):
-    settings = {"device": "auto", "guard": False, "steps": 7, "checkups": 1} | overrides
+@pytest.fixture(autouse=True)
+def gpu():
+    with nullcontext() if IS_REAL else pretend_gpu():
+        yield
+
+
+def fitted(method, folder, **overrides):
+    """On arrays: `medda.train` would spend most of its time on a report."""
+    settings = {"device": "auto", "guard": False, "checkups": 1} | overrides
     recipe = tiny_recipe(method, **{f"train__{key}": value for key, value in settings.items()})
-    return fit(image_bench(recipe), recipe, folder, observer=observer)
-
-
-def assert_train_alike(method, folder, first, second):
-    """Two settings must agree far more closely than either does with an untrained network."""
-    with full_precision():
-        start, one, other = (
-            parameters_to_vector(
-                weight.detach().cpu().contiguous()
-                for weight in fitted(method, folder / name, **settings).model.network.parameters()
-            )
-            for name, settings in (
-                ("start", {"device": "cpu", "steps": 1, "learning_rate": 1e-12}),
-                ("first", first),
-                ("second", second),
-            )
-        )
-    assert (one - other).norm() < 0.05 * (one - start).norm()
+    return fit(image_task(recipe), recipe, folder)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_model_trained_on_the_gpu_predicts_the_same_on_the_cpu(method, tmp_path):
-    model = fitted(method, tmp_path, precision="auto", steps=2).model
+def test_a_method_trains_without_waiting_and_predicts_the_same_on_the_cpu(
+    method, tmp_path, monkeypatch
+):
+    take_step, checked = loop.Loop.take_step, set()
+
+    def strictly(self, step):
+        torch.cuda.set_sync_debug_mode("error" if step == 1 else "default")
+        try:
+            checked.add(step)
+            return take_step(self, step)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    if is_strict := is_cuda(best_device()) and method in NEVER_WAIT:
+        monkeypatch.setattr(loop.Loop, "take_step", strictly)
+    # SSRT reads its counts once an interval, which is a tenth of the steps.
+    model = fitted(method, tmp_path, precision="auto", steps=30 if method == "ssrt" else 2).model
+    assert (1 in checked) == is_strict
     assert next(model.network.parameters()).device.type == best_device().type
     model.save(tmp_path / "model")
     pixels, _ = squares(16, seed=9)
@@ -53,36 +65,25 @@ def test_a_model_trained_on_the_gpu_predicts_the_same_on_the_cpu(method, tmp_pat
     np.testing.assert_allclose(model.probabilities(pixels), on_cpu, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", [name for name in TRAINED if name not in DRAW_AT_RANDOM])
+@pytest.mark.parametrize("method", COMPARED)
 def test_the_gpu_learns_what_the_cpu_learns(method, tmp_path):
-    assert_train_alike(method, tmp_path, {"device": "cpu", "steps": 3}, {"steps": 3})
+    """They must agree far more closely than either does with an untrained network."""
 
+    def weights(name, **settings):
+        network = fitted(method, tmp_path / name, **settings).model.network
+        return parameters_to_vector(w.detach().cpu().contiguous() for w in network.parameters())
 
-@needs_cuda
-@pytest.mark.parametrize("method", [name for name in TRAINED if name not in ("bnm", "daln")])
-def test_no_step_waits_for_the_device(method, tmp_path, monkeypatch):
-    """BNM and DALN do: torch checks on the host that their decomposition converged."""
-    make_step, checked = loop.Trainer.take_step, set()
-
-    def strictly(trainer, step):
-        torch.cuda.set_sync_debug_mode("error" if step == 1 else "default")
-        try:
-            checked.add(step)
-            return make_step(trainer, step)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
-    monkeypatch.setattr(loop.Trainer, "take_step", strictly)
-    # SSRT reads its counts once an interval, which is a tenth of the steps.
-    fitted(method, tmp_path, precision="auto", steps=30 if method == "ssrt" else 2)
-    assert 1 in checked
+    with full_precision():
+        start = weights("start", device="cpu", steps=1, learning_rate=1e-12)
+        on_cpu, on_gpu = weights("cpu", device="cpu", steps=3), weights("gpu", steps=3)
+    assert (on_cpu - on_gpu).norm() < 0.05 * (on_cpu - start).norm()
 
 
 def test_a_run_goes_on_from_its_checkpoint(tmp_path, interrupt_at):
     with interrupt_at("dsan", 11):
         fitted("dsan", tmp_path, steps=20)
-    resumed, unbroken = (fitted("dsan", folder, steps=20) for folder in (tmp_path, tmp_path / "b"))
-    losses = [[row["loss_classification"] for row in run.history] for run in (resumed, unbroken)]
+    runs = (fitted("dsan", folder, steps=20) for folder in (tmp_path, tmp_path / "unbroken"))
+    losses = [[row["loss_classification"] for row in run.history] for run in runs]
     np.testing.assert_allclose(*losses, atol=0.02)
 
 

@@ -1,22 +1,59 @@
-import subprocess
-import sys
-from pathlib import Path
+"""The pretend device must object where a real one would."""
 
+import numpy as np
 import pytest
+import torch
 
-SLOW = ("predicts", "learns")
-PARTS = (*SLOW, f"not ({' or '.join(SLOW)})")
+from tests.devices.pretend_gpu import GPU, pretend_gpu
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_the_gpu_tests_pass_on_a_pretend_device(part, tmp_path):
-    """In a process of their own, because torch cannot forget a device."""
-    options = ["-p", "tests.devices.pretend_gpu", "-k", part, f"--basetemp={tmp_path}"]
-    finished = subprocess.run(
-        [sys.executable, "-m", "pytest", "tests/devices/test_gpu.py", *options],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-    )
-    assert finished.returncode == 0, finished.stdout
-    assert " passed" in finished.stdout
+@pytest.fixture
+def rows():
+    with pretend_gpu():
+        yield torch.ones(2, 3, device=GPU)
+
+
+def test_results_views_and_gradients_stay_on_the_device(rows):
+    layer = torch.nn.Linear(3, 1).to(GPU)
+    layer(rows).sum().backward()
+    assert {x.device for x in (layer.weight.grad, rows[0], rows.new_zeros(1), rows * 2)} == {GPU}
+    assert rows.cpu().numpy().sum() == 6
+    assert rows.device == GPU
+
+
+@pytest.mark.parametrize(
+    ("mistake", "objection"),
+    [
+        (lambda rows: rows + torch.ones(3), "two devices"),
+        (lambda rows: torch.cat([rows, torch.ones(1, 3)]), "two devices"),
+        (lambda rows: torch.nn.Linear(3, 1)(rows), "two devices"),
+        (lambda rows: torch.ones(2)[rows[0].long()], "two devices"),
+        (np.asarray, "cannot become an array"),
+        (lambda rows: rows.double(), "no float64"),
+        (lambda rows: torch.from_numpy(np.ones(1)).to(GPU), "no float64"),
+    ],
+)
+def test_what_a_gpu_cannot_do_is_refused(rows, mistake, objection):
+    with pytest.raises((RuntimeError, TypeError), match=objection):
+        mistake(rows)
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        lambda rows: rows.sum().item(),
+        lambda rows: bool(rows.any()),
+        lambda rows: rows.cpu(),
+        lambda rows: rows[rows > 0],
+        lambda rows: rows[[0, 1]],
+        lambda rows: torch.unique(rows),
+        lambda rows: torch.linalg.svdvals(rows),
+        lambda rows: torch.tensor([1.0], device=GPU),
+        lambda rows: torch.ones(1).to(GPU),
+    ],
+)
+def test_waiting_is_refused_on_request(rows, waiting):
+    waiting(rows)
+    torch.cuda.set_sync_debug_mode("error")
+    with pytest.raises(RuntimeError, match="host wait"):
+        waiting(rows)

@@ -1,12 +1,12 @@
 """What the package promises of every loss."""
 
+import math
+from contextlib import nullcontext
 from inspect import signature
 
 import pytest
 import torch
 from torch import nn
-from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from medda import losses
 from medda.errors import InputError
@@ -47,33 +47,25 @@ def gradients(value, inputs):
 
 
 @every_loss
-def test_no_value_is_read_back_from_the_device(name):
-    # Fake tensors have shapes but no values: `item`, `nonzero` and branching on one all raise.
-    with FakeTensorMode():
-        loss, inputs = build(name)
-        value = loss(**inputs)
-        gradients(value, inputs)
-        assert value.shape == ()
-        with pytest.raises(RuntimeError):
-            value.item()
-
-
-class LargestTensor(TorchDispatchMode):
-    elements = 0
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.elements = max(self.elements, result.numel())
-        return result
+def test_no_value_is_read_back_from_the_device(name, monkeypatch):
+    # Meta tensors have shapes but no values: `item`, `nonzero` and branching on one all raise.
+    loss, inputs = build(name)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # Meta has none.
+    inputs = {key: x.to("meta") for key, x in inputs.items()}
+    value = loss(**inputs)
+    gradients(value, inputs)
+    assert value.shape == ()
+    with pytest.raises(RuntimeError):
+        value.item()
 
 
 @every_loss
 def test_no_tensor_is_larger_than_pooled_rows_by_rows(name):
     loss, inputs = build(name, rows=20, width=30)
-    with LargestTensor() as largest:
+    with torch.profiler.profile(record_shapes=True) as operations:
         gradients(loss(**inputs), inputs)
-    assert 0 < largest.elements <= 40 * 40
+    shapes = [shape for operation in operations.events() for shape in operation.input_shapes]
+    assert 1 < max(math.prod(shape) for shape in shapes) <= 40 * 40
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "DomainAdversarial"])
