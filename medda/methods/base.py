@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, create_model
 from torch import Tensor, nn
 
 from medda.errors import InputError
+from medda.label_space import LabelSpace
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
@@ -80,6 +81,11 @@ class Method(nn.Module):
     head: ClassVar[HeadKind] = "plain"
     optimisation: ClassVar[Optimisation] = Optimisation()
     published: ClassVar[Published] = Published()
+
+    network: Network
+    """This and the next two are given by `set_up`."""
+    label_space: LabelSpace
+    steps: int
 
     def __init__(self, settings: MethodSettings) -> None:
         super().__init__()
@@ -161,10 +167,11 @@ class Method(nn.Module):
     def option_types(cls) -> dict[str, Any]:
         """By name, in the order of their declaration."""
         types: dict[str, Any] = {}
+        reserved = {*dir(Method), *inspect.get_annotations(Method)}
         for owner in reversed(cls.__mro__):
             annotations = inspect.get_annotations(owner)
             for name, default in vars(owner).items():
-                is_own = not (name.startswith("_") or hasattr(Method, name))
+                is_own = not (name.startswith("_") or name in reserved)
                 if is_own and isinstance(default, float | int | str | None):
                     types[name] = annotations.get(name) or types.get(name) or _type_like(default)
         return types
