@@ -15,13 +15,13 @@ import numpy as np
 from medda.drift.accuracy import atc, atc_threshold_from_quantiles
 from medda.drift.label_shift import bbse, em, is_invertible, reweight
 from medda.runs.card import ModelCard
-from medda.runs.folder import ModelOutputs, RunFolder
+from medda.runs.run import Run
 from medda.tables import parse_numbers, read_table
 
 HEADER = ("Run", "Model", "Class", "True share", "BBSE", "EM", "True accuracy", "ATC")
 
 
-def cells_of(outputs: ModelOutputs) -> list[str]:
+def cells_of(outputs: Run) -> list[str]:
     card, path = ModelCard.read(outputs.card), outputs.predictions
     table = read_table(path, ("patient", "label", "prediction"))
     table = table[table["label"] != ""]
@@ -47,9 +47,9 @@ def cells_of(outputs: ModelOutputs) -> list[str]:
 
 
 def rows(runs: list[Path]) -> Iterator[list[str]]:
-    for run in map(RunFolder, runs):
+    for run in map(Run, runs):
         for outputs in (run.baseline, run) if run.baseline.card.exists() else (run,):
-            yield [run.root.resolve().name, *cells_of(outputs)]
+            yield [run.folder.resolve().name, *cells_of(outputs)]
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from medda.methods import METHODS
-from medda.recipe.domains import DomainSettings
+from medda.recipe.data import DomainSettings
 from medda.recipe.schema import Recipe
 from medda.settings import Settings
 

@@ -27,12 +27,13 @@ logger. `medda.__version__` is the version."""
 
 RESULTS = {
     "medda.runs.run": "Run",
-    "medda.reporting.document": "Report",
+    "medda.reporting.clinical.report": "Report",
+    "medda.reporting.document": "Document",
     "medda.workflows.compare": "Comparison",
     "medda.workflows.audit": "Audit",
-    "medda.drift.summary": "Shift",
+    "medda.workflows.shift": "Shift",
     "medda.workflows.corrupt": "Corrupted",
-    "medda.reporting.stress_result": "StressTest",
+    "medda.workflows.stress": "StressTest",
     "medda.workflows.export": "Exported",
     "medda.workflows.download": "Download",
     "medda.workflows.cache": "CacheUse",

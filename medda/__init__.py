@@ -4,6 +4,7 @@ Every command is also a function of the same name. Each is imported on first use
 torch and MONAI take seconds to load and many commands need neither.
 """
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,20 @@ from medda.errors import InputError, MeddaError, TrainingError
 
 if TYPE_CHECKING:
     from medda.imaging.reading import read_image as read_image
+    from medda.workflows.adapt import adapt as adapt
+    from medda.workflows.audit import audit as audit
+    from medda.workflows.cache import cache as cache
+    from medda.workflows.compare import compare as compare
+    from medda.workflows.corrupt import corrupt as corrupt
+    from medda.workflows.download import download as download
+    from medda.workflows.evaluate import evaluate as evaluate
+    from medda.workflows.export import export as export
+    from medda.workflows.listing import list as list
+    from medda.workflows.predict import predict as predict
+    from medda.workflows.report import report as report
+    from medda.workflows.shift import shift as shift
+    from medda.workflows.stress import stress as stress
+    from medda.workflows.train import train as train
 
 _HOMES = {
     "train": "medda.workflows.train",
@@ -43,5 +58,5 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_HOMES[name]), name)
 
 
-def __dir__() -> list[str]:
+def __dir__() -> Sequence[str]:
     return [*__all__, *_HOMES, "__version__"]

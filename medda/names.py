@@ -3,10 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NamedColumns = Mapping[str, str] | Iterable[str] | None
+"""A table's own names for its columns, by role or as the `ROLE=NAME` strings of `--column`."""
 
 MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>"}

@@ -10,7 +10,7 @@ import typer
 from docs.references import PAGES
 from medda.cli import app
 from medda.methods import METHODS
-from medda.recipe.domains import DomainSettings
+from medda.recipe.data import DomainSettings
 from medda.recipe.schema import Recipe
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from medda.data.phantom_chest import Anatomy, cloud, draw_chest, ellipse, inside
+from medda.data.phantom import Anatomy, cloud, draw_chest, ellipse, inside
 from medda.scanner import CORRUPTIONS
 from medda.scanner.corruption import SEVERITIES
 from medda.scanner.profile import PROFILES

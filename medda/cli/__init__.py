@@ -1,24 +1,36 @@
-"""The `medda` command: each module parses arguments, calls one workflow and prints.
+"""The `medda` command: each of its commands parses arguments, calls one workflow and prints.
 
-Workflows are imported inside the commands, so that `medda --help` answers at once.
+Workflows are imported on first use, so that `medda --help` answers at once.
 """
 
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 import medda
 from medda.allocator import reuse_freed_memory
+from medda.cli import datasets, scoring, training
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 
-COMMANDS = (
-    "train", "predict", "evaluate", "report", "audit", "shift", "corrupt", "stress",
-    "adapt", "compare", "export", "download", "cache", "list",
-)  # fmt: skip
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": training.train,
+    "predict": scoring.predict,
+    "evaluate": scoring.evaluate,
+    "report": scoring.report,
+    "audit": datasets.audit,
+    "shift": datasets.shift,
+    "corrupt": datasets.corrupt,
+    "stress": scoring.stress,
+    "adapt": training.adapt,
+    "compare": training.compare,
+    "export": scoring.export,
+    "download": datasets.download,
+    "cache": datasets.cache,
+    "list": datasets.listing,
+}
 
 app = typer.Typer(
     help="Move a medical image classifier to another site's scanner, without that site's labels.",
@@ -27,9 +39,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Typer's boxed help gives every flag a value, <bool>.
 )
-for name in COMMANDS:
-    command = import_module(f"medda.cli.{name}").command
-    app.command(name, short_help=command.__doc__.partition("\n")[0])(command)
+for name, command in COMMANDS.items():
+    app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(is_asked: bool) -> None:

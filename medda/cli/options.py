@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 _IMAGES = "class folders, a flat folder or a manifest"
-
+FORMATS = "Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all."
 RECIPE = "A YAML file, or a name from `medda list recipes`."
 
 Recipe = Annotated[str, Option(help=RECIPE)]
@@ -40,3 +40,8 @@ OtherPatients = Annotated[
     Option("--other-patients", help="Identifiers equal to the training data's are other people's."),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps. By default a GPU, if there is one.")]
+Formats = Annotated[
+    list[str] | None, Option("--format", metavar="NAME,...", help=FORMATS, show_default="html,json")
+]
+MoreSteps = Annotated[list[str] | None, Argument(hidden=True, metavar="STEP")]
+"""An option takes one value, so the rest of `--with a b c` arrives as arguments."""

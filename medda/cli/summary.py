@@ -1,9 +1,9 @@
-"""A document at the command line: the choice of its formats, and its first screen."""
+"""A document at the command line: its first screen."""
 
 import shutil
 import sys
 import textwrap
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -12,16 +12,6 @@ from medda.cli.terminal import LOG_WIDTH, print_table, unlogged
 if TYPE_CHECKING:
     from medda.reporting.document import Document, Table, Tone
     from medda.reporting.layout import Text
-
-Formats = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--format",
-        metavar="NAME,...",
-        help="Any of html, pdf, xlsx, csv, json, markdown, latex and svg; or all.",
-        show_default="html,json",
-    ),
-]
 
 _COLOURS = {"good": "blue", "bad": "red", "warning": "red"}
 
@@ -67,7 +57,3 @@ def _print_table(table: "Table") -> None:
 def _cell(cell: "Text") -> str:
     """The footnote's letter goes beside the value, so that the interval can go below both."""
     return " ".join(filter(None, (cell.value, cell.mark and f"[{cell.mark}]", cell.interval)))
-
-
-# TEMPORARY
-print_report = print_summary

@@ -17,9 +17,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from medda.array_store import spill
 from medda.data.pixels import THUMBNAIL_SIDE
-from medda.files import cache_folder
-from medda.spilling import spill
 from medda.tables.units import connect
 
 MIN_SIMILARITY = 0.98
@@ -87,7 +86,7 @@ def _identical_sets(thumbnails: Thumbnails, count: int) -> list[list[int]]:
 def _link_similar(thumbnails: Thumbnails, sizes: np.ndarray) -> pd.DataFrame:
     """Compare distinct thumbnails, which stand for `sizes` images each, within small leaves."""
     described = (_edges(thumbnails(batch)).tobytes() for batch in _batches(len(sizes)))
-    vectors = spill(described, EDGE_VALUES, cache_folder("pixels"))
+    vectors = spill(described, np.float32).reshape(-1, EDGE_VALUES)
     links = _as_frame(np.empty((0, 3)))
     groups, large = _in_large_group(links, sizes)
     for orientations, leaves in _random_trees(vectors):

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from medda.array_store import spill
 from medda.data.cases import Cases
 from medda.data.duplicates import duplicate_groups, find_duplicates
 from medda.data.identities import person_key
@@ -17,17 +18,14 @@ from medda.data.paths import locate
 from medda.data.pixels import THUMBNAIL_SIDE, Pixels, load_pixels, stream_pixels
 from medda.data.readers import find_adapter, read_cases
 from medda.errors import InputError, some_of
-from medda.files import cache_folder
 from medda.imaging.discovery import ref_for
-from medda.names import fold
+from medda.names import NamedColumns, fold
 from medda.recipe.data import DataSettings, FindingSettings
 from medda.recipe.loading import load_recipe
 from medda.runs.card import Labelling, ModelCard
-from medda.runs.folder import RunFolder
+from medda.runs.run import Run
 from medda.runs.seen import SeenImages
-from medda.spilling import spill
 from medda.tables import read_table
-from medda.tables.columns import NamedColumns
 
 LEARNT_SPLITS = ("train", "validation", "labelled")
 IMAGE = "the model was trained or validated on the image, or on a copy"
@@ -93,13 +91,13 @@ class TrainingSet:
 
     @classmethod
     def of(cls, model_folder: Path, card: ModelCard) -> Self:
-        seen, run = SeenImages.beside(model_folder), RunFolder.around(model_folder)
+        seen, run = SeenImages.beside(model_folder), Run.around(model_folder)
         columns = ["path", "patient", "site", "split"]
         if run is None:
             return cls(card, seen, pd.DataFrame(columns=columns, dtype=str), DataSettings())
         flow, data = read_table(run.cases, columns)[columns], load_recipe(run.recipe).data
         flow["patient"] = flow["patient"].mask(flow["patient"] == flow["path"], "")
-        flow["path"] = [str(run.root / path) for path in flow["path"]]
+        flow["path"] = [str(run.folder / path) for path in flow["path"]]
         if card.labelling == Labelling():  # In format 1, only the run's recipe tells it.
             card = card.model_copy(update={"labelling": data.labelling})
         return cls(card, seen, flow, data)
@@ -137,8 +135,7 @@ class TrainingSet:
                 digests.extend(chunk.digests)
                 yield chunk.thumbnails(np.arange(chunk.case_count)).tobytes()
 
-        spilled = spill(thumbnails(), 1, cache_folder("pixels")).view(np.uint8)
-        small = spilled.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+        small = spill(thumbnails()).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
         overlap = self.overlap(cases, digests, small, other_patients=other_patients)
         return np.concatenate(scores), overlap
 

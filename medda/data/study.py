@@ -18,10 +18,10 @@ from medda.data.pixels import Pixels, require_pixels
 from medda.errors import some_of
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
+from medda.names import NamedColumns
 from medda.recipe.data import DataSettings
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.seen import SeenImages
-from medda.tables.columns import NamedColumns
 
 log = logging.getLogger(__name__)
 

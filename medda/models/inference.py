@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from medda.models.fast_linear import LinearAsConvolution
+from medda.models.encoder import LinearAsConvolution
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.network import Network, Outputs
 from medda.progress import track

@@ -163,7 +163,3 @@ class Pictures:
 
 
 Block = Heading | Paragraph | Bullets | Table | Gallery | Pictures
-
-
-# TEMPORARY
-Report = Document

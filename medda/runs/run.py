@@ -16,7 +16,7 @@ from medda.runs.card import CARD_FILE
 if TYPE_CHECKING:
     import pandas as pd
 
-    from medda.reporting.document import Report
+    from medda.reporting.clinical.report import Report
 
 DEFAULT_HOME = Path("runs")
 SYNTHETIC = "SYNTHETIC"

@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
 from medda.errors import InputError, some_of, unknown_name
-from medda.names import column_key, fold, without_missing
+from medda.names import NamedColumns, column_key, fold, without_missing
 from medda.tables.numbers import NUMBER
 from medda.tables.spreadsheets import read_table
 
@@ -53,8 +53,6 @@ SPREADSHEET_ERROR = r"#(?:REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)"
 
 Columns = Mapping[str, str]
 """The user's own name for the column of a role. An empty name says that there is none."""
-NamedColumns = Columns | Iterable[str] | None
-"""As users give them: also as the `ROLE=NAME` strings of `--column`."""
 
 
 def parse_columns(given: NamedColumns) -> dict[str, str]:

@@ -10,6 +10,7 @@ from medda.methods import METHODS, create_method
 from medda.models.integrity import read_card
 from medda.models.model import Model, load_model, model_folder
 from medda.models.statistics import read_statistics
+from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
@@ -18,7 +19,7 @@ from medda.runs.run import Run
 from medda.training.hardware import Hardware
 from medda.training.trainer import Baseline
 from medda.workflows.experiment import Experiment
-from medda.workflows.train import NamedColumns, Place, resumable, run_recipe
+from medda.workflows.train import Place, resumable, run_recipe
 
 ADJUSTABLE = (
     "seed", "method.", "report.", "decision.prevalence", "train.batch_size", "train.augment",

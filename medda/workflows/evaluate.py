@@ -6,13 +6,13 @@ from medda.data.new_cases import TrainingSet
 from medda.files import new_folder
 from medda.methods import BASELINE
 from medda.models.model import model_folder
-from medda.reporting.document import Report
+from medda.names import NamedColumns
+from medda.reporting.clinical.report import Report
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
 from medda.tables import write_csv
 from medda.workflows.predict import open_model, prediction_table
 from medda.workflows.report import write_run_report
-from medda.workflows.train import NamedColumns
 
 
 def evaluate(

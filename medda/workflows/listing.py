@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from medda.data.adapters import ADAPTERS
+from medda.data.datasets import ADAPTERS
 from medda.errors import InputError, unknown_name
 from medda.methods import METHODS
 from medda.recipe.loading import recipe_summaries

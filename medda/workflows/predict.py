@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from medda.data.cases import COLUMNS, Cases
-from medda.data.classes import respell_labels
+from medda.data.labelling import respell_labels
 from medda.data.pixels import stream_readable
-from medda.data.sources import read_cases
+from medda.data.readers import read_cases
 from medda.devices import choose_device
 from medda.errors import InputError
 from medda.files import new_file, new_folder
 from medda.models.model import Model, load_model
+from medda.names import NamedColumns
 from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
-from medda.workflows.train import NamedColumns
 
 LEADING_COLUMNS = ["path", "patient", "site", "label"]
 
@@ -151,7 +151,6 @@ def _check_structured_reports(cases: Cases, card: ModelCard) -> None:
     """Refuse a readable image that can have no report. An unreadable one is listed later."""
     from medda.reporting.dicom_sr import require_dicom
 
-    require_dicom([])  # That the package is installed.
     for ref in cases.refs:
         try:
             require_dicom([ref])

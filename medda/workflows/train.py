@@ -1,7 +1,7 @@
 """`medda train`: a source model, its adaptation to the target, and the comparison of the two."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from medda.data.paths import locate
 from medda.errors import InputError
 from medda.methods import BASELINE, METHODS, baseline_recipe
+from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, load_recipe, with_overrides
 from medda.recipe.schema import Recipe
 from medda.runs.record import Timings
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from medda.workflows.experiment import Experiment
 
 Place = str | Path | None
-NamedColumns = Mapping[str, str] | Iterable[str] | None
-"""A manifest's own columns by role, or `ROLE=NAME` strings."""
 
 SYNTHETIC_NOTICE = (
     "SYNTHETIC: no data was given, so this runs on a generated chest phantom. "
@@ -87,7 +86,7 @@ def run_recipe(
     with experiment.writing(run, identity):
         with timings.of("baseline"):
             baseline = experiment.baseline(identity.recipe, run)
-        with timings.of("adaptation"):
+        with timings.of("adaptation" if baseline else "training"):
             checkpoints = run.checkpoints / MODEL_STAGE
             fitted = experiment.fit(identity.recipe, checkpoints, baseline, observer)
         if not hardware.is_main:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import medda
-from medda.data.cache import require_pixels
+from medda.data.pixels import require_pixels
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.models.model import load_model

@@ -12,8 +12,9 @@ from medda.data.readers.headers import with_headers
 from medda.data.readers.manifests import MANIFEST_SUFFIXES, read_manifest
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
+from medda.names import NamedColumns
 from medda.recipe.data import FindingSettings
-from medda.tables.columns import NamedColumns, parse_columns
+from medda.tables.columns import parse_columns
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 

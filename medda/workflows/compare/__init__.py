@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from medda.errors import InputError
 from medda.files import OutputTakenError, require_unused, working_in
 from medda.methods import BASELINE, METHODS, create_method
+from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, with_overrides
 from medda.recipe.schema import Recipe
 from medda.reporting.formats import check_formats
 from medda.runs.run import Run
 from medda.runs.versioned import RESTORE
-from medda.workflows.train import NamedColumns, Place, recipe_with_data
+from medda.workflows.train import Place, recipe_with_data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from medda.workflows.resuming import Identity
 
 LOGS = "logs"
-DEFAULT_FORMATS = ("html", "markdown", "latex")
+COMPARISON_FORMATS = ("html", "markdown", "latex")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def compare(
     overrides: Overrides = (),
     all_pairs: bool = False,
     oracle: bool = False,
-    formats: str | Sequence[str] = DEFAULT_FORMATS,
+    formats: str | Sequence[str] = COMPARISON_FORMATS,
     jobs: int = 1,
     slurm: Mapping[str, Any] | None = None,
 ) -> Comparison:

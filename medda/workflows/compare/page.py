@@ -13,11 +13,10 @@ from medda.errors import some_of
 from medda.methods import BASELINE
 from medda.metrics.summary import HEADLINE
 from medda.reporting import style, wording
+from medda.reporting.clinical.inputs import read_run
+from medda.reporting.clinical.metrics_json import metrics_json
 from medda.reporting.document import Block, Chart, Document, Gallery, Paragraph, Section, Table
 from medda.reporting.formats import write_document
-from medda.reporting.inputs.run_folder import read_run
-from medda.reporting.metrics_json import metrics_document
-from medda.reporting.results import compute
 from medda.runs.record import RunRecord
 from medda.runs.run import marked
 from medda.runs.versioned import read_document
@@ -136,7 +135,7 @@ def _over_seeds(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _results(trial: Trial) -> dict[str, Any]:
     if trial.is_from_earlier_release:  # Judged again, so that all verdicts follow one rule.
-        document = metrics_document(compute(read_run(trial.run.folder)))
+        document = metrics_json(read_run(trial.run.folder))
     else:
         document = read_document(trial.run.metrics)
     row = {metric: document["metrics"][metric]["value"] for metric in HEADLINE}

@@ -15,6 +15,7 @@ from medda.drift.predictions import Outlook, observe
 from medda.errors import InputError
 from medda.files import new_folder
 from medda.metrics.estimate import ALPHA, Estimate
+from medda.names import NamedColumns
 from medda.progress import track
 from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
@@ -31,7 +32,6 @@ from medda.workflows.shift.sites import (
     read_samples,
     select_sites,
 )
-from medda.workflows.train import NamedColumns
 
 if TYPE_CHECKING:
     from medda.models.model import Model

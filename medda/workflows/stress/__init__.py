@@ -15,7 +15,7 @@ from medda.errors import InputError, some_of, unknown_name
 from medda.files import new_folder
 from medda.imaging.settings import Modality
 from medda.label_space import LabelSpace
-from medda.names import fold
+from medda.names import NamedColumns, fold
 from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.runs.record import Unit
@@ -26,7 +26,6 @@ from medda.scanner.profile import parse_scanner
 from medda.tables import write_csv
 from medda.workflows.stress.curves import METRICS, Curves, measure_curves
 from medda.workflows.stress.page import stress_report
-from medda.workflows.train import NamedColumns
 
 if TYPE_CHECKING:
     from medda.models.model import Model
@@ -66,7 +65,7 @@ def stress(
         models = _load_models(model, against, site, device)
         card, paths = models[0].card, [model, against] if against else [model]
         cases, clean, notes = _test_cases(
-            list(zip(paths, models, strict=True)), data, columns, by_name=not other_patients
+            list(zip(paths, models, strict=True)), data, columns, other_patients=other_patients
         )
         severities = severities or suited_to(card.preprocessing.modality)
         result = StressTest(
@@ -216,16 +215,15 @@ def _test_cases(
     data: str | Path,
     columns: NamedColumns,
     *,
-    by_name: bool,
+    other_patients: bool,
 ) -> tuple[Cases, list[np.ndarray], list[str]]:
     """The labelled cases that no model learnt from, their clean probabilities, and notes."""
+    from medda.data.new_cases import TrainingSet
     from medda.models.model import model_folder
-    from medda.workflows.running.new_cases import read_labelled, score_and_check
-    from medda.workflows.running.overlap import Past
 
-    pasts = [Past.of(model_folder(path)) for path, _ in models]
-    card = pasts[0].labelled(models[0][1].card)
-    given = read_labelled(data, card, columns)
+    pasts = [TrainingSet.of(model_folder(path), model.card) for path, model in models]
+    card = pasts[0].card
+    given = pasts[0].read_labelled(data, columns)
     cases = given.select(given.table["label"] != "")
     if cases.table["label"].nunique() < 2:
         raise InputError(
@@ -234,8 +232,10 @@ def _test_cases(
         )
     is_new, clean, notes = np.ones(len(cases), dtype=bool), [], []
     for past, (_, model) in zip(pasts, models, strict=True):
-        probabilities, overlap = score_and_check(model, past, cases, by_name=by_name)
-        is_new &= (overlap.reasons == "").to_numpy()
+        probabilities, overlap = past.score_and_check(
+            cases, model.probabilities, other_patients=other_patients
+        )
+        is_new &= overlap.is_new
         clean.append(probabilities)
         notes.append(overlap.unchecked)
     if cases.table["label"][is_new].nunique() < 2:

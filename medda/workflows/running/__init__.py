@@ -1,1 +1,0 @@
-"""What the commands that write a run folder share."""
