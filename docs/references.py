@@ -65,6 +65,15 @@ PARTS = {
     },
     "Memory": {"medda.allocator": "reuse_freed_memory"},
 }
+MEMBERS = {
+    "Run": "folder report",
+    "Report": "verdict",
+    "Document": "title synthetic sections results tables figures",
+    "Method": "needs network label_space steps fit set_up forward align before_step after_step "
+    "embed",
+    "Needs": "source target batch_norm tokens frozen_backbone",
+}
+"""Of these classes, only so much is meant for users."""
 
 Definition = ast.FunctionDef | ast.ClassDef
 
@@ -154,7 +163,8 @@ def _members(owner: ast.ClassDef) -> Iterator[str]:
                 about = ast.get_docstring(node) or ""
             case _:
                 continue
-        if name == "__call__" or not name.startswith("_"):
+        is_public = name == "__call__" or not name.startswith("_")
+        if is_public and name in MEMBERS.get(owner.name, name).split():
             yield f"- `{usage}`" + (about and f": {' '.join(about.split())}")
 
 
