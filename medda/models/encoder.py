@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from medda.devices import is_mps
 from medda.models.backbones import create_backbone, size_for_whole_patches, unfit_size
@@ -106,27 +105,6 @@ class Encoder(nn.Module):
             return int(self.eval()(torch.zeros(1, 1, image_size, image_size)).shape[1])
         except (RuntimeError, AssertionError, ValueError) as error:
             raise unfit_size(name, image_size, error) from error
-
-
-class LinearAsConvolution(TorchFunctionMode):
-    """Computes a linear layer over tokens as the equal 1 × 1 convolution.
-
-    torch gives convolutions to oneDNN and matrix products to MKL, which on AMD processors runs
-    at under half the speed.
-    """
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func is not F.linear or kwargs or not _are_cpu_tokens(args[0]):
-            return func(*args, **kwargs or {})
-        tokens, weight, *bias = args
-        channels_last = tokens[:, None].permute(0, 3, 1, 2)
-        return F.conv2d(channels_last, weight[:, :, None, None], *bias)[:, :, 0].transpose(1, 2)
-
-
-def _are_cpu_tokens(tensor: Tensor) -> bool:
-    return tensor.ndim == 3 and tensor.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
 def _stages(backbone: Any) -> list[list[str]]:

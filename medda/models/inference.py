@@ -1,14 +1,15 @@
 """Running a network over many samples, in evaluation mode."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from medda.models.encoder import LinearAsConvolution
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.network import Network, Outputs
 from medda.progress import track
@@ -77,3 +78,24 @@ def _forward(network: Network, inputs: Inputs, samples: np.ndarray) -> Iterator[
         with scoring():
             outputs = embed(network, inputs, part)
         yield outputs
+
+
+class LinearAsConvolution(TorchFunctionMode):
+    """Computes a linear layer over tokens as the equal 1 × 1 convolution.
+
+    torch gives convolutions to oneDNN and matrix products to MKL, which on AMD processors runs
+    at under half the speed.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is not F.linear or kwargs or not _are_cpu_tokens(args[0]):
+            return func(*args, **kwargs or {})
+        tokens, weight, *bias = args
+        channels_last = tokens[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(channels_last, weight[:, :, None, None], *bias)[:, :, 0].transpose(1, 2)
+
+
+def _are_cpu_tokens(tensor: Tensor) -> bool:
+    return tensor.ndim == 3 and tensor.is_cpu and not torch.is_autocast_enabled("cpu")

@@ -23,10 +23,10 @@ from medda.imaging.scan import UnreadableImageError
 from medda.imaging.settings import Preprocessing
 from medda.models.inference import full_precision
 from medda.models.integrity import read_card, require_finite
+from medda.names import NamedColumns
 from medda.progress import track
 from medda.tables import write_csv
 from medda.workflows.predict import raise_if_partly_scored, scored_cases, scored_table
-from medda.workflows.train import NamedColumns
 
 
 def list_cases(data: str | Path, columns: NamedColumns = None) -> Cases:

@@ -17,12 +17,12 @@ from medda.files import new_folder, require_unused
 from medda.imaging.discovery import find_images
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import DecodingError, UnreadableImageError
+from medda.names import NamedColumns
 from medda.progress import track
 from medda.scanner.copies import copy_case
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.workflows.train import NamedColumns
 
 
 @dataclass(frozen=True)

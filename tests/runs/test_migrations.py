@@ -17,8 +17,8 @@ def test_a_record_remembers_the_format_that_it_was_written_in():
 
 
 def test_a_retired_recipe_key_is_dropped():
-    assert "cuda_graphs" in (FORMAT_1 / "recipe.yaml").read_text()
-    assert "cuda_graphs" not in load_recipe(FORMAT_1 / "recipe.yaml").train.model_dump()
+    recipe = FORMAT_1 / "recipe.yaml"
+    assert load_recipe(recipe, ["train.cuda_graphs=true"]) == load_recipe(recipe)
 
 
 def test_a_checkpoint_is_migrated_only_from_its_own_format():

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.data.datasets import ADAPTERS as ADAPTERS

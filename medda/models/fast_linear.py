@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.models.encoder import LinearAsConvolution as LinearAsConvolution

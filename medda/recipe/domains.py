@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.recipe.data import DomainSettings as DomainSettings

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.scanner.virtual import corrupt_batch as corrupt_batch

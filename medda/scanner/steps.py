@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from medda.scanner.profile import Step as Step
