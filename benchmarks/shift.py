@@ -18,7 +18,7 @@ import pandas as pd
 
 import medda
 from medda.data.cases import Cases
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.drift.distance import mmd_test
 from medda.imaging.reading import read_scan
 from medda.metrics.estimate import ALPHA, wilson

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.tables import write_csv
 
 NETWORKS: dict[str, dict[str, Any]] = {

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from benchmarks.speed.workload import BATCH, Turn, Workload, repeat
 from medda.allocator import reuse_freed_memory
 from medda.data.pixels import require_pixels
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.label_space import LabelSpace
 from medda.methods import METHODS
 from medda.methods.base import Batch, Losses, Method

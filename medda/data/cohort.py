@@ -9,7 +9,7 @@ from medda.data.identities import identify_people
 from medda.data.labelling import match_labels, respell_labels, source_classes
 from medda.data.notes import Notes
 from medda.data.pixels import Pixels, load_pixels
-from medda.data.readers.folders import UNCLEAR_FOLDERS
+from medda.data.sources.folders import UNCLEAR_FOLDERS
 from medda.errors import InputError, some_of
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace

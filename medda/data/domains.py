@@ -13,8 +13,8 @@ from medda.data.cases import COLUMNS, Cases
 from medda.data.labelling import rename_classes
 from medda.data.notes import Notes
 from medda.data.paths import locate
-from medda.data.readers import find_adapter, read_cases
-from medda.data.readers.headers import read_headers
+from medda.data.sources import find_adapter, read_cases
+from medda.data.sources.headers import read_headers
 from medda.errors import InputError, some_of, unknown_name
 from medda.files import sha256_of
 from medda.imaging.refs import ImageRef

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.data.domains import Domain
-from medda.data.readers.headers import read_headers
+from medda.data.sources.headers import read_headers
 from medda.imaging.dicom_tags import is_pseudonym, pseudonym
 from medda.names import fold, without_split
 from medda.recipe.data import Identifiers

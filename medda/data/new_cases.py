@@ -16,7 +16,7 @@ from medda.data.identities import person_key
 from medda.data.labelling import match_labels, rename_classes
 from medda.data.paths import locate
 from medda.data.pixels import THUMBNAIL_SIDE, Pixels, load_pixels, stream_pixels
-from medda.data.readers import find_adapter, read_cases
+from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of
 from medda.imaging.discovery import ref_for
 from medda.names import NamedColumns, fold

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from medda.data.cases import Cases
 from medda.data.pixels import stream_readable
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.errors import InputError
 from medda.files import new_file
 from medda.imaging.discovery import ref_for

@@ -10,8 +10,8 @@ import pandas as pd
 
 from medda.data.cases import Cases
 from medda.data.identities import person_key
-from medda.data.readers import read_cases
-from medda.data.readers.headers import read_headers, with_headers
+from medda.data.sources import read_cases
+from medda.data.sources.headers import read_headers, with_headers
 from medda.errors import InputError, some_of
 from medda.files import new_folder, require_unused
 from medda.imaging.discovery import find_images

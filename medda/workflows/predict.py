@@ -11,7 +11,7 @@ import pandas as pd
 from medda.data.cases import COLUMNS, Cases
 from medda.data.labelling import respell_labels
 from medda.data.pixels import stream_readable
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.devices import choose_device
 from medda.errors import InputError
 from medda.files import new_file, new_folder

@@ -5,7 +5,7 @@ import pytest
 from medda.cli.summary import print_summary
 from medda.cli.terminal import print_table, show_log, unlogged
 from medda.data.notes import Notes
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.reporting.document import Document, Paragraph, Section
 
 ESTIMATE = "0.969 [a] (0.950 to 0.980)"

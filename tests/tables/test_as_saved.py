@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.label_space import LabelSpace
 from medda.reporting.clinical.inputs import read_bare_table
 from medda.tables import read_table

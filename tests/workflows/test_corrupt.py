@@ -15,7 +15,7 @@ from medda.data.domains import read_domains
 from medda.data.identities import identify_people
 from medda.data.notes import Notes
 from medda.data.phantom import write_phantom
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.imaging.discovery import ref_for
 from medda.imaging.reading import read_scan
 from medda.imaging.scan import stretch

@@ -14,7 +14,7 @@ import pytest
 import medda
 from medda.data.datasets import ADAPTERS, downloads
 from medda.data.datasets.downloads import OPEN_DATASETS, WHERE_TO_ASK
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.files import new_folder
 from medda.recipe.loading import load_recipe
 from tests.data.pictures import picture

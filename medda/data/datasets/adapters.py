@@ -20,10 +20,10 @@ from medda.data.labelling import (
     label_finding,
     read_codes,
 )
-from medda.data.readers.folder_names import is_clinical, is_numbered, names_a_kind, names_a_patient
-from medda.data.readers.folders import read_folder, require_images, subfolders
-from medda.data.readers.headers import with_headers
-from medda.data.readers.manifests import one_row_per_image
+from medda.data.sources.folder_names import is_clinical, is_numbered, names_a_kind, names_a_patient
+from medda.data.sources.folders import read_folder, require_images, subfolders
+from medda.data.sources.headers import with_headers
+from medda.data.sources.manifests import one_row_per_image
 from medda.errors import InputError, some_of
 from medda.imaging.archives import array_shapes
 from medda.imaging.refs import ImageRef

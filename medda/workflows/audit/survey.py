@@ -18,8 +18,8 @@ from medda.data.duplicates import duplicate_groups, find_duplicates
 from medda.data.identities import identify_people
 from medda.data.notes import Notes
 from medda.data.pixels import load_pixels
-from medda.data.readers.folder_names import may_name_a_person, names_a_kind, names_a_patient, words
-from medda.data.readers.headers import read_headers
+from medda.data.sources.folder_names import may_name_a_person, names_a_kind, names_a_patient, words
+from medda.data.sources.headers import read_headers
 from medda.imaging.settings import Preprocessing
 from medda.names import fold, one_spelling
 from medda.recipe.data import DataSettings

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from medda.data.cases import Cases
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.drift.distance import LEAST_PATIENTS
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.dicom_tags import read_tags

@@ -5,7 +5,7 @@ import pytest
 
 from medda.data.datasets import ADAPTERS
 from medda.data.pixels import require_pixels
-from medda.data.readers import find_adapter, read_cases
+from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError
 from medda.recipe.data import FindingSettings
 from tests.data.toy_sets import TINY, picture, write_dicom, write_images, write_lines

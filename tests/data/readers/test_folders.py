@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from medda.data.readers import read_cases
-from medda.data.readers.folders import UNCLEAR_FOLDERS
+from medda.data.sources import read_cases
+from medda.data.sources.folders import UNCLEAR_FOLDERS
 from medda.errors import InputError
 from tests.data.toy_sets import (
     study_of,

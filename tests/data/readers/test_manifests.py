@@ -2,7 +2,7 @@ import pytest
 from openpyxl import Workbook
 
 from medda.data.labelling import source_classes
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from medda.errors import InputError
 from medda.recipe.data import FindingSettings
 from tests.data.toy_sets import write_dicom, write_images, write_lines

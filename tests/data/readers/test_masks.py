@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from medda.data.readers import read_cases
+from medda.data.sources import read_cases
 from tests.data.toy_sets import write_images, write_lines
 
 

@@ -7,9 +7,9 @@ from medda.data.cases import Cases
 from medda.data.datasets import ADAPTERS
 from medda.data.labelling import label_by_listed_finding
 from medda.data.paths import locate
-from medda.data.readers.folders import read_folder
-from medda.data.readers.headers import with_headers
-from medda.data.readers.manifests import MANIFEST_SUFFIXES, read_manifest
+from medda.data.sources.folders import read_folder
+from medda.data.sources.headers import with_headers
+from medda.data.sources.manifests import MANIFEST_SUFFIXES, read_manifest
 from medda.errors import InputError
 from medda.imaging.discovery import ref_for
 from medda.names import NamedColumns

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from medda.data.readers.folder_names import words
+from medda.data.sources.folder_names import words
 from medda.imaging.reading import read_scan
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError

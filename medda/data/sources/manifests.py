@@ -11,7 +11,7 @@ import pandas as pd
 from medda.data.cases import COLUMNS, Cases
 from medda.data.labelling import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.paths import PathFinder
-from medda.data.readers.headers import TAG_OF_COLUMN, with_headers
+from medda.data.sources.headers import TAG_OF_COLUMN, with_headers
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from medda.data.cases import Cases
-from medda.data.readers.folder_names import (
+from medda.data.sources.folder_names import (
     AUGMENTED,
     BEFORE_SIDE_OR_VISIT,
     PATIENT,
@@ -21,8 +21,8 @@ from medda.data.readers.folder_names import (
     without_visit,
     words,
 )
-from medda.data.readers.headers import read_headers, with_headers
-from medda.data.readers.masks import find_masks, is_named_as_masks
+from medda.data.sources.headers import read_headers, with_headers
+from medda.data.sources.masks import find_masks, is_named_as_masks
 from medda.errors import InputError, some_of
 from medda.imaging.discovery import find_images, is_clutter
 from medda.imaging.refs import ImageRef
