@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import torch
 
-from medda.training import loop
+from medda.training import loop, validation
 from tests.training.arrays import TRAINED, fit, image_task, tiny_recipe
 from tests.training.torchrun import torchrun
 
@@ -43,15 +43,15 @@ def record(method, device, **overrides):
 
 
 def record_with_a_collapse_seen_by(rank, device):
-    validate, checkups = loop.validate, []
+    assess, made = validation.assess, []
 
-    def see_dead_features_at_the_end(*arguments, **options):
-        checkups.append(checkup := validate(*arguments, **options))
-        if len(checkups) == 2 and torch.distributed.get_rank() == rank:
-            return checkup._replace(diagnostics=checkup.diagnostics._replace(feature_spread=0.0))
-        return checkup
+    def see_dead_features_at_the_end(*arguments):
+        made.append(one := assess(*arguments))
+        if len(made) == 2 and torch.distributed.get_rank() == rank:
+            return one._replace(diagnostics=one.diagnostics._replace(feature_spread=0.0))
+        return one
 
-    with patch.object(loop, "validate", see_dead_features_at_the_end):
+    with patch.object(validation, "assess", see_dead_features_at_the_end):
         return record("dsan", device, train__checkups=2)
 
 
