@@ -102,7 +102,7 @@ def _difference(
         margin, p = exact_margin(patients), mcnemar(patients * (abs(value) > NO_VARIATION), 0)
         low, high = value - margin * (1 + value), value + margin * (1 - value)
         difference = Difference(value, low, high, EXACT, "sign test", p)
-    elif metric == "auc" and not bootstrap.clustered and model.scored.positive is not None:
+    elif metric == "auc" and bootstrap.is_simple and model.scored.positive is not None:
         difference = _delong(value, model.scored, baseline.scored, model.scored.positive)
     else:
         difference = _from_resamples(values, bootstrap)
@@ -186,7 +186,7 @@ def _for_decisions(
         else model.predictions != baseline.predictions
     )
     changed &= shares.get(metric, True)
-    if metric in shares and not bootstrap.clustered:
+    if metric in shares and bootstrap.is_simple:
         gained, lost = (int((changed & cases).sum()) for cases in right)
         return replace(difference, test="McNemar", p=mcnemar(gained, lost))
     # Resampling alone would find four changed patients significant.

@@ -88,16 +88,23 @@ def confusion_counts(labels: np.ndarray, predictions: np.ndarray, classes: int) 
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, -1)
 
 
-def net_benefit(truth: np.ndarray, probabilities: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def net_benefit(
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    thresholds: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
     """True positives less false ones weighted by each threshold's odds, per case.
 
     See Vickers and Elkin, Medical Decision Making 2006.
     """
+    weights = np.ones(len(truth)) if weights is None else weights
+    falling = np.argsort(-probabilities)
+    reached = np.searchsorted(-probabilities[falling], -thresholds, side="right")
     true_positives, false_positives = (
-        len(group) - np.searchsorted(np.sort(group), thresholds)
-        for group in (probabilities[truth], probabilities[~truth])
+        np.r_[0, np.cumsum((weights * cases)[falling])][reached] for cases in (truth, ~truth)
     )
-    return (true_positives - false_positives * thresholds / (1 - thresholds)) / len(truth)
+    return (true_positives - false_positives * thresholds / (1 - thresholds)) / weights.sum()
 
 
 def net_benefit_estimates(
@@ -105,9 +112,12 @@ def net_benefit_estimates(
 ) -> list[Estimate]:
     """The same at a few thresholds, with intervals."""
     column = thresholds[:, None]
-    gains = (probabilities >= column) * np.where(truth, 1, -column / (1 - column))
-    gain, cases = bootstrap.totals(gains), np.bincount(bootstrap.patient_of)
-    (replicates,) = bootstrap.replicate(lambda weights: {"net": gain @ weights / (cases @ weights)})
+    padded, labels, _, drawn = bootstrap.with_unseen(
+        truth, np.zeros_like(truth), np.ones_like(truth)
+    )
+    gains = (probabilities[padded] >= column) * np.where(labels, 1, -column / (1 - column))
+    gain, cases = drawn.totals(gains), np.bincount(drawn.patient_of)
+    (replicates,) = drawn.replicate(lambda weights: {"net": gain @ weights / (cases @ weights)})
     return [
         resampled("net_benefit", values, bootstrap.patients, bootstrap.method)
         for values in replicates["net"]

@@ -93,6 +93,14 @@ def resampled(name: str, values: np.ndarray, patients: int, method: str) -> Esti
     return Estimate.of(value, low, high, method)
 
 
+def weighted(name: str, values: np.ndarray, patients: int, method: str) -> Estimate:
+    """These resamples allow for what few labels leave unseen, and so may all lie to one side."""
+    if not np.isfinite(value := values[0]):
+        return resampled(name, values, patients, method)
+    low, high = percentile_limits(values[1:])
+    return Estimate.of(value, min(low, value), max(high, value), method)
+
+
 def one_versus_rest(
     bootstrap: Bootstrap,
     truth: np.ndarray,
@@ -102,6 +110,12 @@ def one_versus_rest(
     formulas: Mapping[str, FromRates],
 ) -> OneClass:
     patients = _patients_behind(bootstrap, truth, called, replicates)
+    if bootstrap.is_weighted:
+        estimates = {
+            name: weighted(name, values, patients[name], bootstrap.method)
+            for name, values in replicates.items()
+        }
+        return OneClass(estimates, replicates, patients, set())
     estimates = {
         name: resampled(name, values, patients[name], bootstrap.method)
         for name, values in replicates.items()
@@ -131,13 +145,12 @@ def proportion(
     bootstrap: Bootstrap, right: np.ndarray, counted: np.ndarray, from_resamples: Estimate
 ) -> Estimate:
     """The share of the counted cases that are right."""
-    if not bootstrap.clustered:
+    if bootstrap.is_simple:
         return wilson(right[counted].sum(), counted.sum())
-    if from_resamples.method == EXACT or not _is_sparse(bootstrap, right, counted):
+    is_settled = bootstrap.is_weighted or from_resamples.method == EXACT
+    if is_settled or not _is_sparse(bootstrap, right, counted):
         return from_resamples
-    # Kish's effective number of cases, were all of a patient's right or wrong together.
-    trials = counted.sum() ** 2 / (np.bincount(bootstrap.patient_of[counted]) ** 2).sum()
-    share = right[counted].mean()
+    trials, share = bootstrap.effective_patients(counted), right[counted].mean()
     return replace(wilson(share * trials, trials, "clustered Wilson"), value=float(share))
 
 
@@ -151,6 +164,8 @@ def class_mean(
 ) -> Estimate:
     """A mean over classes: its percentile interval, widened by what resampling cannot see."""
     values = replicates[name]
+    if bootstrap.is_weighted:
+        return weighted(name, values, patients, bootstrap.method)
     if not np.isfinite(values[0]) or (patients >= FEW_PATIENTS and not unseen.any()):
         return resampled(name, values, patients, bootstrap.method)
     if not np.isfinite(unseen).all():

@@ -64,10 +64,13 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("lr,lr->r", first, second)
 
 
-def counts_by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def counts_by_threshold(
+    truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
     """True and false positives as the threshold falls through each distinct score."""
     _, level_of = np.unique(-scores, return_inverse=True)
-    return np.bincount(level_of, truth).cumsum(), np.bincount(level_of, ~truth).cumsum()
+    true, false = (np.bincount(level_of, cases * weights).cumsum() for cases in (truth, ~truth))
+    return true, false
 
 
 def delong_variance(truth: np.ndarray, scores: np.ndarray, less: np.ndarray | None = None) -> float:

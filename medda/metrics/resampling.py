@@ -6,6 +6,7 @@ then a sparse matrix times a block of weights, so thousands of resamples cost on
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,19 @@ WEIGHTS_PER_BLOCK = 1_500_000
 MOST_WEIGHTS_KEPT = 10_000_000
 
 
+class Padded(NamedTuple):
+    """The cases, then any copies of them under other labels, and the resamples of them all."""
+
+    cases: np.ndarray
+    labels: np.ndarray
+    is_best: np.ndarray
+    bootstrap: "Bootstrap"
+
+
 class Bootstrap:
     """Seeded resamples of whole patients. Models scored with one object share its resamples."""
+
+    is_weighted = False
 
     def __init__(self, patients: ArrayLike, resamples: int = 2000, seed: int = 0) -> None:
         self.patient_of, names = pd.factorize(np.asarray(patients), sort=True)
@@ -42,6 +54,24 @@ class Bootstrap:
     @property
     def method(self) -> str:
         return "clustered bootstrap" if self.clustered else "bootstrap"
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the cases are independent and count alike, as closed formulas assume."""
+        return not (self.clustered or self.is_weighted)
+
+    @property
+    def case_weights(self) -> np.ndarray:
+        """What each case counts for in the observed sample."""
+        return np.ones(len(self.patient_of))
+
+    def with_unseen(self, labels: np.ndarray, worst: np.ndarray, best: np.ndarray) -> Padded:
+        """What to resample. A weighted sample adds copies of cases, under either other label."""
+        return Padded(np.arange(len(labels)), labels, np.zeros(len(labels), bool), self)
+
+    def effective_patients(self, chosen: np.ndarray) -> float:
+        """Kish's effective number of the chosen cases, were all of a patient's alike."""
+        return float(chosen.sum() ** 2 / (np.bincount(self.patient_of[chosen]) ** 2).sum())
 
     def patients_among(self, chosen: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.patient_of[chosen])))

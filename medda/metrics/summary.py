@@ -102,11 +102,12 @@ def summarise(
 def assess(scored: Scored, bootstrap: Bootstrap, extras: Extras | None = None) -> Assessment:
     """Score at least one labelled case."""
     classes = scored.judged_classes
+    padded, drawn = _with_unseen(scored, bootstrap)
     overall = decisions.all_classes(
-        bootstrap, scored.labels, scored.predictions, scored.scores.shape[1]
+        drawn, padded.labels, padded.predictions, padded.scores.shape[1]
     )
-    pooled, *each = bootstrap.replicate(
-        overall, *(_class_statistic(scored, index, bootstrap, extras) for index in classes)
+    pooled, *each = drawn.replicate(
+        overall, *(_class_statistic(padded, index, drawn, extras) for index in classes)
     )
     formulas = decisions.rate_formulas(extras.prevalence if extras else None)
     by_class = {
@@ -125,6 +126,16 @@ def assess(scored: Scored, bootstrap: Bootstrap, extras: Extras | None = None) -
         for estimates in (assessment.metrics, *assessment.per_class.values()):
             estimates.update(unknown)
     return assessment
+
+
+def _with_unseen(scored: Scored, bootstrap: Bootstrap) -> tuple[Scored, Bootstrap]:
+    """At worst an unseen patient is of the runner-up class. At best the model is right and sure."""
+    called, scores = scored.predictions, scored.scores
+    is_called = called[:, None] == np.arange(scores.shape[1])
+    runners_up = np.where(is_called, -np.inf, scores).argmax(axis=1)
+    cases, labels, is_best, drawn = bootstrap.with_unseen(scored.labels, runners_up, called)
+    scored_like = np.where(is_best, scores.argmax(axis=0)[labels], cases)
+    return Scored(labels, scores[scored_like], called[cases], scored.positive), drawn
 
 
 def _class_statistic(
@@ -158,9 +169,8 @@ def _over_classes(
     for name in each[0].replicates:
         if name in pooled:
             replicates[name], patients[name] = pooled[name], bootstrap.patients
-            metrics[name] = intervals.resampled(
-                name, pooled[name], bootstrap.patients, bootstrap.method
-            )
+            interval = intervals.weighted if bootstrap.is_weighted else intervals.resampled
+            metrics[name] = interval(name, pooled[name], bootstrap.patients, bootstrap.method)
             continue
         part = averaged_metric(name)
         mean = _macro_mean([one.replicates[part] for one in each])
