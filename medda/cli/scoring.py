@@ -11,6 +11,28 @@ from medda.cli.options import Column, Device, Formats, Model, MoreSteps, OtherPa
 from medda.cli.summary import print_summary
 from medda.reporting.formats import DEFAULT_FORMATS
 
+Goal = Annotated[
+    list[str] | None,
+    Option(
+        metavar="METRIC=VALUE",
+        help="The least acceptable value, such as sensitivity=0.9. Repeatable.",
+    ),
+]
+Labels = Annotated[
+    Path | None, Option(help="A filled worklist, or another table of labels for these scores.")
+]
+DecisionFolder = Annotated[
+    Path | None, Option(help="Decide as in this folder that `medda calibrate` wrote.")
+]
+Title = Annotated[str | None, Option(help="The report's heading.")]
+IntendedUse = Annotated[str | None, Option(help="What the model is for, for page one.")]
+ModelName = Annotated[str | None, Option(help="What the report calls the model.")]
+SiteName = Annotated[str | None, Option(help="The hospital, where no site column names it.")]
+SourceName = Annotated[str | None, Option(help="The hospital that the model was developed at.")]
+SmallestGroup = Annotated[
+    int | None, Option(help="The fewest patients of a subgroup that is shown.", show_default="10")
+]
+
 
 def predict(
     model: Model,
@@ -49,6 +71,14 @@ def evaluate(
         ),
     ] = False,
     other_patients: OtherPatients = False,
+    formats: Formats = None,
+    goal: Goal = None,
+    title: Title = None,
+    intended_use: IntendedUse = None,
+    model_name: ModelName = None,
+    site_name: SiteName = None,
+    source_name: SourceName = None,
+    smallest_group: SmallestGroup = None,
 ) -> None:
     """Score a model on labelled images, at its stored threshold."""
     report = medda.evaluate(
@@ -59,6 +89,14 @@ def evaluate(
         columns=column,
         device=device,
         exclude_seen=exclude_seen,
+        formats=formats or DEFAULT_FORMATS,
+        goals=goal or (),
+        title=title,
+        intended_use=intended_use,
+        model_name=model_name,
+        site_name=site_name,
+        source_name=source_name,
+        smallest_group=smallest_group,
         other_patients=other_patients,
     )
     print_summary(report)
@@ -71,9 +109,20 @@ def _table_option(text: str) -> OptionInfo:
 
 
 def report(
-    predictions: Annotated[Path, Argument(help="A run folder, or a table of predictions.")],
+    predictions: Annotated[
+        Path, Argument(help="A run folder, a table of predictions, or a filled worklist.")
+    ],
     out: Annotated[Path, Option(help="A new folder for the report.")],
     formats: Formats = None,
+    goal: Goal = None,
+    title: Title = None,
+    intended_use: IntendedUse = None,
+    model_name: ModelName = None,
+    site_name: SiteName = None,
+    source_name: SourceName = None,
+    smallest_group: SmallestGroup = None,
+    labels: Labels = None,
+    decision: DecisionFolder = None,
     baseline: Annotated[
         Path | None, Option(help="Another model's table of the same cases, to compare with.")
     ] = None,
@@ -122,6 +171,15 @@ def report(
         subgroups=subgroup or (),
         prevalence=prevalence,
         resamples=resamples,
+        labels=labels,
+        decision=decision,
+        goals=goal or (),
+        title=title,
+        intended_use=intended_use,
+        model_name=model_name,
+        site_name=site_name,
+        source_name=source_name,
+        smallest_group=smallest_group,
         gradcam=gradcam,
         device=device,
     )

@@ -22,14 +22,19 @@ from medda.imaging.discovery import ref_for
 from medda.names import NamedColumns, fold
 from medda.recipe.data import DataSettings, FindingSettings
 from medda.recipe.loading import load_recipe
+from medda.runs.calibrated import CalibrationFolder
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.run import Run
 from medda.runs.seen import SeenImages
 from medda.tables import read_table
 
+CALIBRATION = "calibration"
+FLOW_COLUMNS = ["path", "patient", "site", "split"]
 LEARNT_SPLITS = ("train", "validation", "labelled")
 IMAGE = "the model was trained or validated on the image, or on a copy"
 PATIENT = "the model was trained or validated on another image of the patient"
+CALIBRATED = "the model was calibrated on the image, or on another of the patient"
+CALIBRATED_NAMESAKE = "the model was calibrated on a patient of the same name"
 NAMESAKE = "the model was trained or validated on a patient or a file of the same name"
 
 
@@ -45,10 +50,17 @@ class Overlap:
     unchecked: str | None
     """A note on what there was no means to check."""
     other_patients: bool
+    digests: list[str]
+    """Of the cases' pixels."""
 
     @property
     def is_new(self) -> np.ndarray:
         return (self.reasons == "").to_numpy()
+
+    @property
+    def is_learnt(self) -> np.ndarray:
+        """Cases that only set an earlier threshold may set the next."""
+        return self.reasons.isin([IMAGE, PATIENT, NAMESAKE]).to_numpy()
 
     @property
     def notes(self) -> list[str]:
@@ -66,7 +78,7 @@ class Overlap:
         remedy = "Give images that are new to the model."
         if has_others:
             remedy = f"Add --exclude-seen to score the other {is_new.sum():,}."
-        if (self.reasons == NAMESAKE).any():
+        if self.reasons.isin([NAMESAKE, CALIBRATED_NAMESAKE]).any():
             remedy += " If the equal names are a coincidence, add --other-patients."
         raise InputError(
             f"{data} is no test of this model. For {'; for '.join(self._counted())}. {remedy}\n  "
@@ -86,16 +98,18 @@ class TrainingSet:
     """The model's, with its labelling even if it is of format 1."""
     seen: SeenImages | None
     case_flow: pd.DataFrame
-    """The run's `cases.csv`, with whole paths."""
+    """The `cases.csv` of its run or its calibration, with whole paths."""
     data: DataSettings
 
     @classmethod
     def of(cls, model_folder: Path, card: ModelCard) -> Self:
         seen, run = SeenImages.beside(model_folder), Run.around(model_folder)
-        columns = ["path", "patient", "site", "split"]
         if run is None:
-            return cls(card, seen, pd.DataFrame(columns=columns, dtype=str), DataSettings())
-        flow, data = read_table(run.cases, columns)[columns], load_recipe(run.recipe).data
+            flow = pd.DataFrame(columns=FLOW_COLUMNS, dtype=str)
+            if calibration := CalibrationFolder.around(model_folder):
+                flow = read_table(calibration.cases, FLOW_COLUMNS)[FLOW_COLUMNS]
+            return cls(card, seen, flow, DataSettings())
+        flow, data = read_table(run.cases, FLOW_COLUMNS)[FLOW_COLUMNS], load_recipe(run.recipe).data
         flow["patient"] = flow["patient"].mask(flow["patient"] == flow["path"], "")
         flow["path"] = [str(run.folder / path) for path in flow["path"]]
         if card.labelling == Labelling():  # In format 1, only the run's recipe tells it.
@@ -145,7 +159,9 @@ class TrainingSet:
         """Equal names are only a sign of one patient: `other_patients` passes them over."""
         table = pd.DataFrame(cases.known_columns()).assign(path=cases.table["path"])
         flow, by_name = self.case_flow, not other_patients
-        learnt = flow[flow["split"].isin(LEARNT_SPLITS)]
+        learnt, calibrated = (
+            flow[flow["split"].isin(some)] for some in (LEARNT_SPLITS, [CALIBRATION])
+        )
         adapted_to = flow[flow["split"] == "adaptation"]
         kept_apart = flow[flow["split"].isin(["adaptation", "test"])]
         originals, gone = self._originals(learnt["path"])
@@ -161,14 +177,21 @@ class TrainingSet:
             is_namesake |= _endings(table["path"], 2).isin(_endings(gone, 2))
         # The run has already told its own other cases from those that it learnt from.
         is_namesake &= ~(is_adapted_to | _are_among(table["path"], kept_apart, learnt))
-        reasons = np.select(
-            [is_image, self._same_people(table, table[is_image]), is_namesake & by_name],
-            [IMAGE, PATIENT, NAMESAKE],
-            default="",
-        )
+        is_calibrated = marks.isin(self.seen.calibrated if self.seen else ())
+        is_calibrated |= table["path"].isin(calibrated["path"])
+        is_calibrated |= _are_copies(thumbnails, self._originals(calibrated["path"])[0])
+        is_calibrated |= self._same_people(table, table[is_calibrated])
+        causes = {
+            IMAGE: is_image,
+            PATIENT: self._same_people(table, table[is_image]),
+            NAMESAKE: is_namesake & by_name,
+            CALIBRATED: is_calibrated,
+            CALIBRATED_NAMESAKE: self._same_people(table, calibrated) & by_name,
+        }
+        reasons = np.select(list(causes.values()), list(causes), default="")
         is_adapted_to |= self._same_people(table, adapted_to) & by_name
         unchecked = _unchecked(labelled, learnt, gone)
-        return Overlap(cases, pd.Series(reasons), is_adapted_to, unchecked, other_patients)
+        return Overlap(cases, pd.Series(reasons), is_adapted_to, unchecked, other_patients, digests)
 
     def _originals(self, paths: pd.Series) -> tuple[Pixels, pd.Series]:
         """The images that still lie where the run found them, and the paths of the others."""
@@ -180,7 +203,7 @@ class TrainingSet:
         pixels, unreadable = load_pixels(list(refs.values()), self.card.preprocessing)
         if self.seen and self.seen.labelled is not None:  # Another image may have taken a path.
             marks = pd.Series(self.seen.marks(pixels.digests), dtype=str)
-            pixels = pixels.select(marks.isin(self.seen.labelled).to_numpy())
+            pixels = pixels.select(marks.isin(self.seen.labelled + self.seen.calibrated).to_numpy())
         found = [path for position, path in enumerate(refs) if position not in unreadable]
         return pixels, paths[~paths.isin(found)]
 

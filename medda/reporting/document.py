@@ -73,6 +73,8 @@ class Document:
 class Section:
     title: str
     blocks: Sequence["Block"]
+    starts_page: bool = False
+    """In print."""
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ def outline(document: Document) -> list[dict[str, Any]]:
     return [
         {
             "title": section.title,
+            "starts_page": section.starts_page,
             "blocks": [
                 {"kind": type(one).__name__.lower()} | content(one) for one in section.blocks
             ],

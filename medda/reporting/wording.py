@@ -1,8 +1,9 @@
 """How metrics and numbers are written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from medda.errors import some_of
 from medda.metrics.comparison import Difference
 from medda.metrics.estimate import Estimate
 
@@ -37,6 +38,24 @@ def number(value: float, *, signed: bool = False) -> str:
     return f"{rounded:{sign}.{decimals}f}".replace("-", "−")
 
 
+def percent(share: float) -> str:
+    """With a decimal only where it says something, and never rounded to none or all."""
+    decimals = 1 if share in (0, 1) or 0.001 <= share <= 0.999 else 3
+    return f"{100 * share:.{decimals}f}".removesuffix(".0") + "%"
+
+
+def level(metric: str, value: float) -> str:
+    return number(value) if metric.startswith("auc") else percent(value)
+
+
+def goal(name: str, value: float) -> str:
+    """`a sensitivity of at least 90%`. The name is a metric, or `metric:CLASS`."""
+    metric, _, finding = name.partition(":")
+    article = "an" if metric in ("auc", "accuracy", "npv") else "a"
+    whose = f" for '{finding}'" if finding else ""
+    return f"{article} {metric_name(metric)}{whose} of at least {level(metric, value)}"
+
+
 def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
@@ -62,6 +81,17 @@ def with_limits(estimate: Estimate) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def left_out(count: int, reason: str) -> str:
+    """`2 with no score`, `3 not applicable`."""
+    return f"{count:,} {'with ' * reason.startswith('no ')}{reason}"
+
+
+def by_class(counts: Mapping[str, int]) -> str:
+    """` (3 labelled 'normal', 1 labelled 'pneumonia')`, or nothing where no class has any."""
+    parts = [f"{count:,} labelled '{name}'" for name, count in counts.items() if count]
+    return f" ({some_of(parts, 4)})" if parts else ""
 
 
 def listed(items: Sequence[str]) -> str:

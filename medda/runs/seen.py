@@ -21,11 +21,13 @@ class SeenImages(Versioned):
     """Trained or validated on. Unknown after adapting a model that had no such list."""
     unlabelled: tuple[str, ...] = ()
     """Adapted to."""
+    calibrated: tuple[str, ...] = ()
+    """Their labels set the threshold or the probabilities."""
 
     @classmethod
     def of(cls, labelled: Sequence[str] | None, unlabelled: Sequence[str], synthetic: bool) -> Self:
         """From the images' content digests."""
-        salt = _short_digest(" ".join([*(labelled or ()), *unlabelled]))
+        salt = short_digest(" ".join([*(labelled or ()), *unlabelled]))
         seen = cls(synthetic=synthetic, salt=salt, labelled=None).adapted_to(unlabelled)
         marks = None if labelled is None else tuple(sorted(set(seen.marks(labelled))))
         return seen.model_copy(update={"labelled": marks})
@@ -36,12 +38,16 @@ class SeenImages(Versioned):
         return cls.read(model / SEEN_FILE) if (model / SEEN_FILE).exists() else None
 
     def marks(self, digests: Iterable[str]) -> list[str]:
-        return [_short_digest(self.salt + digest) for digest in digests]
+        return [short_digest(self.salt + digest) for digest in digests]
+
+    def calibrated_on(self, digests: Iterable[str]) -> Self:
+        marks = tuple(sorted({*self.calibrated, *self.marks(digests)}))
+        return self.model_copy(update={"calibrated": marks})
 
     def adapted_to(self, digests: Iterable[str]) -> Self:
         marks = tuple(sorted({*self.unlabelled, *self.marks(digests)}))
         return self.model_copy(update={"unlabelled": marks})
 
 
-def _short_digest(text: str) -> str:
+def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:MARK_LENGTH]

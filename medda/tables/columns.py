@@ -38,6 +38,7 @@ OTHER_NAMES: dict[str, set[str]] = {
     "age": set(),
     "score": {"yscore", "yprob"},
     "prediction": {"predictedlabel", "predictedclass"},
+    "sampling_weight": {"samplingweight", "sampleweight", "surveyweight"},
 }
 """Each role, and the other names of its column as `column_key` writes them."""
 LONGER_PATIENT_NAME = re.compile(

@@ -1,18 +1,27 @@
 """`medda evaluate`: a finished model's results on labelled images that are new to it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
+from medda.data.cases import Cases
 from medda.data.new_cases import TrainingSet
-from medda.files import new_folder
+from medda.errors import InputError
+from medda.files import new_folder, write_text
 from medda.methods import BASELINE
 from medda.models.model import model_folder
 from medda.names import NamedColumns
+from medda.recipe.report import Goals, ReportSettings, parse_goals
+from medda.reporting.clinical.evaluation import require_judgeable
 from medda.reporting.clinical.report import Report
+from medda.reporting.formats import DEFAULT_FORMATS, check_formats
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
 from medda.tables import write_csv
+from medda.tables.worklists import is_for_training
 from medda.workflows.predict import open_model, prediction_table
-from medda.workflows.report import write_run_report
+from medda.workflows.report import settings_with, write_run_report
 
 
 def evaluate(
@@ -25,16 +34,38 @@ def evaluate(
     device: str = "auto",
     exclude_seen: bool = False,
     other_patients: bool = False,
+    goals: Goals = (),
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
+    title: str | None = None,
+    intended_use: str | None = None,
+    model_name: str | None = None,
+    site_name: str | None = None,
+    source_name: str | None = None,
+    smallest_group: int | None = None,
 ) -> Report:
     """Score at the model's stored threshold; write predictions, metrics.json and report.html.
 
-    Images and patients that the model was trained or validated on are refused, or with
+    Images and patients that the model was trained, validated or calibrated on are refused, or with
     `exclude_seen` left out. `other_patients` says that equal names are a coincidence.
+    A filled worklist brings its sampling weights. The options from `goals` on are `report`'s.
     """
+    formats = check_formats(formats)
+    settings = settings_with(
+        ReportSettings(),
+        goals=parse_goals(goals),
+        title=title,
+        intended_use=intended_use,
+        model_name=model_name,
+        site_name=site_name,
+        source_name=source_name,
+        smallest_group=smallest_group,
+    )
     with new_folder(Path(out).expanduser()) as draft:
         run, timings, loaded = Run(draft), Timings(), open_model(model, site, device)
+        require_judgeable(settings.goals, loaded.card.labels)
         past = TrainingSet.of(model_folder(model), loaded.card)
         card, given = past.card, past.read_labelled(data, columns)
+        _refuse_picks_for_training(given, data)
         with timings.of("scoring"):
             probabilities, overlap = past.score_and_check(
                 given, loaded.probabilities, other_patients=other_patients
@@ -46,6 +77,8 @@ def evaluate(
         write_csv(prediction_table(cases, card, probabilities, synthetic), run.predictions)
         write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
         card.write(run.card)
+        if stated := settings.model_dump(mode="json", exclude_defaults=True):
+            write_text(run.recipe, yaml.safe_dump({"report": stated}, allow_unicode=True))
         is_adapted = loaded.site == "target" or card.method != BASELINE
         scored_with = f"Scored with the {loaded.site} site's statistics."
         RunRecord.of_now(
@@ -60,4 +93,13 @@ def evaluate(
             timings=timings,
             notes=(scored_with, *overlap.notes, *cases.notes),
         ).write(run.record)
-        return write_run_report(run.folder)
+        return write_run_report(run.folder, formats)
+
+
+def _refuse_picks_for_training(cases: Cases, data: str | Path) -> None:
+    """Among other cases, the report leaves them out and counts them."""
+    if is_for_training(cases.table)[cases.has_label].all():
+        raise InputError(
+            f"{data} was picked for training, so it is no sample of the site and no test. Draw "
+            "other patients with `medda sample --for testing`."
+        )

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from medda.errors import InputError, unknown_name
 from medda.files import new_folder, write_json
-from medda.recipe.report import ReportSettings
-from medda.reporting.clinical.evaluation import Evaluation
+from medda.recipe.report import Goals, ReportSettings, parse_goals
+from medda.reporting.clinical.evaluation import Evaluation, require_judgeable
 from medda.reporting.clinical.inputs import read_bare_table, read_run
 from medda.reporting.clinical.metrics_json import metrics_json
 from medda.reporting.clinical.subgroups import find_column
@@ -42,6 +42,15 @@ def report(
     subgroups: Sequence[str] = (),
     prevalence: float | None = None,
     resamples: int | None = None,
+    goals: Goals = (),
+    labels: str | Path | None = None,
+    decision: str | Path | None = None,
+    title: str | None = None,
+    intended_use: str | None = None,
+    model_name: str | None = None,
+    site_name: str | None = None,
+    source_name: str | None = None,
+    smallest_group: int | None = None,
     gradcam: bool = False,
     device: str = "auto",
 ) -> "Report":
@@ -49,6 +58,8 @@ def report(
 
     `positive`, `threshold`, `primary_endpoint` and `columns` are for tables: a run has its own.
     `label_column="x"` is short for `columns={"label": "x"}`, and so are the three beside it.
+    `labels` is a filled worklist or another table of labels, and `decision` a folder that
+    `calibrate` wrote. A filled worklist can also be given in place of its predictions.
     `gradcam` is for runs, and puts patient images in the report. It runs on `device`.
     """
     path, formats = Path(predictions), check_formats(formats)
@@ -59,17 +70,26 @@ def report(
         "patient": patient_column,
     }
     named = parse_columns(columns) | {role: name for role, name in short.items() if name}
-    baseline = None if baseline is None else Path(baseline)
+    baseline, goals = None if baseline is None else Path(baseline), parse_goals(goals)
     with new_folder(Path(out)) as draft:
         if path.is_dir():
-            _require_run(path, [named or None, positive, threshold, primary_endpoint])
-            evaluation = read_run(path, baseline)
+            _require_run(path, [named or None, positive, threshold, decision, primary_endpoint])
+            evaluation = read_run(path, baseline, None if labels is None else Path(labels))
         else:
             _require_table(path, gradcam)
-            evaluation = read_bare_table(path, baseline, named, positive, threshold)
+            evaluation = read_bare_table(
+                path, baseline, named, positive, threshold, labels, decision
+            )
         evaluation = _with_options(
             evaluation,
             subgroups,
+            goals,
+            title=title,
+            intended_use=intended_use,
+            model_name=model_name,
+            site_name=site_name,
+            source_name=source_name,
+            smallest_group=smallest_group,
             primary_endpoint=primary_endpoint,
             prevalence=prevalence,
             resamples=resamples,
@@ -82,9 +102,9 @@ def report(
         return _write(evaluation, draft, formats, errors)
 
 
-def write_run_report(folder: Path) -> "Report":
-    """Write `metrics.json` and `report.html` into a run folder."""
-    return _write(read_run(folder), folder, DEFAULT_FORMATS)
+def write_run_report(folder: Path, formats: Sequence[str] = ()) -> "Report":
+    """Write `metrics.json` and `report.html` into a run folder, and any further `formats`."""
+    return _write(read_run(folder), folder, [*dict.fromkeys([*DEFAULT_FORMATS, *formats])])
 
 
 def write_run_metrics(folder: Path) -> dict[str, Any]:
@@ -124,17 +144,25 @@ def _require_table(path: Path, gradcam: bool) -> None:
         raise InputError(f"--gradcam needs a run folder with its model, and {path} is a table.")
 
 
-def _with_options(evaluation: Evaluation, subgroups: Sequence[str], **options: Any) -> Evaluation:
+def _with_options(
+    evaluation: Evaluation, subgroups: Sequence[str], goals: dict[str, float], **options: Any
+) -> Evaluation:
+    require_judgeable(goals, evaluation.label_space)
     columns = evaluation.cohort.columns
     for name in subgroups:
         if find_column(name, columns) is None:
             raise InputError(f"--subgroup: {unknown_name('subgroup column', name, columns)}")
+    own = evaluation.settings
+    added = {"subgroups": (*own.subgroups, *subgroups), "goals": own.goals | goals}
+    return replace(evaluation, settings=settings_with(own, **options, **added))
+
+
+def settings_with(settings: ReportSettings, **options: Any) -> ReportSettings:
+    """With those of a command's options that were given."""
     chosen = {name: value for name, value in options.items() if value is not None}
-    chosen["subgroups"] = (*evaluation.settings.subgroups, *subgroups)
     try:
-        settings = ReportSettings.model_validate(evaluation.settings.model_dump() | chosen)
+        return ReportSettings.model_validate(settings.model_dump() | chosen)
     except ValidationError as error:
         problem = error.errors()[0]
         option = str(problem["loc"][0]).replace("_", "-")
         raise InputError(f"--{option}: {problem['msg']}, not {problem['input']}.") from error
-    return replace(evaluation, settings=settings)

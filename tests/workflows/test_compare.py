@@ -62,6 +62,11 @@ def test_a_failed_run_is_recorded_and_a_restart_does_only_what_is_left(sites, tm
     assert {"curves_1", "tsne_1", "tsne_3"} <= set(second.report.figures)
     for name in ("report.html", "report.md", "tables.tex"):
         assert "Verdicts by run. dann: " in (tmp_path / "out" / name).read_text()
+    tables = {table.name: table.rows for table in second.report.tables}
+    assert tables["cases"][0][1:3] == [32, 32]
+    auc = tables["intervals"][1][1]
+    assert auc.low <= auc.value == pytest.approx(aucs["dann"].mean())
+    assert (tmp_path / "out" / "report.pdf").is_file()
     with pytest.raises(InputError, match=r"other settings, images or labels: train\.steps"):
         compare(sites, tmp_path / "out", overrides=QUICK | {"train.steps": 5})
 

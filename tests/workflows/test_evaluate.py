@@ -118,7 +118,7 @@ def test_a_run_of_format_1_reads_its_target_by_its_recipes_finding(edema, tmp_pa
 
 
 def test_an_interrupted_evaluation_leaves_nothing(tiny_run, tmp_path, monkeypatch):
-    def stop(_):
+    def stop(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(workflow, "write_run_report", stop)

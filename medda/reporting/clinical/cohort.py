@@ -1,31 +1,25 @@
-"""The cases that a report is about, and the predictions tables that they are read from."""
+"""The cases that a report is about."""
 
-import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from medda.errors import InputError, unknown_name
+from medda.errors import InputError
 from medda.label_space import LabelSpace
+from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import Scored
-from medda.names import MISSING, fold, without_missing
+from medda.metrics.weighting import Sampling, bootstrap_of
+from medda.reporting.clinical.prediction_table import UNLABELLED, PredictionTable, matching_rows
 from medda.reporting.wording import counted
-from medda.tables import parse_numbers
-from medda.tables.columns import CaseTable, Columns
-from medda.tables.units import Units, find_units, identifier_key, read_groupings, read_identifiers
+from medda.tables.worklists import is_for_training
 
 Role = Literal["baseline", "adabn", "model"]
 """`model` is the one that the report judges; the others are there for comparison."""
 
-UNLABELLED = -1
-PROBABILITY_PREFIX = "prob_"
-IDENTITY_ROLES = ("patient", "lesion", "id")
-SUBGROUP_ROLES = ("site", "scanner", "sex", "age")
+NOT_APPLICABLE, PICKED = "not applicable", "picked for training"
 
 
 @dataclass(frozen=True)
@@ -53,35 +47,59 @@ class Cohort:
     columns: pd.DataFrame
     """Text that may define subgroups. It holds no identifier and no path."""
     outputs: dict[Role, Output]
-    unscored: dict[str, int]
-    """How many rows of the table were left out on reading, by reason."""
+    rows: np.ndarray
+    """Each case's position in the model's table."""
+    sampling: Sampling | None
+    """None where every case counts alike."""
+    unscored: dict[str, np.ndarray]
+    """By reason, the labels of the table's rows that were left out on reading."""
 
     @classmethod
     def join(
         cls,
-        models: Mapping[Role, tuple["PredictionTable", Output]],
+        models: Mapping[Role, tuple[PredictionTable, Output]],
         label_space: LabelSpace,
         unit: str,
+        spent: Mapping[str, np.ndarray] | None = None,
     ) -> Self:
-        """From tables of the same cases, each with its model's output in its own order of rows."""
+        """From tables of the same cases, each with its model's output in its own order of rows.
+
+        `spent` gives, by reason, the rows of the model's table that are no test of it.
+        """
         table, _ = models["model"]
         labels = table.encode(table.labels, label_space)
-        outputs = {
-            role: output.select(_matching_rows(own, table, label_space, labels))
-            for role, (own, output) in models.items()
+        outputs, is_refused = {}, np.zeros(len(labels), bool)
+        for role, (own, output) in models.items():
+            rows = matching_rows(own, table, label_space, labels)
+            outputs[role], is_refused = output.select(rows), is_refused | own.is_refused[rows]
+        spent = {PICKED: np.zeros(len(labels), bool), **(spent or {})}
+        spent[PICKED] = spent[PICKED] | np.isin(
+            table.patients, table.patients[is_for_training(table.frame)]
+        )
+        faults = spent | {
+            NOT_APPLICABLE: is_refused,
+            "no score": np.any([np.isnan(o.scores).any(axis=1) for o in outputs.values()], axis=0),
+            "no prediction": np.any(
+                [o.predictions == UNLABELLED for o in outputs.values()], axis=0
+            ),
         }
-        no_score = np.any([np.isnan(o.scores).any(axis=1) for o in outputs.values()], axis=0)
-        undecided = np.any([o.predictions == UNLABELLED for o in outputs.values()], axis=0)
-        if not (usable := ~no_score & ~undecided).any():
-            raise InputError(
-                f"{table.path} has no row with a score and a prediction. Fill them in."
-            )
-        unscored = {
-            "no score": int(no_score.sum()),
-            "no prediction": int((undecided & ~no_score).sum()),
-        }
-        patients, columns = table.patients(), table.subgroup_columns()
-        every_row = cls(label_space, unit, labels, patients, columns, outputs, unscored)
+        usable, unscored = np.ones(len(labels), bool), {}
+        for reason, is_faulty in faults.items():
+            if (is_faulty := is_faulty & usable).any():
+                unscored[reason], usable = labels[is_faulty], usable & ~is_faulty
+        has_label = labels != UNLABELLED
+        _require_a_test(table, unscored, usable, has_label)
+        every_row = cls(
+            label_space,
+            unit,
+            labels,
+            table.patients,
+            table.subgroup_columns(),
+            outputs,
+            np.arange(len(labels)),
+            table.sampling(has_label & ~spent[PICKED]),
+            unscored,
+        )
         return every_row.select(np.flatnonzero(usable))
 
     def __len__(self) -> int:
@@ -101,6 +119,25 @@ class Cohort:
     def classes_present(self) -> int:
         return len(set(np.unique(self.labels)) - {UNLABELLED})
 
+    @property
+    def weights(self) -> np.ndarray:
+        return self.sampling.weights if self.sampling else np.ones(len(self))
+
+    def cases_of(self, patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cases of these patients in turn, and for each its patient's place among them.
+
+        Patients are numbered from 0 here, without gaps.
+        """
+        places = np.full(self.patient_count, -1)
+        places[patients] = np.arange(len(patients))
+        places = places[np.unique(self.patients, return_inverse=True)[1]]
+        cases = np.argsort(places, kind="stable")[(places < 0).sum() :]
+        return cases, places[cases]
+
+    def bootstrap(self, resamples: int = 2000) -> Bootstrap:
+        """Of a cohort whose cases all have a label."""
+        return bootstrap_of(self.patients, self.sampling, resamples)
+
     def scored(self, role: Role) -> Scored:
         output = self.outputs[role]
         return Scored(self.labels, output.scores, output.predictions, self.label_space.positive)
@@ -112,6 +149,8 @@ class Cohort:
             patients=self.patients[cases],
             columns=self.columns.iloc[cases],
             outputs={role: output.select(cases) for role, output in self.outputs.items()},
+            rows=self.rows[cases],
+            sampling=self.sampling and self.sampling.select(cases),
         )
 
     def labelled(self) -> Self:
@@ -121,182 +160,20 @@ class Cohort:
         return self.select(np.flatnonzero(self.labels == label))
 
 
-class PredictionTable(CaseTable):
-    """`columns=None` is a run's own table, whose patients were settled when it was written."""
-
-    def __init__(self, path: Path, columns: Columns | None = None) -> None:
-        super().__init__(path, columns)
-        self.is_of_run = columns is None
-
-    @cached_property
-    def labels(self) -> pd.Series:
-        return self.require("label")
-
-    @cached_property
-    def probability_columns(self) -> dict[str, str]:
-        """By class. None count when a score column was asked for."""
-        return {
-            name[len(PROBABILITY_PREFIX) :]: name
-            for name in self.frame
-            if name.lower().startswith(PROBABILITY_PREFIX) and not self.asked.get("score")
-        }
-
-    @cached_property
-    def units(self) -> Units:
-        name = self.name("patient")
-        if self.is_of_run and name:
-            return Units(without_missing(self.frame[name]), "patient")
-        patients = read_identifiers(self, name) if name else pd.Series("", self.frame.index)
-        lesions, ids = (
-            pd.DataFrame(cells, self.frame.index) for cells in read_groupings(self).values()
-        )
-        # Where medda knew no patient, it wrote the path or the lesion in that column.
-        for stand_in in (
-            *(self.frame[name] for name in self.names("path")),
-            *map(lesions.get, lesions),
-        ):
-            if patients.equals(stand_in):
-                patients = pd.Series("", self.frame.index)
-        return find_units(patients, lesions, ids)
-
-    @property
-    def unit(self) -> str:
-        return self.units.kind or "case"
-
-    @property
-    def is_synthetic(self) -> bool:
-        """As medda marks the tables that come from its phantom."""
-        return "provenance" in self.frame and bool(self.frame["provenance"].eq("SYNTHETIC").any())
-
-    def patients(self) -> np.ndarray:
-        """A code for each row's patient. A row that names none is its image's, or its own."""
-        names = pd.Series([f"row {row:09}" for row in range(len(self.frame))], self.frame.index)
-        if len(paths := self.names("path")) == 1:
-            path = without_missing(self.frame[paths[0]])
-            names = names.mask(path != "", "path " + path)
-        given = self.units.names.map(fold if self.is_of_run else identifier_key)
-        names = names.mask(given != "", "patient " + given)
-        return pd.factorize(names, sort=True)[0]
-
-    def scores(self, label_space: LabelSpace) -> np.ndarray:
-        """Cases × classes. A `score` column is the positive class's."""
-        by_class = {fold(name): column for name, column in self.probability_columns.items()}
-        columns = {
-            label: self.frame[by_class[fold(name)]]
-            for label, name in enumerate(label_space.classes)
-            if fold(name) in by_class
-        }
-        for finding in label_space.thresholded:
-            if finding not in columns and (score := self.column("score")) is not None:
-                columns = {finding: score}
-        given = {label: parse_numbers(one, self.path).to_numpy() for label, one in columns.items()}
-        if (scores := label_space.all_scores(given)) is None:
-            wanted = ", ".join(label_space.probability_columns)
-            raise InputError(f"{self.path} lacks scores for its classes. It needs: {wanted}.")
-        return scores
-
-    def predictions(self, label_space: LabelSpace) -> np.ndarray | None:
-        column = self.column("prediction")
-        return None if column is None else self.encode(column, label_space)
-
-    def encode(self, column: pd.Series, label_space: LabelSpace) -> np.ndarray:
-        """Each cell's label, or `UNLABELLED` where it is empty. An unknown class is refused."""
-        places, names = pd.factorize(column)
-        labels = label_space.encode(names)
-        for name, label in zip(names, labels, strict=True):
-            if label == UNLABELLED and fold(name) not in MISSING:
-                row = column.eq(name).idxmax()
-                problem = unknown_name("class", name, label_space.classes)
-                raise InputError(f"{self.path}, row {row}, column '{column.name}': {problem}")
-        return labels[places]
-
-    def subgroup_columns(self) -> pd.DataFrame:
-        private = [name for role in ("path", "patient") for name in self.names(role)]
-        private += self.probability_columns.values()
-        named = {role: self.column(role) for role in SUBGROUP_ROLES if self.asked.get(role)}
-        return self.frame.drop(columns=private).assign(**named)
-
-
-def _matching_rows(
-    other: PredictionTable, table: PredictionTable, label_space: LabelSpace, labels: np.ndarray
-) -> np.ndarray:
-    """For each row of `table`, the row of `other` that is the same case."""
-    if other is table:
-        return np.arange(len(labels))
-    theirs, ours = _identities(other, table)
-    for one, keys, another, known in ((table, ours, other, theirs), (other, theirs, table, ours)):
-        if len(unmatched := one.frame.index[~keys.isin(known)]):
-            raise InputError(
-                f"{one.path}, row {unmatched[0]} is a case that {another.path} lacks, going by "
-                f"{' and '.join(keys.names)}. Rows without a partner: {len(unmatched):,}. Both "
-                "tables must list the same cases."
-            )
-    rows = theirs.get_indexer(ours)
-    if (differs := other.encode(other.labels, label_space)[rows] != labels).any():
-        at = differs.argmax()
-        raise InputError(
-            f"{other.path}, row {other.frame.index[rows[at]]} and {table.path}, row "
-            f"{table.frame.index[at]} differ in the label of one case. Make them agree."
-        )
-    return np.asarray(rows)
-
-
-def _identities(*tables: PredictionTable) -> list[pd.MultiIndex]:
-    """What tells each table's rows apart, from the columns that all the tables have.
-
-    The order of the rows never does: two tables sorted by score agree in every label.
-    """
-    remedy = (
-        "To compare the models, give both tables a `path` or an `id` column that is different "
-        "for each case, or name it with --column id=NAME."
+def _require_a_test(
+    table: PredictionTable,
+    unscored: Mapping[str, np.ndarray],
+    usable: np.ndarray,
+    has_label: np.ndarray,
+) -> None:
+    if usable.any() and (table.is_of_run or (usable & has_label).any() or not has_label.any()):
+        return
+    counts = ", ".join(f"{len(labels):,} ({reason})" for reason, labels in unscored.items())
+    if unscored.keys() <= {"no score", "no prediction", NOT_APPLICABLE}:
+        if usable.any():
+            return
+        raise InputError(f"{table.path} has no row with a score and a prediction: {counts}.")
+    raise InputError(
+        f"{table.source_of_labels} has no case left that is a fair test. Left out: {counts}. "
+        "Draw other patients with `medda sample --for testing`."
     )
-    keys = _shared_keys(tables)
-    if not keys:
-        raise InputError(
-            f"{' and '.join(str(table.path) for table in tables)} share no column that says "
-            f"which case a row is, and rows are never paired by their order. {remedy}"
-        )
-    identities = []
-    for table, *cells in zip(tables, *keys.values(), strict=True):
-        frame = pd.DataFrame(dict(zip(keys, cells, strict=True)))
-        if table.is_of_run:  # A run can score one image twice, through two virtual scanners.
-            frame["repeat"] = frame.groupby(list(keys)).cumcount()
-        if (repeated := frame.duplicated()).any():
-            raise InputError(
-                f"{table.path}, row {repeated.idxmax()} has the same {' and '.join(keys)} as an "
-                f"earlier row, so its partner in the other table is unclear. {remedy}"
-            )
-        identities.append(pd.MultiIndex.from_frame(frame))
-    return identities
-
-
-def _shared_keys(tables: Sequence[PredictionTable]) -> dict[str, list[pd.Series]]:
-    """By name, the cells of each table: its paths, or else every identifier."""
-    if all(table.names("path") for table in tables) and not any(
-        table.asked.get("id") for table in tables
-    ):
-        paths = [table.require("path") for table in tables]
-        loose = [
-            cells.map(lambda p: posixpath.normpath(fold(p).replace("\\", "/"))) for cells in paths
-        ]
-        # On Linux, a.png and A.png can be two images.
-        keys = {"path": loose if all(cells.is_unique for cells in loose) else paths}
-        if all(cells.is_unique for cells in paths) or tables[-1].is_of_run:
-            return keys
-    else:
-        keys = {}
-    for role in IDENTITY_ROLES:
-        names = [table.names(role) for table in tables]
-        if all(len(found) == 1 for found in names):
-            shared = {names[-1][0]: [found[0] for found in names]}
-        else:
-            spelt = {name: [table.spelt_like(name) for table in tables] for name in names[-1]}
-            shared = {
-                name: [each[0] for each in found] for name, found in spelt.items() if all(found)
-            }
-        for name, columns in shared.items():
-            keys[name] = [
-                read_identifiers(table, column).map(identifier_key)
-                for table, column in zip(tables, columns, strict=True)
-            ]
-    return keys

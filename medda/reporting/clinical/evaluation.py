@@ -1,5 +1,6 @@
 """What a clinical report is about, and every number in it. No figure is drawn here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,15 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from medda.errors import InputError, unknown_name
 from medda.label_space import LabelSpace
 from medda.metrics.comparison import Difference, compare_sensitivities, compare_with_baseline
 from medda.metrics.decisions import confusion_counts
 from medda.metrics.estimate import Estimate
+from medda.metrics.goals import Acceptance, judge_goal
 from medda.metrics.ranking import FixedPoints
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import HEADLINE, Assessment, Extras, assess
 from medda.recipe.report import ReportSettings
-from medda.reporting.clinical.cohort import UNLABELLED, Cohort, Role
+from medda.reporting.clinical.cohort import Cohort, Role
+from medda.reporting.clinical.prediction_table import UNLABELLED
 from medda.reporting.clinical.subgroups import divide
 from medda.runs.card import ModelCard
 from medda.runs.record import RunRecord
@@ -29,6 +33,17 @@ class Group(NamedTuple):
     name: str
     cohort: Cohort
     metrics: dict[Role, Estimates]
+
+
+def require_judgeable(goals: Iterable[str], label_space: LabelSpace) -> None:
+    """Refuse a goal for a class that there is not."""
+    for name in goals:
+        _, colon, finding = name.partition(":")
+        if colon and not label_space.averaged:
+            raise InputError(f"The goal '{name}': with two classes, leave out the class.")
+        if colon and label_space.encode([finding])[0] == UNLABELLED:
+            problem = unknown_name("class", finding, label_space.classes)
+            raise InputError(f"The goal '{name}': {problem}")
 
 
 @dataclass(frozen=True)
@@ -75,12 +90,24 @@ class Evaluation:
     @property
     def left_out(self) -> dict[str, int]:
         """Rows that are in no metric, by reason."""
-        counts = self.cohort.unscored | {"no label": int((self.cohort.labels == UNLABELLED).sum())}
+        counts = {reason: len(labels) for reason, labels in self.cohort.unscored.items()}
+        counts["no label"] = int((self.cohort.labels == UNLABELLED).sum())
         return {reason: count for reason, count in counts.items() if count}
+
+    @property
+    def left_out_by_class(self) -> dict[str, dict[str, int]]:
+        """Those of them that have a label. Errors hide where one class is left out more."""
+        return {
+            reason: {
+                name: int((labels == label).sum())
+                for label, name in enumerate(self.label_space.classes)
+            }
+            for reason, labels in self.cohort.unscored.items()
+        }
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.labelled.patients, self.settings.resamples)
+        return self.labelled.bootstrap(self.settings.resamples)
 
     @property
     def extras(self) -> Extras:
@@ -100,6 +127,19 @@ class Evaluation:
         if role in self.assessments:
             return self.assessments[role].metrics
         return dict.fromkeys(HEADLINE, Estimate.missing("no case has a label"))
+
+    @cached_property
+    def acceptance(self) -> dict[str, Acceptance]:
+        """How the judged model stands against each goal."""
+        judged = {}
+        for name, goal in self.settings.goals.items():
+            (metric, colon, finding), model = name.partition(":"), self.assessments.get("model")
+            if model and colon:
+                label = self.label_space.encode([finding])[0]
+                model = model.of_class(label) if label in model.per_class else None
+            unknown = Acceptance(goal, "undecided")
+            judged[name] = judge_goal(goal, metric, model, self.bootstrap) if model else unknown
+        return judged
 
     def confusion(self, role: Role) -> np.ndarray:
         scored = self.labelled.scored(role)
@@ -130,12 +170,30 @@ class Evaluation:
 
     @cached_property
     def subgroups(self) -> dict[str, list[Group]]:
-        """By the title of their column."""
-        if not self.labelled:
+        """By the title of their column, those that are large enough to publish."""
+        shown = {
+            title: [self._group(*one) for one in each.items() if self.may_publish(one[1])]
+            for title, each in self._divided.items()
+        }
+        return {title: groups for title, groups in shown.items() if groups}
+
+    @property
+    def suppressed(self) -> dict[str, int]:
+        """How many subgroups of each column are too small."""
+        shown = {title: len(groups) for title, groups in self.subgroups.items()}
+        counts = {title: len(each) - shown.get(title, 0) for title, each in self._divided.items()}
+        return {title: count for title, count in counts.items() if count}
+
+    def may_publish(self, group: Cohort) -> bool:
+        return group.patient_count >= self.settings.smallest_group
+
+    @cached_property
+    def _divided(self) -> dict[str, dict[str, Cohort]]:
+        if not (cohort := self.labelled):
             return {}
         return {
-            title: [self._group(name, self.labelled.select(cases)) for name, cases in each.items()]
-            for title, each in divide(self.labelled.columns, self.settings.subgroups).items()
+            title: {name: cohort.select(cases) for name, cases in each.items()}
+            for title, each in divide(cohort.columns, self.settings.subgroups).items()
         }
 
     @cached_property
@@ -154,7 +212,7 @@ class Evaluation:
         return {"baseline" if self.run.inherits_from_source else "model": recalled}
 
     def _group(self, name: str, cohort: Cohort) -> Group:
-        bootstrap = Bootstrap(cohort.patients, self.settings.resamples)
+        bootstrap = cohort.bootstrap(self.settings.resamples)
         roles = (role for role in cohort.outputs if role != "adabn")
         metrics: dict[Role, Estimates] = {
             role: assess(cohort.scored(role), bootstrap).metrics for role in roles
@@ -175,6 +233,9 @@ class Provenance:
 
     def section(self, name: str) -> dict[str, Any]:
         return self.recipe.get(name) or {}
+
+    def cases_of(self, domain: str) -> pd.DataFrame:
+        return self.cases[self.cases["domain"] == domain]
 
     @property
     def is_adapted(self) -> bool:

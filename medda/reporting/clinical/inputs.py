@@ -1,21 +1,18 @@
 """From a run folder, or from any model's predictions table, to the `Evaluation` of a report."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from medda.class_names import positive_class_by_name
-from medda.errors import InputError, some_of
-from medda.label_space import LabelSpace
-from medda.names import fold
+from medda.errors import InputError
 from medda.recipe.report import ReportSettings
-from medda.reporting.clinical.cohort import Cohort, Output, PredictionTable, Role
+from medda.reporting.clinical.cohort import Cohort, Output, Role
 from medda.reporting.clinical.evaluation import Evaluation, Provenance
-from medda.reporting.clinical.subgroups import distinct
+from medda.reporting.clinical.prediction_table import PredictionTable
+from medda.reporting.clinical.scores import Place, Scores, score_source
 from medda.runs.card import ModelCard
 from medda.runs.record import RunRecord
 from medda.runs.run import Run
@@ -23,8 +20,6 @@ from medda.tables import read_table
 from medda.tables.columns import Columns
 from medda.yaml_reading import read_yaml
 
-DEFAULT_THRESHOLD = 0.5
-ROUNDING = 1e-6
 _RULES = {
     "youden": "maximise Youden's index",
     "sensitivity": "reach a sensitivity of {wanted:g}",
@@ -32,10 +27,11 @@ _RULES = {
 }
 
 
-def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
+def read_run(root: Path, baseline: Path | None = None, labels: Path | None = None) -> Evaluation:
     """A folder written by `train`, `adapt` or `evaluate`.
 
     `baseline` is a predictions table for a folder that has no baseline of its own.
+    `labels` is a table, such as a filled worklist, whose labels replace the run's.
     """
     folder = Run(root)
     if not (folder.record.is_file() and folder.predictions.is_file()):
@@ -57,7 +53,7 @@ def read_run(root: Path, baseline: Path | None = None) -> Evaluation:
     if baseline is not None:
         paths["baseline"] = baseline
     paths["model"] = folder.predictions
-    cohort, source = _run_cohort(run, paths, record.unit, baselines_threshold), None
+    cohort, source = _run_cohort(run, paths, record.unit, baselines_threshold, labels), None
     if folder.source_predictions.exists():
         paths = _existing(
             baseline=folder.baseline.source_predictions, model=folder.source_predictions
@@ -77,39 +73,34 @@ def read_bare_table(
     columns: Columns,
     positive_class: str | None,
     threshold: float | None,
+    labels: Place = None,
+    decision: Place = None,
 ) -> Evaluation:
-    """A predictions table from any model, with no run folder around it."""
-    table = PredictionTable(path, columns)
-    tables: dict[Role, PredictionTable] = {"model": table}
-    if baseline is not None:
-        tables = {"baseline": PredictionTable(baseline, columns), **tables}
-        _let_one_table_use_usual_names(list(tables.values()))
-    classes = _classes(table, positive_class)
-    if (positive_class, threshold) != (None, None) and not LabelSpace.takes_one_score(classes):
-        raise InputError(
-            f"{path} has {len(classes)} classes, and --positive and --threshold need two. "
-            "Leave them out."
-        )
-    if threshold is not None and not math.isfinite(threshold):
-        raise InputError(f"--threshold must be a finite number, not {threshold}.")
-    label_space, notes = _label_space(table, classes, positive_class)
-
-    models, rules = {}, {}
-    for role, each in tables.items():
-        output, rules[role] = _decide(role.capitalize(), each, label_space, threshold)
-        models[role] = each, output
-    cohort = Cohort.join(models, label_space, table.unit)
-    notes += table.units.notes
+    """A predictions table from any model, with no run folder around it; or a filled worklist."""
+    source = score_source(path, columns, positive_class, threshold, labels, decision)
+    other = None if baseline is None else PredictionTable(baseline, columns)
+    model = Scores.read(source, beside=other)
+    if model.is_a_runs_own:
+        return read_run(model.source.path, baseline, model.source.labels)
+    table, (output, rule) = model.table, model.decided
+    models: dict[Role, tuple[PredictionTable, Output]] = {"model": (table, output)}
+    if other is not None:
+        if model.source.labels:
+            other.take_labels(model.source.labels)
+        theirs, their_rule = replace(model.uncalibrated, table=other).decided
+        models = {"baseline": (other, replace(theirs, title="Baseline")), **models}
+        rule += "" if their_rule == rule else f"; the baseline's {their_rule}"
+    cohort, notes = Cohort.join(models, model.label_space, table.unit, model.spent()), model.notes
     if table.unit == "case":
-        notes.append(
+        notes += (
             "No column names the patients, so the cases are taken as independent. If a patient "
-            "has several, the intervals are too narrow: give --column patient=NAME."
+            "has several, the intervals are too narrow: give --column patient=NAME.",
         )
-    rule = rules["model"]
-    if rules.get("baseline", rule) != rule:
-        rule += f"; the baseline's {rules['baseline']}"
-    operating_point = f"Decisions {rule}. No threshold was tuned on these cases by medda."
-    return Evaluation(cohort, ReportSettings(), operating_point, table.is_synthetic, tuple(notes))
+    origin = "No threshold was tuned on these cases by medda."
+    if model.site_decision:
+        origin = model.site_decision.origin
+    operating_point = f"Decisions {rule}. {origin}"
+    return Evaluation(cohort, ReportSettings(), operating_point, table.is_synthetic, notes)
 
 
 def _existing(**paths: Path) -> dict[Any, Path]:
@@ -117,12 +108,18 @@ def _existing(**paths: Path) -> dict[Any, Path]:
 
 
 def _run_cohort(
-    run: Provenance, paths: dict[Role, Path], unit: str, baselines_threshold: float | None
+    run: Provenance,
+    paths: dict[Role, Path],
+    unit: str,
+    baselines_threshold: float | None,
+    labels: Path | None = None,
 ) -> Cohort:
     label_space, models = run.card.labels, {}
     titles = {"baseline": "Baseline", "adabn": "AdaBN", "model": _title(run)}
     for role, path in paths.items():
         table = PredictionTable(path)
+        if labels:
+            table.take_labels(labels)
         if (predictions := table.predictions(label_space)) is None:
             raise InputError(f"{path} has no 'prediction' column. Use a table that medda wrote.")
         threshold = run.card.decision.threshold if role == "model" else baselines_threshold
@@ -159,97 +156,18 @@ def _read_history(path: Path) -> pd.DataFrame | None:
 def _operating_point(run: Provenance) -> str:
     decision = run.card.decision
     if decision.threshold is None:
+        where = "at this site" if decision.origin else "in the source's validation data"
         return (
             "Each case goes to the class whose probability is highest after division by its "
-            "prevalence in the source's validation data."
+            f"prevalence {where}."
         )
     when = " before adaptation" if run.inherits_from_source and run.is_adapted else ""
-    return (
-        f"A case is called '{decision.positive_class}' at a probability of "
-        f"{decision.threshold:.4g} or more. That threshold was chosen{when} to "
+    origin = decision.origin or (
+        f"That threshold was chosen{when} to "
         f"{_RULES[decision.rule].format(wanted=decision.wanted)} on the source's validation data. "
         "These cases played no part in the choice."
     )
-
-
-def _let_one_table_use_usual_names(tables: list[PredictionTable]) -> None:
-    """The two may come from different programs. A name that neither has is still refused."""
-    for role, name in list(tables[0].asked.items()):
-        if len(lacking := [table for table in tables if not table.spelt_like(name)]) == 1:
-            del lacking[0].asked[role]
-
-
-def _classes(table: PredictionTable, positive_class: str | None) -> list[str]:
-    scored = list(table.probability_columns)
-    if len(scored) > 1:
-        return scored
-    if not scored and table.column("score") is None:
-        raise InputError(
-            f"{table.path} has neither a 'score' column nor 'prob_<class>' columns, only: "
-            f"{some_of(list(table.frame.columns))}. Name the scores with --column score=NAME."
-        )
-    labels = table.known(table.labels)
-    classes = distinct(labels)
-    if not classes[1:]:  # The labels alone do not name both classes.
-        others = [table.column("prediction"), pd.Series([*scored, positive_class or ""])]
-        classes = distinct(pd.concat([table.labels, *others]))
-    if not LabelSpace.takes_one_score(classes):
-        remedy = "Add the other's cases"
-        if classes[1:]:
-            keys = labels[labels != ""].map(fold)
-            row = keys.map(keys.value_counts()).idxmin()
-            remedy = (
-                f"Give each class a prob_<class> column, or correct the rarest label, in row {row}"
-            )
-        raise InputError(
-            f"{table.path} has one column of scores, which needs two classes, and its labels "
-            f"name {len(classes)}: {some_of(classes)}. {remedy}."
-        )
-    return classes
-
-
-def _label_space(
-    table: PredictionTable, classes: list[str], named: str | None
-) -> tuple[LabelSpace, list[str]]:
-    """With what the reader must be told about how the positive class was found."""
-    if named is None and len(scored := list(table.probability_columns)) == 1:
-        if fold(scored[0]) not in map(fold, classes):
-            raise InputError(
-                f"{table.path} has scores for '{scored[0]}', and its labels are "
-                f"{some_of(classes)}. Rename the column, or name it with --column score=NAME."
-            )
-        named = None if positive_class_by_name(classes) else scored[0]
-    label_space = LabelSpace.of(classes, named, "--positive")
-    notes = [
-        f"'{classes[finding]}' is taken as the positive class from the classes' names; "
-        "--positive chooses otherwise."
-        for finding in label_space.thresholded
-    ]
-    return label_space, notes if named is None else []
-
-
-def _decide(
-    title: str, table: PredictionTable, label_space: LabelSpace, threshold: float | None
-) -> tuple[Output, str]:
-    """The model's output, and the end of a sentence that begins "Decisions"."""
-    scores, origin = table.scores(label_space), "as given"
-    if threshold is None:
-        if (given := table.predictions(label_space)) is not None:
-            return Output(title, scores, given, None), "are those of the table's prediction column"
-        if not label_space.thresholded:
-            return Output(title, scores, scores.argmax(axis=1), None), "go to the highest score"
-        _require_probabilities(table, scores)
-        threshold, origin = DEFAULT_THRESHOLD, "the default"
-    output = Output(title, scores, label_space.decide_at(scores, threshold), threshold)
-    return output, f"are positive at a score of {threshold:g} or more ({origin})"
-
-
-def _require_probabilities(table: PredictionTable, scores: np.ndarray) -> None:
-    """On logits or on percentages, a threshold of 0.5 would give meaningless figures."""
-    is_outside = (abs(scores - 0.5) > 0.5 + ROUNDING).any(axis=1)
-    if len(rows := table.frame.index[is_outside & (table.known(table.labels) != "")]):
-        raise InputError(
-            f"{table.path}, row {rows[0]}: the score is not between 0 and 1, so the default "
-            "threshold of 0.5 does not apply. Give the lowest positive score with --threshold: "
-            "0 for logits, for example, or 50 for percentages."
-        )
+    return (
+        f"A case is called '{decision.positive_class}' at a probability of "
+        f"{decision.threshold:.4g} or more. {origin}"
+    )

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from medda.metrics.estimate import Estimate
-from medda.reporting.clinical.cohort import Cohort, Role
+from medda.reporting.clinical.cohort import NOT_APPLICABLE, Cohort, Role
 from medda.reporting.clinical.evaluation import Evaluation
 from medda.reporting.clinical.verdict import Goal, Measure, notes, verdict_on, warnings
 from medda.reporting.document import RESEARCH_USE, SYNTHETIC
@@ -25,6 +25,7 @@ def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
         "transductive": record and record.transductive,
         "simulated_shift": record and record.simulated_shift,
         "verdict": _verdict(evaluation),
+        "acceptance": {name: asdict(one) for name, one in evaluation.acceptance.items()},
         "warnings": list(warnings(evaluation)),
         "notes": list(notes(evaluation)),
         "classes": list(classes),
@@ -33,6 +34,9 @@ def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
         "unit": cohort.unit,
         **_counts(evaluation.labelled),
         "left_out": evaluation.left_out,
+        "left_out_by_class": evaluation.left_out_by_class,
+        "not_applicable": evaluation.left_out.get(NOT_APPLICABLE, 0),
+        "weighted": cohort.sampling is not None,
         "resamples": evaluation.settings.resamples,
         **_by_model({role: evaluation.metrics(role) for role in reversed(cohort.outputs)}),
         "differences": _by_model(evaluation.differences),
@@ -50,6 +54,7 @@ def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
             title: {one.name: _counts(one.cohort) | _by_model(one.metrics) for one in groups}
             for title, groups in evaluation.subgroups.items()
         },
+        "suppressed_subgroups": evaluation.suppressed,
         "source": _by_model(evaluation.source_metrics),
     }
 

@@ -6,10 +6,13 @@ from typing import Any
 from medda.reporting.clinical.evaluation import Evaluation
 from medda.reporting.clinical.metrics_json import METRICS_FILE, metrics_json
 from medda.reporting.clinical.sections import (
+    board,
     checklist,
+    flow,
     gradcam,
     groups,
     methods,
+    participants,
     performance,
     summary,
 )
@@ -39,7 +42,9 @@ def build_report(
     """`errors` adds their Grad-CAM maps. A section with nothing to say is left out."""
     contents = {
         "Summary": summary.summary(evaluation),
-        "Case flow": summary.case_flow(evaluation),
+        "Case flow": flow.case_flow(evaluation),
+        "Participants": participants.participants(evaluation),
+        "Goals": board.goal_table(evaluation),
         "Against the baseline": summary.against_baseline(evaluation),
         "Discrimination": performance.discrimination(evaluation),
         "Operating point": performance.operating_point(evaluation),
@@ -49,12 +54,14 @@ def build_report(
         "Subgroups": groups.subgroups(evaluation),
         "Confident errors": [] if errors is None else gradcam.confident_errors(errors),
         "Methods": methods.methods(evaluation),
-        "Choice of method": methods.choice(evaluation),
-        "Training": methods.training(evaluation),
-        "Provenance": methods.provenance(evaluation),
         "Reporting guidelines": checklist.checklist(evaluation),
+        "Appendix: choice of method": methods.choice(evaluation),
+        "Appendix: training": methods.training(evaluation),
+        "Appendix: provenance": methods.provenance(evaluation),
     }
-    sections = [Section(title, list(blocks)) for title, blocks in contents.items()]
+    sections = [
+        Section(title, list(blocks), title == "Case flow") for title, blocks in contents.items()
+    ]
     subtitle = [str(evaluation.label_space)]
     if run := evaluation.run:
         subtitle += [run.backbone, run.record.method, run.record.created[:10]]
@@ -69,6 +76,10 @@ def build_report(
 
 
 def _title(evaluation: Evaluation) -> str:
+    if evaluation.settings.title:
+        return evaluation.settings.title
+    if evaluation.acceptance and not evaluation.is_internal:
+        return "Acceptance test report"
     if evaluation.is_internal:
         return "Internal validation report"
     return "Adaptation report" if evaluation.has_baseline else "Evaluation report"

@@ -26,20 +26,26 @@ Groups = dict[str, np.ndarray]
 
 def divide(columns: pd.DataFrame, asked: Sequence[str]) -> dict[str, Groups]:
     """The groups of each usual column that varies, and of each column asked for."""
-    titles: dict[str, str] = {}
-    for title, names in USUAL_COLUMNS.items():
-        if found := next(filter(None, (find_column(name, columns) for name in names)), None):
-            titles[found] = title
+    titles = {column: title for title, column in usual_columns(columns).items()}
     wanted = [column for name in asked if (column := find_column(name, columns))]
     titles |= {column: column for column in wanted if column not in titles}
     divided = {
-        title: _groups(columns[column], is_age=title == "Age") for column, title in titles.items()
+        title: groups_of(columns[column], is_age=title == "Age") for column, title in titles.items()
     }
     return {
         title: divided[title]
         for column, title in titles.items()
         if len(divided[title]) > 1 or column in wanted
     }
+
+
+def usual_columns(columns: pd.DataFrame) -> dict[str, str]:
+    """By title, those that the table has."""
+    found = {
+        title: next(filter(None, (find_column(name, columns) for name in names)), None)
+        for title, names in USUAL_COLUMNS.items()
+    }
+    return {title: column for title, column in found.items() if column}
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
@@ -51,10 +57,10 @@ def distinct(cells: pd.Series) -> list[str]:
     return sorted(set(one_spelling(without_missing(cells))) - {""}, key=fold)
 
 
-def _groups(cells: pd.Series, *, is_age: bool) -> Groups:
+def groups_of(cells: pd.Series, *, is_age: bool = False) -> Groups:
     keys = cells.map({cell: fold(cell) for cell in cells.unique()})
     known = ~keys.isin(MISSING).to_numpy()
-    numbers = _years(keys) if is_age else pd.to_numeric(keys.str.replace(",", "."), errors="coerce")
+    numbers = years(keys) if is_age else _numbers(keys)
     values = numbers.to_numpy(dtype=float)
     is_number = np.isfinite(values)
     if is_age and is_number.any():
@@ -68,10 +74,16 @@ def _groups(cells: pd.Series, *, is_age: bool) -> Groups:
     return {name: np.flatnonzero(members) for name, members in groups.items() if members.any()}
 
 
-def _years(keys: pd.Series) -> pd.Series:
+def years(cells: pd.Series) -> pd.Series:
     """Ages as numbers of years, or as DICOM writes them: `045Y`, `006M`."""
-    parts = keys.str.extract(r"^(\d+(?:[.,]\d+)?) ?([ymwd]?)$")
-    return pd.to_numeric(parts[0].str.replace(",", ".")) * parts[1].map(YEARS_IN)
+    spelt = pd.Series(cells.unique(), cells.unique(), dtype=str)
+    parts = spelt.str.lower().str.extract(r"^(\d+(?:[.,]\d+)?) ?([ymwd]?)$")
+    return cells.map(pd.to_numeric(parts[0].str.replace(",", ".")) * parts[1].map(YEARS_IN))
+
+
+def _numbers(keys: pd.Series) -> pd.Series:
+    spelt = pd.Series(keys.unique(), keys.unique(), dtype=str)
+    return keys.map(pd.to_numeric(spelt.str.replace(",", "."), errors="coerce"))
 
 
 def _bands(values: np.ndarray, edges: Sequence[float]) -> Groups:

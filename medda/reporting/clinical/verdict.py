@@ -10,7 +10,7 @@ from medda.metrics.comparison import IDENTICAL, Difference
 from medda.metrics.estimate import ALPHA, Estimate
 from medda.metrics.intervals import FEW_PATIENTS
 from medda.reporting import wording
-from medda.reporting.clinical.cohort import Role
+from medda.reporting.clinical.cohort import NOT_APPLICABLE, Role
 from medda.reporting.clinical.evaluation import Evaluation
 from medda.reporting.clinical.subgroups import find_column
 
@@ -64,7 +64,9 @@ def verdict_on(evaluation: Evaluation) -> Verdict:
             return Verdict("inconclusive", f"The result is inconclusive: {reason}.")
         return Verdict(None, "No evaluated case has a label, so performance cannot be measured.")
     goal = Goal.of(evaluation)
-    missed = goal if goal and goal.met is False else None
+    # An acceptance goal for the same metric is judged by its bounds, and outranks this one.
+    is_missed = goal and goal.met is False and goal.metric not in evaluation.acceptance
+    missed = goal if is_missed else None
     if evaluation.has_baseline:
         return _against_baseline(evaluation, missed)
     return _alone(evaluation, missed)
@@ -194,6 +196,12 @@ def warnings(evaluation: Evaluation) -> Iterator[str]:
     if cohort.classes_present == 1:
         name = classes[evaluation.labelled.labels[0]]
         yield f"Every labelled case is '{name}', so most metrics cannot be estimated."
+    if refused := evaluation.left_out.get(NOT_APPLICABLE):
+        which = wording.by_class(evaluation.left_out_by_class[NOT_APPLICABLE])
+        yield (
+            f"The model gave no decision for {wording.counted(refused, 'case')}{which}, which it "
+            "took for images of another kind. They are in no metric, and need a reader."
+        )
     for name in evaluation.settings.subgroups:
         if find_column(name, cohort.columns) is None:
             yield f"The cases have no subgroup column '{name}', so it is not reported."
@@ -239,8 +247,13 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.run and evaluation.run.record.simulated_shift:
         yield "Stress test: the scanner shift is simulated, and no real scanner made these images."
     if evaluation.labelled and evaluation.left_out:
-        reasons = ", ".join(f"{count:,} with {why}" for why, count in evaluation.left_out.items())
-        yield f"Left out of the metrics: {reasons}."
+        reasons = (wording.left_out(count, why) for why, count in evaluation.left_out.items())
+        yield f"Left out of the metrics: {', '.join(reasons)}."
+    if evaluation.labelled and evaluation.cohort.sampling:
+        yield (
+            f"The {evaluation.cohort.unit}s were sampled with unequal chances. Metrics and curves "
+            "are weighted to describe the whole site; counts are those of the sample."
+        )
     yield from _class_notes(evaluation)
     yield from evaluation.notes
 

@@ -114,6 +114,7 @@
 #text(muted, data.subtitle)
 
 #for section in data.sections {
+  if section.starts_page { pagebreak(weak: true) }
   heading(section.title)
   for item in section.blocks {
     writers.at(item.kind)(item)

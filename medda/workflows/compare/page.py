@@ -6,16 +6,30 @@ from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from medda.errors import some_of
 from medda.methods import BASELINE
+from medda.metrics.comparison import Difference
+from medda.metrics.estimate import Estimate
 from medda.metrics.summary import HEADLINE
 from medda.reporting import style, wording
+from medda.reporting.clinical.citations import described
 from medda.reporting.clinical.inputs import read_run
 from medda.reporting.clinical.metrics_json import metrics_json
-from medda.reporting.document import Block, Chart, Document, Gallery, Paragraph, Section, Table
+from medda.reporting.document import (
+    Block,
+    Bullets,
+    Cell,
+    Chart,
+    Document,
+    Gallery,
+    Paragraph,
+    Section,
+    Table,
+)
 from medda.reporting.formats import write_document
 from medda.runs.record import RunRecord
 from medda.runs.run import marked
@@ -33,6 +47,10 @@ CURVES = {
     "information_maximisation": "Information of\ntarget predictions",
 }
 MOST_LEGEND_ENTRIES = 12
+MEAN_LIMITS = "the mean of the seeds' limits, over patients"
+
+Results = Mapping[Trial, dict[str, Any]]
+"""The content of each finished run's metrics.json."""
 
 
 def write_comparison(
@@ -41,14 +59,25 @@ def write_comparison(
     finished = [trial for trial in trials if trial not in failures]
     records = [RunRecord.read(trial.run.record) for trial in finished]
     synthetic = any(record.synthetic for record in records)
-    runs = _run_table(trials, failures)
+    results = {trial: _metrics_of(trial) for trial in finished}
+    runs = _run_table(trials, failures, results)
     summary = _over_seeds(runs)
     write_csv(marked(runs, synthetic), folder / "runs.csv")
     write_csv(marked(summary, synthetic), folder / "summary.csv")
     verdict = _verdict(runs)
     caveats = [verdict, *_caveats(records, len(failures)), *_earlier_release(finished)]
+    caveats += _warnings(results)
+    methods = [described(method) for method in dict.fromkeys(trial.method for trial in finished)]
     sections = [
         Section("Results", [*caveats, *_result_tables(summary)]),
+        Section("Cases", _counts(results)),
+        Section("Intervals", _intervals(results)),
+        Section(
+            "Methods",
+            [Bullets([text.removeprefix("The method was ") for text in methods])]
+            if methods
+            else [],
+        ),
         Section("Learning curves", _learning_curves(finished)),
         Section("Features", _embeddings(finished)),
     ]
@@ -106,10 +135,80 @@ def _earlier_release(finished: Sequence[Trial]) -> list[Block]:
     return [Paragraph(text, "warning")]
 
 
-def _run_table(trials: Sequence[Trial], failures: Mapping[Trial, str]) -> pd.DataFrame:
+def _warnings(results: Results) -> list[Block]:
+    """Those of each run's own report, less the ones about its baseline, which has a run too."""
+    found = [
+        f"{trial.task}, {trial.method}, seed {trial.seed}. {text}"
+        for trial, result in results.items()
+        for text in result["warnings"]
+        if not text.startswith(("Baseline", "AdaBN"))
+    ]
+    return [Bullets(found, "warning", "The runs' own warnings:")] if found else []
+
+
+def _counts(results: Results) -> list[Block]:
+    """Each seed divides the cases anew, so a task's counts are those of its first run."""
+    rows: list[list[Cell]] = []
+    for task in dict.fromkeys(trial.task for trial in results):
+        result = next(own for trial, own in results.items() if trial.task == task)
+        confusion = result["confusion"].get("metrics", [])
+        by_class = dict(zip(result["classes"], map(sum, confusion), strict=False))
+        left_out = sum(result["left_out"].values())
+        rows.append(
+            [task, result["cases"], result["units"], left_out, wording.by_class(by_class)[2:-1]]
+        )
+    header = ["Task", "Cases", "Units", "Left out", "Labels"]
+    note = "A unit is a patient where patients are known, otherwise a lesion or an image."
+    return (
+        [Table("cases", "The scored cases, with the first seed.", header, rows, note)]
+        if rows
+        else []
+    )
+
+
+def _intervals(results: Results) -> list[Block]:
+    by_method: dict[str, list[dict[str, Any]]] = {}
+    has_tasks = len({trial.task for trial in results}) > 1
+    for trial, result in results.items():
+        name = f"{trial.task}: {trial.method}" if has_tasks else trial.method
+        by_method.setdefault(name, []).append(result)
+    levels = {name: [one["metrics"] for one in own] for name, own in by_method.items()}
+    changes = {
+        name: [one["differences"]["metrics"] for one in own if one["differences"]]
+        for name, own in by_method.items()
+    }
+    tables = {
+        "intervals": ("Results on the target, as means over seeds.", levels, Estimate),
+        "difference_intervals": (
+            "Difference from source-only, on the same cases.",
+            changes,
+            Difference,
+        ),
+    }
+    header = ["Method", *map(wording.metric_title, HEADLINE)]
+    return [
+        Table(name, caption, header, rows)
+        for name, (caption, content, kind) in tables.items()
+        if (rows := [[method, *_means(seeds, kind)] for method, seeds in content.items() if seeds])
+    ]
+
+
+def _means(seeds: Sequence[dict[str, Any]], kind: type[Estimate]) -> list[Cell]:
+    """Averaging seeds can only lessen the error over patients, so these limits are cautious."""
+    parts = [
+        [[seed[metric][key] for key in ("value", "low", "high")] for metric in HEADLINE]
+        for seed in seeds
+    ]
+    means = np.array(parts, float).mean(axis=0)
+    return [kind.of(value, low, high, MEAN_LIMITS) for value, low, high in means]
+
+
+def _run_table(
+    trials: Sequence[Trial], failures: Mapping[Trial, str], results: Results
+) -> pd.DataFrame:
     rows = [
         {"task": trial.task, "method": trial.method, "seed": trial.seed}
-        | ({"error": failures[trial]} if trial in failures else _results(trial))
+        | ({"error": failures[trial]} if trial in failures else _results(trial, results[trial]))
         for trial in trials
     ]
     oracle = [ORACLE] if any(ORACLE in row for row in rows) else []
@@ -133,11 +232,13 @@ def _over_seeds(runs: pd.DataFrame) -> pd.DataFrame:
     return summary.reset_index()
 
 
-def _results(trial: Trial) -> dict[str, Any]:
+def _metrics_of(trial: Trial) -> dict[str, Any]:
     if trial.is_from_earlier_release:  # Judged again, so that all verdicts follow one rule.
-        document = metrics_json(read_run(trial.run.folder))
-    else:
-        document = read_document(trial.run.metrics)
+        return metrics_json(read_run(trial.run.folder))
+    return read_document(trial.run.metrics)
+
+
+def _results(trial: Trial, document: dict[str, Any]) -> dict[str, Any]:
     row = {metric: document["metrics"][metric]["value"] for metric in HEADLINE}
     for metric, change in zip(HEADLINE, CHANGES, strict=True):
         before = (document.get("baseline") or {}).get(metric, {}).get("value")

@@ -90,6 +90,11 @@ def _against_source(site: Estimates, source: Estimates | None) -> Iterator[Cell]
 
 
 def subgroups(evaluation: Evaluation) -> Iterator[Block]:
+    if counts := evaluation.suppressed:
+        least, unit = evaluation.settings.smallest_group, evaluation.cohort.unit
+        which = ", ".join(f"{count} by {title.lower()}" for title, count in counts.items())
+        text = f"Subgroups of under {least} {unit}s are too small to publish. Not shown: {which}."
+        yield Paragraph(text, "note")
     if not evaluation.subgroups:
         return
     yield Paragraph("Subgroup results are exploratory: no interval is widened for their number.")

@@ -9,7 +9,9 @@ import pandas as pd
 from medda.metrics.intervals import EXACT, FEW_PATIENTS
 from medda.recipe.report import ReportSettings
 from medda.reporting import wording
+from medda.reporting.clinical.citations import described
 from medda.reporting.clinical.evaluation import Evaluation, Provenance
+from medda.reporting.clinical.traces import trace_in_words
 from medda.reporting.document import Block, Cell, Chart, Gallery, Paragraph, Table
 from medda.reporting.style import BLUE, PAGE_WIDTH, new_figure, shortened, styled
 from medda.runs.record import Candidate
@@ -63,7 +65,9 @@ def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
         yield "AdaBN is the unadapted model with the target's normalisation statistics."
     when = ", before adaptation" if run.inherits_from_source and run.is_adapted else ""
     yield f"A temperature and a bias calibrated the model on the source's validation data{when}."
-    if shares := card.calibration.prevalence:
+    if card.calibration.origin:
+        yield card.calibration.origin
+    elif shares := card.calibration.prevalence:
         listed = ", ".join(
             f"{name} {share:.1%}" for name, share in zip(card.classes, shares, strict=True)
         )
@@ -107,7 +111,7 @@ def _method(run: Provenance) -> Iterator[str]:
     if not run.is_adapted and record.method != "source_only":
         yield f"The method '{record.method}' was asked for, and the unadapted model was kept."
         return
-    yield f"The method was '{record.method}'."
+    yield described(record.method)
     if run.history is None or not (steps := int(run.history["step"].max())):
         return
     batches = f", with batches of {int(train['batch_size']):,}" if train.get("batch_size") else ""
@@ -127,7 +131,13 @@ def _statistics(evaluation: Evaluation) -> Iterator[str]:
     yield f"Metrics were computed on {cohort}."
     if evaluation.per_class:
         yield "Each class was set against the rest, and the results averaged with equal weight."
-    if bootstrap.clustered:
+    if bootstrap.is_weighted:
+        yield (
+            f"Each {cohort.unit} was weighted by the inverse of the chance of being labelled. 95% "
+            f"intervals are percentiles of a Bayesian bootstrap of whole {cohort.unit}s within the "
+            f"strata ({resamples}), which allows for errors that so few labels may have missed."
+        )
+    elif bootstrap.clustered:
         yield (
             f"Because a {cohort.unit} can have several cases, 95% intervals are percentiles of a "
             f"bootstrap of whole {cohort.unit}s ({resamples})."
@@ -147,6 +157,16 @@ def _statistics(evaluation: Evaluation) -> Iterator[str]:
             "its interval came from the counts "
             "(Wilson's, or Newcombe's for an AUC) and widened those of the figures made from it."
         )
+    if evaluation.acceptance:
+        yield (
+            "A goal was met if its metric's one-sided 95% lower bound reached it, and missed if "
+            "the upper bound fell short of it."
+        )
+        if not bootstrap.is_weighted:
+            yield (
+                "The bounds are Clopper and Pearson's, at the effective number of cases (Korn and "
+                "Graubard, Survey Methodology 1998)."
+            )
     if evaluation.differences:
         yield from _testing(evaluation)
     yield (
@@ -212,6 +232,10 @@ def _outcome(candidate: Candidate, chosen: str) -> str:
 def training(evaluation: Evaluation) -> Iterator[Block]:
     run = evaluation.run
     if run is not None and run.history is not None:
+        yield Paragraph(
+            "These curves show how training went, step by step. They are for an engineer's review, "
+            "and are no evidence of performance."
+        )
         yield _history_gallery(run.history)
 
 
@@ -220,15 +244,15 @@ def _history_gallery(history: pd.DataFrame) -> Gallery:
     charts = []
     for number, name in enumerate(history.columns.drop("step"), start=1):
         series = history[["step", name]].dropna()
-        title = name.replace("_", " ")
+        title, meaning = trace_in_words(name)
         figure, axes = new_figure(PAGE_WIDTH / 3, 1.7)
         marker = "o" if len(series) <= MOST_MARKED_POINTS else ""
         axes.plot(series["step"], series[name], color=BLUE, linewidth=0.9, marker=marker, ms=2.5)
-        axes.set(title=shortened(title, 26), xlabel="Step")
+        axes.set(title=shortened(title, 30), xlabel="Step")
         axes.locator_params(nbins=4)
         axes.ticklabel_format(useOffset=False)
         axes.locator_params(axis="x", integer=True)
-        charts.append(Chart(f"history_{number}", f"Training history: {title}.", figure))
+        charts.append(Chart(f"history_{number}", f"{title}. {meaning}".strip(), figure))
     return Gallery(charts, per_row=3)
 
 

@@ -11,8 +11,9 @@ from medda.metrics.decisions import net_benefit, net_benefit_estimates
 from medda.metrics.ranking import counts_by_threshold
 from medda.metrics.summary import CALIBRATION, RANKING
 from medda.reporting import wording
-from medda.reporting.clinical.cohort import UNLABELLED, Cohort, Output, Role
+from medda.reporting.clinical.cohort import Cohort, Output, Role
 from medda.reporting.clinical.evaluation import Evaluation
+from medda.reporting.clinical.prediction_table import UNLABELLED
 from medda.reporting.clinical.sections import LOOKS, side_by_side
 from medda.reporting.document import Block, Cell, Chart, Gallery, Paragraph, Table
 from medda.reporting.style import (
@@ -75,7 +76,7 @@ def _roc_chart(evaluation: Evaluation) -> Chart:
 def _precision_recall_chart(evaluation: Evaluation) -> Chart:
     figure, axes = new_figure(height=3.5)
     scored = evaluation.assessments["model"].scored
-    chance = np.mean([np.mean(scored.labels == index) for index in scored.judged_classes])
+    chance = np.mean([_prevalence(evaluation, index) for index in scored.judged_classes])
     axes.plot([0, 1], [chance, chance], color=GREY, linewidth=0.6)
     _draw_curves(axes, evaluation, _precision_recall, "average_precision", "AP")
     _unit_square(axes, "Recall (sensitivity)", "Precision (PPV)")
@@ -84,6 +85,11 @@ def _precision_recall_chart(evaluation: Evaluation) -> Chart:
         "the level line is the prevalence."
     )
     return Chart("precision_recall", caption, figure)
+
+
+def _prevalence(evaluation: Evaluation, label: int) -> float:
+    cohort = evaluation.labelled
+    return float(np.average(cohort.labels == label, weights=cohort.weights))
 
 
 def _averaging(evaluation: Evaluation) -> str:
@@ -103,7 +109,9 @@ def _draw_curves(
     for role, assessment in evaluation.assessments.items():
         scored, look = assessment.scored, LOOKS[role]
         curves = [
-            trace(*counts_by_threshold(*scored.against_rest(index)[::2]))
+            trace(
+                *counts_by_threshold(*scored.against_rest(index)[::2], evaluation.labelled.weights)
+            )
             for index in scored.judged_classes
         ]
         if len(curves) > 1:
@@ -234,7 +242,8 @@ def _confusion_table(evaluation: Evaluation, finding: int) -> Table:
         for name, (has, said) in cells.items()
     ]
     header = ["Cases", *map(evaluation.title, evaluation.assessments)]
-    return Table("confusion", "Confusion counts.", header, rows)
+    note = "Of the sample, without its weights." if evaluation.cohort.sampling else ""
+    return Table("confusion", "Confusion counts.", header, rows, note)
 
 
 def calibration(evaluation: Evaluation) -> Iterator[Block]:
@@ -300,15 +309,15 @@ def _decision_chart(evaluation: Evaluation, roles: Sequence[Role]) -> Chart:
 
 def _draw_models(axes: Axes, evaluation: Evaluation, roles: Sequence[Role], finding: int) -> float:
     """Returns the prevalence, which is the highest net benefit there can be."""
-    truth = evaluation.labelled.labels == finding
+    truth, weights = evaluation.labelled.labels == finding, evaluation.labelled.weights
     for role in roles:
         risk, look = evaluation.labelled.outputs[role].scores[:, finding], LOOKS[role]
-        benefit, title = net_benefit(truth, risk, DRAWN_THRESHOLDS), evaluation.title(role)
+        benefit, title = net_benefit(truth, risk, DRAWN_THRESHOLDS, weights), evaluation.title(role)
         axes.plot(DRAWN_THRESHOLDS, benefit, color=look.colour, ls=look.line, label=title)
-    treat_all = net_benefit(truth, np.ones(len(truth)), DRAWN_THRESHOLDS)
+    treat_all = net_benefit(truth, np.ones(len(truth)), DRAWN_THRESHOLDS, weights)
     axes.plot(DRAWN_THRESHOLDS, treat_all, color=GREY, linewidth=0.9, label="Treat all")
     axes.set_ylabel("Net benefit")
-    return float(truth.mean())
+    return _prevalence(evaluation, finding)
 
 
 def _draw_findings(axes: Axes, evaluation: Evaluation, findings: Sequence[int]) -> str:
@@ -317,9 +326,10 @@ def _draw_findings(axes: Axes, evaluation: Evaluation, findings: Sequence[int]) 
     by_size = sorted(findings, key=lambda index: -np.sum(scored.labels == index))
     for rank, (index, colour) in enumerate(zip(by_size, PALETTE, strict=False)):
         truth, _, probabilities = scored.against_rest(index)
+        benefit = net_benefit(truth, probabilities, DRAWN_THRESHOLDS, evaluation.labelled.weights)
         axes.plot(
             DRAWN_THRESHOLDS,
-            net_benefit(truth, probabilities, DRAWN_THRESHOLDS) / truth.mean(),
+            benefit / _prevalence(evaluation, index),
             color=colour,
             linestyle=LINE_STYLES[rank % len(LINE_STYLES)],
             linewidth=1,

@@ -1,14 +1,12 @@
-"""The first screen, the cases behind it, and the paired tests behind its verdict."""
+"""The first page, and the paired tests behind its verdict."""
 
 from collections.abc import Iterator
-
-import pandas as pd
 
 from medda.metrics.comparison import Difference
 from medda.reporting import wording
 from medda.reporting.clinical.cohort import Cohort
 from medda.reporting.clinical.evaluation import Evaluation
-from medda.reporting.clinical.sections import side_by_side
+from medda.reporting.clinical.sections import board, side_by_side
 from medda.reporting.clinical.sections.groups import source_table
 from medda.reporting.clinical.verdict import Outcome, notes, verdict_on, warnings
 from medda.reporting.document import Block, Cell, Formatted, Paragraph, Table, Tone
@@ -25,8 +23,12 @@ TONES: dict[Outcome | None, Tone] = {
 
 def summary(evaluation: Evaluation) -> Iterator[Block]:
     verdict = verdict_on(evaluation)
-    yield Paragraph(verdict.sentence, TONES[verdict.outcome])
+    yield from board.goals(evaluation)
+    if verdict.outcome or not (evaluation.acceptance and evaluation.labelled):
+        yield Paragraph(verdict.sentence, TONES[verdict.outcome])
     yield from (Paragraph(warning, "warning") for warning in warnings(evaluation))
+    yield from board.in_plain_words(evaluation)
+    yield board.particulars(evaluation)
     if evaluation.labelled:
         how = ", transductive" if evaluation.run and evaluation.run.record.transductive else ""
         yield side_by_side("summary", f"Performance on {evaluation.labelled}{how}.", evaluation)
@@ -44,51 +46,6 @@ def _predicted_classes(cohort: Cohort) -> Table:
     ]
     caption = f"Predictions for the {cohort} without labels."
     return Table("predicted_classes", caption, ["Class", *(o.title for o in outputs)], rows)
-
-
-def case_flow(evaluation: Evaluation) -> Iterator[Block]:
-    labelled, label_space = evaluation.labelled, evaluation.label_space
-    if evaluation.run is not None:
-        yield _run_cases(evaluation.run.cases)
-    left_out = evaluation.left_out
-    rows: list[list[Cell]] = [["To be evaluated", len(labelled) + sum(left_out.values()), None]]
-    rows += [[f"Left out: {reason}", count, None] for reason, count in left_out.items()]
-    rows.append(_counted("In the metrics", labelled))
-    for label, name in enumerate(label_space.classes):
-        if labelled and label not in label_space.averaged:  # Those have a table of their own.
-            rows.append(_counted(f"Labelled '{name}'", labelled.of_class(label)))
-    header = ["Stage", "Cases", wording.unit_title(labelled.unit)]
-    yield Table("case_flow", "The evaluated cases.", header, rows)
-
-
-def _counted(stage: str, cohort: Cohort) -> list[Cell]:
-    return [stage, len(cohort), cohort.patient_count]
-
-
-def _run_cases(cases: pd.DataFrame) -> Table:
-    reason = cases["excluded"]
-    use = cases["split"].mask(reason != "", "excluded, " + reason)
-    is_labelled = cases["label"] != ""
-    keys = [cases["domain"], reason != "", use]
-    domains = list(cases["domain"].unique())
-    order = {"train": 0, "validation": 1, "test": 2}
-    groups = sorted(
-        cases.assign(labelled=is_labelled).groupby(keys),
-        key=lambda group: (domains.index(group[0][0]), group[0][1], order.get(group[0][2], 3)),
-    )
-    rows: list[list[Cell]] = [
-        [
-            f"{domain.capitalize()}: {used}",
-            len(part),
-            int(part["labelled"].sum()),
-            part["patient"].nunique(),
-        ]
-        for (domain, _, used), part in groups
-    ]
-    note = "A unit is a patient where patients are known, otherwise a lesion or an image."
-    return Table(
-        "data", "All cases of the run.", ["Set", "Cases", "With a label", "Units"], rows, note
-    )
 
 
 def against_baseline(evaluation: Evaluation) -> Iterator[Block]:

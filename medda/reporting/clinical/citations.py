@@ -1,0 +1,61 @@
+"""Each method in a sentence that a clinician can follow, with the paper that it comes from."""
+
+_ALIKE = "trains the network so that the two sites' images look alike to it"
+_HIDES = "trains the network so that a second one cannot tell which site an image is from"
+
+DESCRIPTIONS = {
+    "source_only": ("learns from the source's labelled images alone", ""),
+    "auto": ("decides without the site's labels whether to adapt, and how", ""),
+    "dsan": (f"{_ALIKE}, class by class", "Zhu et al., IEEE TNNLS 2021"),
+    "dcan": (
+        f"{_ALIKE}, class by class, where it is confident",
+        "Ge et al., Pattern Recognit 2023",
+    ),
+    "dan": (_ALIKE, "Long et al., ICML 2015"),
+    "jan": (f"{_ALIKE}, together with its predictions for them", "Long et al., ICML 2017"),
+    "ddc": (f"{_ALIKE} on average", "Tzeng et al., arXiv:1412.3474"),
+    "coral": (f"{_ALIKE} in how their features vary", "Sun and Saenko, ECCV Workshops 2016"),
+    "dann": (_HIDES, "Ganin et al., JMLR 2016"),
+    "cdan": (f"{_HIDES}, even given the prediction", "Long et al., NeurIPS 2018"),
+    "daan": (f"{_HIDES}, overall and within each class", "Yu et al., ICDM 2019"),
+    "daln": (
+        "uses the classifier itself to find and remove what tells the sites apart",
+        "Chen et al., CVPR 2022",
+    ),
+    "bnm": ("makes the predictions at the new site confident and varied", "Cui et al., CVPR 2020"),
+    "mcc": ("lowers the model's wavering between classes at the new site", "Jin et al., ECCV 2020"),
+    "consistency": (
+        "teaches the model to keep its confident answers when an image is disturbed",
+        "after Sohn et al., NeurIPS 2020",
+    ),
+    "ssrt": (f"{_HIDES}, and steadies its answers under disturbance", "Sun et al., CVPR 2022"),
+    "linear_coral": (
+        "makes the source's features vary as the new site's do, then refits the classifier",
+        "Sun et al., AAAI 2016",
+    ),
+    "tca": ("keeps the features on which the sites agree", "Pan et al., IEEE TNN 2011"),
+    "jda": (
+        "keeps the features on which the sites agree, class by class",
+        "Long et al., ICCV 2013",
+    ),
+    "adabn": (
+        "measures the network's normalisation afresh on the new site's images",
+        "Li et al., Pattern Recognit 2018",
+    ),
+    "tent": (
+        "adjusts the network's normalisation until its predictions are confident",
+        "Wang et al., ICLR 2021",
+    ),
+    "shot": (
+        "groups the new site's images around the classes of the fixed classifier",
+        "Liang et al., ICML 2020",
+    ),
+}
+
+
+def described(method: str) -> str:
+    """A user's own method is only named."""
+    if method not in DESCRIPTIONS:
+        return f"The method was '{method}'."
+    action, paper = DESCRIPTIONS[method]
+    return f"The method was '{method}', which {action}{paper and f' ({paper})'}."
