@@ -50,6 +50,8 @@ def main() -> None:
         folder = Path(name)
         write_tables(folder)
         measure("one model", folder)
+        goals = [f"--goal={metric}=0.8" for metric in ("sensitivity", "specificity", "auc")]
+        measure("with goals", folder, *goals)
         measure("with a baseline", folder, "--baseline", "baseline.csv")
 
 
