@@ -111,8 +111,9 @@ class Bootstrap:
             drawn = rng.integers(self.patients, size=(count, self.patients))
             if done == 0:
                 drawn[0] = np.arange(self.patients)  # The observed sample comes first.
-            places = drawn * count + np.arange(count)[:, None]
-            yield np.bincount(places.ravel(), minlength=drawn.size).reshape(-1, count).astype(float)
+            places = drawn + self.patients * np.arange(count)[:, None]
+            times = np.bincount(places.ravel(), minlength=drawn.size).reshape(count, -1)
+            yield times.T.astype(float, order="C")
 
 
 def percentile_limits(resampled: np.ndarray) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from medda.errors import InputError
 from medda.names import NOT_A_VALUE, fold
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+SHARE = re.compile(r"0\.[0-9]+")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 TO_ASCII = str.maketrans("−－０１２３４５６７８９．，％", "--0123456789.,%")
 
@@ -35,6 +36,8 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
 
 
 def _parse(cell: str, thousands_mark: str) -> float:
+    if SHARE.fullmatch(cell):  # Nearly every score, and so worth a short cut.
+        return float(cell)
     if fold(cell) in NOT_A_VALUE:
         return math.nan
     if MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] == thousands_mark:
