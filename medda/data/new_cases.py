@@ -116,6 +116,14 @@ class TrainingSet:
             card = card.model_copy(update={"labelling": data.labelling})
         return cls(card, seen, flow, data)
 
+    def site_names(self, least_patients: int) -> list[str]:
+        """The hospitals that the model was developed at, as far as its run names them."""
+        flow = self.case_flow
+        learnt = flow[flow["split"].isin(["train", "validation"]) & (flow["site"] != "")]
+        people = learnt["patient"].mask(learnt["patient"] == "", learnt["path"])
+        counts = people.groupby(learnt["site"]).nunique()
+        return list(counts.index[counts >= least_patients])
+
     def read_alike(self, data: str | Path, columns: NamedColumns = None) -> Cases:
         """Other cases, read by the finding and the new names that the model's own were."""
         labels, labelling = self.card.labels, self.card.labelling

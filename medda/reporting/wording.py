@@ -88,10 +88,14 @@ def left_out(count: int, reason: str) -> str:
     return f"{count:,} {'with ' * reason.startswith('no ')}{reason}"
 
 
+def labelled(counts: Mapping[str, int]) -> str:
+    """`3 labelled 'normal', 1 labelled 'pneumonia'`."""
+    return some_of([f"{count:,} labelled '{name}'" for name, count in counts.items() if count], 4)
+
+
 def by_class(counts: Mapping[str, int]) -> str:
-    """` (3 labelled 'normal', 1 labelled 'pneumonia')`, or nothing where no class has any."""
-    parts = [f"{count:,} labelled '{name}'" for name, count in counts.items() if count]
-    return f" ({some_of(parts, 4)})" if parts else ""
+    """The same in brackets after a space, or nothing where no class has any."""
+    return (text := labelled(counts)) and f" ({text})"
 
 
 def listed(items: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from medda.errors import InputError, some_of
+from medda.names import column_key
 from medda.tables.columns import CaseTable
 from medda.tables.numbers import parse_numbers
 from medda.tables.spreadsheets import write_csv
@@ -35,6 +36,12 @@ class Strata(NamedTuple):
 
 def stratum_cells(strata: np.ndarray, sizes: np.ndarray) -> list[str]:
     return [f"{one + 1} of {len(sizes)} ({sizes[one]} patients)" for one in strata]
+
+
+def with_usual_headings(rows: pd.DataFrame) -> pd.DataFrame:
+    """`Sampling Stratum` is `sampling_stratum`, however a spreadsheet's user has tidied it."""
+    absent = {column_key(name): name for name in DESIGN_COLUMNS if name not in rows}
+    return rows.rename(columns=lambda name: absent.pop(column_key(name), name))
 
 
 def worklist_names(rows: pd.DataFrame) -> pd.Series:
@@ -71,6 +78,11 @@ def read_strata(table: CaseTable, has_label: np.ndarray) -> Strata | None:
 def read_weights(table: CaseTable, has_label: np.ndarray) -> np.ndarray | None:
     """Sampling weights that come without a worklist's strata."""
     if (cells := table.column(WEIGHT)) is None or cells.eq("").all():
+        if WEIGHT not in table.asked and worklist_names(table.frame)[has_label].ne("").any():
+            raise InputError(
+                f"{table.path} has labels from a worklist, without its columns {WEIGHT} and "
+                f"{STRATUM}. Unweighted, they misjudge the model. Put the columns back."
+            )
         return None
     weights = parse_numbers(cells, table.path).to_numpy()
     _require_weighted(table, has_label & ~(weights > 0))

@@ -77,6 +77,8 @@ def evaluate(
         write_csv(prediction_table(cases, card, probabilities, synthetic), run.predictions)
         write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
         card.write(run.card)
+        if not source_name and (sites := past.site_names(settings.smallest_group)):
+            settings = settings_with(settings, source_name="; ".join(sites))
         if stated := settings.model_dump(mode="json", exclude_defaults=True):
             write_text(run.recipe, yaml.safe_dump({"report": stated}, allow_unicode=True))
         is_adapted = loaded.site == "target" or card.method != BASELINE

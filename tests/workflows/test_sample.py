@@ -71,7 +71,8 @@ def test_a_filled_worklist_gives_one_result_however_it_comes_back(truth, results
 
 def test_half_a_worklist_stands_for_the_site_too(truth, results):
     half = pd.read_csv(fill(draw().path, truth, "half.csv", rows=100), dtype=str)
-    half.dropna().to_csv("deleted.csv", index=False)
+    tidied = half.dropna().rename(columns=lambda name: name.replace("_", " ").title())
+    tidied.to_csv("deleted.csv", index=False)
     found = results("half.csv", goals=["sensitivity=0.85"])
     assert (found["units"], found["left_out"]) == (50, {"no label": 100})
     assert found["acceptance"]["sensitivity"]["verdict"] == "undecided"
@@ -89,6 +90,8 @@ def test_a_longer_worklist_keeps_the_labels_of_a_shorter(truth):
     [
         (lambda rows: rows[:4], "none in 4 of its 6 strata"),
         (lambda rows: rows.assign(label=""), "has no label yet"),
+        (lambda rows: rows.assign(label=["cnacer", *rows.label[1:]]), r"dcm in a\.csv"),
+        (lambda rows: rows[["path", "label", "worklist"]], "Put the columns back"),
         (lambda rows: rows.replace({"path": {rows.path[0]: "other.dcm"}}), "row 2 has a path that"),
         (lambda rows: rows.assign(patient=rows.patient[::-1].array), "is another patient's"),
         (

@@ -54,8 +54,8 @@ DESCRIPTIONS = {
 
 
 def described(method: str) -> str:
-    """A user's own method is only named."""
+    """A sentence on what it does. Of a user's own method, nothing is known."""
     if method not in DESCRIPTIONS:
-        return f"The method was '{method}'."
+        return f"The method '{method}' is the authors' own."
     action, paper = DESCRIPTIONS[method]
-    return f"The method was '{method}', which {action}{paper and f' ({paper})'}."
+    return f"The method '{method}' {action}{paper and f' ({paper})'}."

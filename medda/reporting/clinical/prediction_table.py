@@ -17,7 +17,7 @@ from medda.names import MISSING, fold, without_missing
 from medda.tables import parse_numbers
 from medda.tables.columns import CaseTable, Columns
 from medda.tables.units import Units, find_units, identifier_key, read_groupings, read_identifiers
-from medda.tables.worklists import DESIGN_COLUMNS, read_strata, read_weights
+from medda.tables.worklists import DESIGN_COLUMNS, read_strata, read_weights, with_usual_headings
 
 UNLABELLED = -1
 PROBABILITY_PREFIX = "prob_"
@@ -32,6 +32,7 @@ class PredictionTable(CaseTable):
         super().__init__(path, columns)
         self.is_of_run = columns is None
         self.source_of_labels = path
+        self.frame = with_usual_headings(self.frame)
 
     def allow_no_labels(self) -> None:
         """One --column can then serve this table and another that has labels."""

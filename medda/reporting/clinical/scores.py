@@ -348,9 +348,10 @@ def _classes(table: PredictionTable, positive_class: str | None, needs_labels: b
         if classes[1:]:
             keys = labels[labels != ""].map(fold)
             row = keys.map(keys.value_counts()).idxmin()
-            remedy = (
-                f"Give each class a prob_<class> column, or correct the rarest label, in row {row}"
-            )
+            place = f"in row {row}"
+            if table.source_of_labels != table.path:
+                place = f"for {table.paths[row]} in {table.source_of_labels}"
+            remedy = f"Give each class a prob_<class> column, or correct the rarest label, {place}"
         raise InputError(
             f"{table.path} has one column of scores, which needs two classes, and its labels "
             f"name {len(classes)}: {some_of(classes)}. {remedy}."

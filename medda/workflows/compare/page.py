@@ -47,7 +47,7 @@ CURVES = {
     "information_maximisation": "Information of\ntarget predictions",
 }
 MOST_LEGEND_ENTRIES = 12
-MEAN_LIMITS = "the mean of the seeds' limits, over patients"
+MEAN_LIMITS = "the mean of the seeds' own limits"
 
 Results = Mapping[Trial, dict[str, Any]]
 """The content of each finished run's metrics.json."""
@@ -72,14 +72,10 @@ def write_comparison(
         Section("Results", [*caveats, *_result_tables(summary)]),
         Section("Cases", _counts(results)),
         Section("Intervals", _intervals(results)),
-        Section(
-            "Methods",
-            [Bullets([text.removeprefix("The method was ") for text in methods])]
-            if methods
-            else [],
-        ),
-        Section("Learning curves", _learning_curves(finished)),
-        Section("Features", _embeddings(finished)),
+        Section("Methods", [Paragraph(text) for text in methods]),
+        Section("Notes from the runs", _notes(finished, records)),
+        Section("Appendix: learning curves", _learning_curves(finished)),
+        Section("Appendix: features", _embeddings(finished)),
     ]
     report = Document(
         title="Comparison of methods",
@@ -146,6 +142,16 @@ def _warnings(results: Results) -> list[Block]:
     return [Bullets(found, "warning", "The runs' own warnings:")] if found else []
 
 
+def _notes(finished: Sequence[Trial], records: Sequence[RunRecord]) -> list[Block]:
+    """Such as an exclusion, a collapse, or why a method was not applied. Each is said once."""
+    methods: dict[str, list[str]] = {}
+    for trial, record in zip(finished, records, strict=True):
+        for note in record.notes:
+            methods.setdefault(note, []).append(trial.method)
+    items = [f"{note} ({', '.join(dict.fromkeys(own))})" for note, own in methods.items()]
+    return [Bullets(items, "note")] if items else []
+
+
 def _counts(results: Results) -> list[Block]:
     """Each seed divides the cases anew, so a task's counts are those of its first run."""
     rows: list[list[Cell]] = []
@@ -154,9 +160,7 @@ def _counts(results: Results) -> list[Block]:
         confusion = result["confusion"].get("metrics", [])
         by_class = dict(zip(result["classes"], map(sum, confusion), strict=False))
         left_out = sum(result["left_out"].values())
-        rows.append(
-            [task, result["cases"], result["units"], left_out, wording.by_class(by_class)[2:-1]]
-        )
+        rows.append([task, result["cases"], result["units"], left_out, wording.labelled(by_class)])
     header = ["Task", "Cases", "Units", "Left out", "Labels"]
     note = "A unit is a patient where patients are known, otherwise a lesion or an image."
     return (
@@ -178,7 +182,11 @@ def _intervals(results: Results) -> list[Block]:
         for name, own in by_method.items()
     }
     tables = {
-        "intervals": ("Results on the target, as means over seeds.", levels, Estimate),
+        "intervals": (
+            "Means over seeds, with the uncertainty that the cases leave.",
+            levels,
+            Estimate,
+        ),
         "difference_intervals": (
             "Difference from source-only, on the same cases.",
             changes,

@@ -154,7 +154,7 @@ def _precision(foreseen: Mapping[str, Forecast | None], share: float | None) -> 
         [
             wording.metric_title(metric),
             Formatted(one.width / 2, f"± {one.width / 2:.3f}") if one else "not estimable",
-            _random_cases(metric, one, share) if one and share else None,
+            _random_cases(metric, one, share) if one and one.width and share else None,
         ]
         for metric, one in foreseen.items()
     ]
