@@ -20,6 +20,7 @@ nav:
   - Home: index.md
   - Tasks:
       - tutorial.md
+      - site-testing.md
       - compare.md
   - Data:
       - data.md

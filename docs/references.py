@@ -30,6 +30,8 @@ RESULTS = {
     "medda.reporting.clinical.report": "Report",
     "medda.reporting.document": "Document",
     "medda.workflows.compare": "Comparison",
+    "medda.workflows.sample": "Worklist",
+    "medda.workflows.calibrate": "Calibrated",
     "medda.workflows.audit": "Audit",
     "medda.workflows.shift": "Shift",
     "medda.workflows.corrupt": "Corrupted",

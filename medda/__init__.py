@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from medda.workflows.adapt import adapt as adapt
     from medda.workflows.audit import audit as audit
     from medda.workflows.cache import cache as cache
+    from medda.workflows.calibrate import calibrate as calibrate
     from medda.workflows.compare import compare as compare
     from medda.workflows.corrupt import corrupt as corrupt
     from medda.workflows.download import download as download
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from medda.workflows.listing import list as list
     from medda.workflows.predict import predict as predict
     from medda.workflows.report import report as report
+    from medda.workflows.sample import sample as sample
     from medda.workflows.shift import shift as shift
     from medda.workflows.stress import stress as stress
     from medda.workflows.train import train as train
@@ -32,6 +34,8 @@ _HOMES = {
     "predict": "medda.workflows.predict",
     "evaluate": "medda.workflows.evaluate",
     "report": "medda.workflows.report",
+    "sample": "medda.workflows.sample",
+    "calibrate": "medda.workflows.calibrate",
     "audit": "medda.workflows.audit",
     "shift": "medda.workflows.shift",
     "corrupt": "medda.workflows.corrupt",

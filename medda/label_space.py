@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from medda.class_names import positive_class_by_name
 from medda.errors import InputError, some_of, unknown_name
@@ -29,6 +30,8 @@ class Calibration(Settings):
     bias: tuple[float, ...]
     prevalence: tuple[float, ...] | None = None
     """The share of each class at which they hold, if it is not the source's."""
+    origin: str | None = Field(default=None, repr=False)
+    """A sentence on how they were fitted, if not on the source's validation data."""
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
@@ -51,6 +54,8 @@ class Decision(Settings):
     positive_class: str | None = None
     threshold: float | None = None
     """With two classes, a case is positive when its probability is at least this."""
+    origin: str | None = Field(default=None, repr=False)
+    """A sentence on how it was set, if not on the source's validation data."""
 
 
 @dataclass(frozen=True)
@@ -208,7 +213,7 @@ class LabelSpace:
             return np.argmax(probabilities / prevalence, axis=1)
         return self.decide_at(probabilities, decision.threshold)
 
-    def decide_at(self, scores: np.ndarray, threshold: float) -> np.ndarray:
+    def decide_at(self, scores: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """Labels, by a threshold where one applies, and otherwise by the highest score."""
         if (positive := self.positive) is None:
             return scores.argmax(axis=1)

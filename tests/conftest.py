@@ -20,6 +20,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def private_ledger(tmp_path_factory, monkeypatch, request):
+    """Cases that one test spends are new to the next."""
+    name = f"state-{abs(hash(request.node.nodeid))}"
+    monkeypatch.setenv("MEDDA_STATE", str(tmp_path_factory.getbasetemp() / name))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public datasets; `../reference` beside it holds the reference tables."""

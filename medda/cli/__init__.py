@@ -11,7 +11,7 @@ import typer
 
 import medda
 from medda.allocator import reuse_freed_memory
-from medda.cli import datasets, scoring, training
+from medda.cli import acceptance, datasets, scoring, training
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 
@@ -20,6 +20,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "predict": scoring.predict,
     "evaluate": scoring.evaluate,
     "report": scoring.report,
+    "sample": acceptance.sample,
+    "calibrate": acceptance.calibrate,
     "audit": datasets.audit,
     "shift": datasets.shift,
     "corrupt": datasets.corrupt,

@@ -111,7 +111,9 @@ def compare(
     ] = False,
     formats: Annotated[
         list[str] | None,
-        Option("--format", metavar="NAME,...", help=FORMATS, show_default="html,markdown,latex"),
+        Option(
+            "--format", metavar="NAME,...", help=FORMATS, show_default="html,markdown,latex,pdf"
+        ),
     ] = None,
     jobs: Annotated[int, Option(help="How many local processes share the work.")] = 1,
     slurm: Annotated[

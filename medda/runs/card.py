@@ -71,7 +71,7 @@ class ModelCard(Versioned):
     weights_sha256: str | None = None
     """Of the weights file beside this card. Format 1 has none."""
     parent_sha256: str | None = None
-    """Of the weights file of the saved model that `adapt` made this one from."""
+    """Of the weights file of the saved model that `adapt` or `calibrate` made this one from."""
 
     @property
     def labels(self) -> LabelSpace:
@@ -96,6 +96,7 @@ class ModelCard(Versioned):
             temperature=self.calibration.temperature,
             bias=(self.calibration.bias + np.log(ratios)).tolist(),
             prevalence=None if wanted == self.source.prevalence else wanted,
+            origin=self.calibration.origin,
         )
         decision = self.labels.move_decision(self.decision, ratios)
         return self.model_copy(update={"calibration": calibration, "decision": decision})

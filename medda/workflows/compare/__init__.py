@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from medda.workflows.resuming import Identity
 
 LOGS = "logs"
-COMPARISON_FORMATS = ("html", "markdown", "latex")
+COMPARISON_FORMATS = ("html", "markdown", "latex", *(["pdf"] if find_spec("typst") else []))
 
 
 @dataclass(frozen=True)
