@@ -1,6 +1,6 @@
 """Training augmentation: a different draw for each image, applied to the batch on its device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,6 +8,8 @@ import torch.nn.functional as F
 
 from medda.devices import upload
 from medda.imaging.settings import Modality
+
+LEAST_COLOUR = 0.01  # Under this mean distance from grey, an image has no colours to balance.
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Variation:
     """Change in each channel on its own."""
     padding: str = "zeros"
 
+    def stronger(self) -> "Variation":
+        """A wider choice of views. `_vary_acquisition` changes their shades."""
+        views = replace(self, degrees=max(self.degrees, 15), zoom=(0.9, 1.43), shift=0.05)
+        return replace(views, gamma=1.5, gain=0.2, tint=0)
+
 
 VARIATIONS: dict[Modality, Variation] = {
     # Never mirrored: the heart's side matters.
@@ -39,18 +46,36 @@ VARIATIONS: dict[Modality, Variation] = {
         padding="reflection",
     ),
     "mri": Variation(degrees=15, zoom=(0.9, 1.1), shift=0.05, mirror=True, gamma=1.35, gain=0.1),
+    "fundus": Variation(
+        degrees=15, zoom=(0.9, 1.15), shift=0.05, mirror=True, gamma=1.35, gain=0.15, tint=0.08,
+    ),
+    # The probe is always at the top.
+    "ultrasound": Variation(degrees=10, zoom=(1, 1.3), mirror=True, gamma=1.35, gain=0.15),
+    "microscopy": Variation(
+        degrees=180, zoom=(0.9, 1.25), shift=0.1, mirror=True, gamma=1.35, gain=0.1, tint=0.1,
+        padding="reflection",
+    ),
+    # A windowed slice's shades are densities, and differ little between scanners.
+    "ct": Variation(degrees=10, zoom=(0.9, 1.15), shift=0.05, gamma=1.15),
     "neutral": Variation(zoom=(1, 1.3), mirror=True, padding="reflection"),
 }  # fmt: skip
 
 
 def augment(
-    batch: torch.Tensor, modality: Modality, rng: np.random.Generator, part: int = 0, parts: int = 1
+    batch: torch.Tensor,
+    modality: Modality,
+    rng: np.random.Generator,
+    part: int = 0,
+    parts: int = 1,
+    *,
+    strong: bool = False,
 ) -> torch.Tensor:
     """Vary n × channels × side × side floats in 0 to 1. The result depends on `rng` alone.
 
-    One of several equal `parts` of a batch is varied as it would be within the whole.
+    One of several equal `parts` of a batch is varied as it would be within the whole. `strong`
+    also varies what differs between scanners, beyond what is seen at any one site.
     """
-    variation = VARIATIONS[modality]
+    variation = VARIATIONS[modality].stronger() if strong else VARIATIONS[modality]
     count, channels, side, _ = batch.shape
     for_whole = _draw(variation, parts * count, channels, rng)
     drawn = upload(np.split(for_whole, parts)[part], batch.device)
@@ -61,7 +86,31 @@ def augment(
         varied.pow_(gammas[..., None, None])
     if variation.gain or variation.tint:
         varied.mul_(gains[..., None, None])
+    if strong:
+        varied = _vary_acquisition(varied, rng, part, parts)
     return varied.clamp_(0, 1).to(batch.dtype)
+
+
+def _vary_acquisition(
+    images: torch.Tensor, rng: np.random.Generator, part: int, parts: int
+) -> torch.Tensor:
+    """Contrast, saturation, colour balance, sharpness, shading and noise."""
+    count, channels, side, _ = images.shape
+
+    def between(low: float, high: float, shape: tuple[int, ...] = (1, 1, 1)) -> torch.Tensor:
+        drawn = low + (high - low) * rng.random((parts * count, *shape), np.float32)
+        return upload(np.split(drawn, parts)[part], images.device)
+
+    mean = images.mean(dim=(1, 2, 3), keepdim=True)
+    images = mean + (images - mean) * between(0.65, 1.35)
+    grey = images.mean(dim=1, keepdim=True)
+    is_colour = (images - grey).abs().mean(dim=(1, 2, 3), keepdim=True) > LEAST_COLOUR
+    images = grey + (images - grey) * between(0.4, 1.5)
+    images = images * (1 + is_colour * between(-0.15, 0.15, (channels, 1, 1)))
+    blurred = F.avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
+    images = images + (blurred - images) * between(-1, 1)
+    shading = F.interpolate(between(0.8, 1.2, (1, 3, 3)), (side, side), mode="bilinear")
+    return images * shading + between(0, 0.05) * between(-1, 1, (1, side, side))
 
 
 def _sampling_grid(warps: torch.Tensor, side: int) -> torch.Tensor:

@@ -11,12 +11,15 @@ from monai.transforms import Compose
 from medda.imaging.settings import Preprocessing
 from medda.imaging.transforms import (
     CropAir,
+    CropFieldOfView,
     CropPlainBorder,
     Equalise,
+    PadSquare,
     ResizeSquare,
     ScalePercentiles,
     SetChannels,
     ShadesOfGrey,
+    WhiteBackground,
 )
 
 
@@ -45,6 +48,28 @@ def mri(image_size: int, *, crop_foreground: bool = True) -> Compose:
     return Compose([SetChannels(1), *crop, ScalePercentiles(0.5, 99.5), ResizeSquare(image_size)])
 
 
+def fundus(image_size: int) -> Compose:
+    """Colour, cut to the camera's field of view, which stays round."""
+    return Compose([CropFieldOfView(), PadSquare(), ResizeSquare(image_size), SetChannels(3)])
+
+
+def ultrasound(image_size: int) -> Compose:
+    """Grey, cut to the probe's field of view, and scaled between percentiles 0.5 and 99.5."""
+    return Compose(
+        [SetChannels(1), CropFieldOfView(), ScalePercentiles(0.5, 99.5), ResizeSquare(image_size)]
+    )
+
+
+def microscopy(image_size: int) -> Compose:
+    """Colour, with the empty slide made white."""
+    return Compose([WhiteBackground(), ResizeSquare(image_size), SetChannels(3)])
+
+
+def ct(image_size: int) -> Compose:
+    """As `mri`. A window that saturates air and bone leaves the percentiles nothing to change."""
+    return mri(image_size)
+
+
 def neutral(image_size: int) -> Compose:
     """Three channels, stretched together between percentiles 0.1 and 99.9."""
     return Compose([ScalePercentiles(0.1, 99.9), ResizeSquare(image_size), SetChannels(3)])
@@ -60,5 +85,5 @@ def pipeline_for(settings: Preprocessing) -> Compose:
             return dermoscopy(size, colour_constancy=settings.colour_constancy)
         case "mri":
             return mri(size, crop_foreground=settings.crop_foreground)
-        case "neutral":
-            return neutral(size)
+    without_options = {one.__name__: one for one in (fundus, ultrasound, microscopy, ct, neutral)}
+    return without_options[settings.modality](size)

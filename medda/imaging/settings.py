@@ -6,7 +6,9 @@ from pydantic import Field, model_validator
 
 from medda.settings import Settings
 
-Modality = Literal["chest_xray", "dermoscopy", "mri", "neutral"]
+Modality = Literal[
+    "chest_xray", "dermoscopy", "mri", "fundus", "ultrasound", "microscopy", "ct", "neutral"
+]
 
 _MODALITY_OF_OPTION = {
     "crop_border": "chest_xray",
@@ -56,4 +58,4 @@ class Preprocessing(PipelineSettings):
 
     @property
     def channels(self) -> int:
-        return 1 if self.modality in ("chest_xray", "mri") else 3
+        return 1 if self.modality in ("chest_xray", "mri", "ultrasound", "ct") else 3

@@ -105,6 +105,34 @@ class CropAir(ImageTransform):
         return image[:, _extent(tissue.mean(axis=1) > 0.03), _extent(tissue.mean(axis=0) > 0.03)]
 
 
+class CropFieldOfView(ImageTransform):
+    """Cut off the black around a lens's or a probe's view. Dim tissue and dark fluid stay."""
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        low, high = _percentiles(image, 0.5, 99.5)
+        lit = image.max(axis=0) > min(low, 0.05 * high) + 0.05 * high
+        return image[:, _extent(lit.mean(axis=1) > 0.05), _extent(lit.mean(axis=0) > 0.05)]
+
+
+class PadSquare(ImageTransform):
+    """Add black on both sides of the shorter axis, so that resizing keeps shapes."""
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        missing = (max(image.shape[1:]) - side for side in image.shape[1:])
+        return np.pad(image, [(0, 0), *((gap // 2, gap - gap // 2) for gap in missing)])
+
+
+class WhiteBackground(ImageTransform):
+    """Divide out the lamp of a bright-field image, taken as each channel's 95th percentile.
+
+    A channel is at most doubled, so a field with no empty slide, or a dark one, keeps its colours.
+    """
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        lamp = np.percentile(_sample(image), 95, axis=(1, 2), keepdims=True)
+        return (image / np.maximum(lamp, 0.5)).clip(0, 1)
+
+
 class ResizeSquare(ImageTransform):
     """Stretch to `side` × `side`, bilinear and antialiased."""
 

@@ -110,3 +110,22 @@ def test_colour_constancy_removes_the_lamps_cast():
 def test_an_option_of_another_modality_is_refused():
     with pytest.raises(ValidationError, match="equalise belongs to the chest_xray pipeline"):
         PipelineSettings(modality="mri", equalise=True)
+
+
+@pytest.mark.parametrize("modality", ["fundus", "ultrasound"])
+def test_the_black_around_the_field_of_view_changes_nothing(modality):
+    lit = 0.3 + 0.7 * COLOUR
+    assert_allclose(pipeline(modality)(framed(lit, 0)), pipeline(modality)(lit), atol=1e-5)
+
+
+def test_a_fundus_stays_round():
+    rows, columns = np.ogrid[-30:30, -40:40]  # The camera has cut off its top and bottom.
+    result = pipeline("fundus")(np.float32(rows**2 + columns**2 < 40**2)[None].repeat(3, 0))
+    assert result[:, :3].max() < 0.1
+    assert result[:, 16, 1:-1].min() > 0.9
+
+
+def test_a_microscopes_lamp_changes_nothing():
+    slide = np.pad(COLOUR, [(0, 0), (20, 20), (0, 0)], constant_values=1)
+    lamp = np.float32([0.9, 0.8, 0.6])[:, None, None]
+    assert_allclose(pipeline("microscopy")(slide * lamp), pipeline("microscopy")(slide), atol=1e-5)
