@@ -23,6 +23,9 @@ are relative to its file. A run's `recipe.yaml` has every default written out, a
 """
 
 
+DEFAULTS = Recipe().model.model_dump()  # Some follow the backbone.
+
+
 def recipe_reference() -> str:
     parts = [INTRODUCTION, _table("Top level", "", {"seed": Recipe.model_fields["seed"]})]
     for name, field in Recipe.model_fields.items():
@@ -68,7 +71,9 @@ def _table(title: str, about: str, fields: dict[str, FieldInfo], prefix: str = "
 
 
 def _default(field: FieldInfo) -> str:
-    value = to_jsonable_python(field.default)
+    value = to_jsonable_python(
+        field.get_default(call_default_factory=True, validated_data=DEFAULTS)
+    )
     if value in (None, [], {}):
         return ""
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"

@@ -151,9 +151,11 @@ class LabelSpace:
     def decode(self, labels: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[labels]
 
-    def loss(self, logits: "Tensor", labels: "Tensor") -> "Tensor":
-        """The mean cross-entropy."""
-        return -logits.log_softmax(dim=1).gather(1, labels[:, None]).mean()
+    def loss(self, logits: "Tensor", labels: "Tensor", smoothing: float = 0) -> "Tensor":
+        """The mean cross-entropy, against labels with a share `smoothing` spread over all."""
+        surprise = -logits.log_softmax(dim=1)
+        loss = surprise.gather(1, labels[:, None]).mean()
+        return loss.lerp(surprise.mean(), smoothing) if smoothing else loss
 
     def logits_of_linear_model(self, rows: np.ndarray) -> np.ndarray:
         """A row for each class, where scikit-learn gives only the second of two."""
@@ -197,6 +199,16 @@ class LabelSpace:
         return Decision(
             rule=rule, wanted=wanted, positive_class=self.positive_class, threshold=threshold
         )
+
+    def steady_decision(self, decision: Decision, *even: np.ndarray) -> Decision:
+        """Youden's point, from estimates of the probabilities that speak for no class.
+
+        The best cut of a small validation set hangs on a few cases. Each estimate rests on all.
+        """
+        if (positive := self.positive) is None or decision.rule != "youden":
+            return decision
+        odds = np.exp(np.mean([np.log(one[positive] / one[1 - positive]) for one in even]))
+        return decision.model_copy(update={"threshold": float(odds / (1 + odds))})
 
     def admits(self, decision: Decision) -> bool:
         """Whether a stored decision can be taken among these classes."""

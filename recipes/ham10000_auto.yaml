@@ -1,4 +1,4 @@
-# Seven skin lesion classes (HAM10000), Vienna → Queensland; medda decides whether and how to adapt.
+# Seven skin lesion classes (HAM10000), Vienna → Queensland; with the default model and method.
 #
 #   medda train --recipe ham10000_auto.yaml --data ham10000
 
@@ -14,10 +14,6 @@ data:
 
 preprocessing:
   modality: dermoscopy
-
-model:
-  backbone: resnet18.tv_in1k
-  image_size: 128
 
 method:
   name: auto

@@ -1,4 +1,4 @@
-# Pneumonia on chest X-rays (Kermany), train → test; medda decides whether and how to adapt.
+# Pneumonia on chest X-rays (Kermany), train → test; with the default model and method.
 #
 #   medda train --recipe pneumonia_auto.yaml --data chest_xray
 
@@ -11,10 +11,6 @@ data:
 
 preprocessing:
   modality: chest_xray
-
-model:
-  backbone: resnet18.tv_in1k
-  image_size: 128
 
 method:
   name: auto

@@ -36,14 +36,18 @@ data:
   on_unreadable: error
 
 preprocessing:
-  # chest_xray, dermoscopy, mri, or neutral for anything else.
+  # chest_xray, dermoscopy, mri, fundus, ultrasound, microscopy, ct, or neutral for anything else.
   modality: neutral
 
 model:
-  # Any timm name, with its weights' tag.
-  backbone: resnet18.tv_in1k
-  # 128 suits a CPU. Small findings need 224 or more, and a GPU.
-  image_size: 128
+  # By default DINOv2-S, with its top third tuned. Or any timm name, with its weights' tag.
+  # backbone: resnet50.tv_in1k
+  # The default of 196 suits a CPU. Small findings need 336 or more, and a GPU.
+  # image_size: 336
+
+decision:
+  # The positive class's share at the target, if you know it. It places the threshold.
+  # prevalence: 0.05
 
 method:
   # `medda list methods` shows the others, and `medda compare` tries several.

@@ -66,9 +66,15 @@ def train(
 def adapt(
     model: Model,
     target: Annotated[Path, Argument(help="The new site's images; labels are not needed.")],
-    method: Annotated[
-        str, Option(help="auto (only where it is safe), adabn, tent or shot.")
-    ] = "auto",
+    method: Annotated[str, Option(help="auto, adabn, tent or shot.")] = "auto",
+    labelled: Annotated[
+        Path | None,
+        Option(help="A few of the site's cases with labels. Their patients are never scored."),
+    ] = None,
+    prevalence: Annotated[
+        float | None,
+        Option(help="The positive class's share at the site, such as 0.05. Places the threshold."),
+    ] = None,
     test: Test = None,
     column: Column = None,
     other_patients: OtherPatients = False,
@@ -81,6 +87,8 @@ def adapt(
         model,
         target,
         method=method,
+        labelled=labelled,
+        prevalence=prevalence,
         test=test,
         columns=column,
         other_patients=other_patients,

@@ -176,7 +176,7 @@ class TrainingSet:
 
         marks = pd.Series(self.seen.marks(digests) if self.seen else digests)
         labelled = self.seen.labelled if self.seen else None
-        is_image = marks.isin(labelled or ()) | _are_copies(thumbnails, originals)
+        is_image = marks.isin(labelled or ()) | are_copies(thumbnails, originals)
         is_adapted_to = marks.isin(self.seen.unlabelled if self.seen else ())
         is_adapted_to |= _are_among(table["path"], adapted_to, learnt) & (self.seen is None)
 
@@ -187,7 +187,7 @@ class TrainingSet:
         is_namesake &= ~(is_adapted_to | _are_among(table["path"], kept_apart, learnt))
         is_calibrated = marks.isin(self.seen.calibrated if self.seen else ())
         is_calibrated |= table["path"].isin(calibrated["path"])
-        is_calibrated |= _are_copies(thumbnails, self._originals(calibrated["path"])[0])
+        is_calibrated |= are_copies(thumbnails, self._originals(calibrated["path"])[0])
         is_calibrated |= self._same_people(table, table[is_calibrated])
         causes = {
             IMAGE: is_image,
@@ -229,7 +229,7 @@ class TrainingSet:
         return pd.Series(map(is_among, cases["patient"], cases["site"]), dtype=bool)
 
 
-def _are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:
+def are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:
     """Whether each image is one of `originals`, also resized, turned or in another format."""
     count, total = len(thumbnails), len(thumbnails) + originals.case_count
     if total == count:

@@ -12,16 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 from medda.data import leaks, splits
 from medda.data.cases import SPLITS, Cases
 from medda.data.cohort import Cohort
-from medda.data.new_cases import TrainingSet
+from medda.data.identities import person_key
+from medda.data.new_cases import TrainingSet, are_copies
 from medda.data.notes import Notes
 from medda.data.pixels import Pixels, require_pixels
-from medda.errors import some_of
+from medda.errors import InputError, some_of
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
 from medda.names import NamedColumns
 from medda.recipe.data import DataSettings
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.seen import SeenImages
+
+LABELLED = "the image, or another of the patient, was trained on with its label"
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,10 @@ class CaseSet:
     def select(self, indices: ArrayLike) -> "CaseSet":
         chosen = np.asarray(indices)
         return CaseSet(self.cases.select(chosen), self.pixels.select(chosen), self.labels[chosen])
+
+    @property
+    def thumbnails(self) -> np.ndarray:
+        return self.pixels.thumbnails(np.arange(len(self.cases)))
 
     def overlaps(self, other: "CaseSet") -> bool:
         """Whether they have a patient or an image in common."""
@@ -98,6 +105,8 @@ class Study:
     """The run's `cases.csv`: every case, its split, and the reason if it was excluded."""
     notes: tuple[str, ...]
     """What a reader of the results should know, free of identifiers and file names."""
+    few_labels: CaseSet | None = None
+    """Target cases whose labels a finished model is refitted to. Their patients are not scored."""
 
     @classmethod
     def assemble(cls, data: DataSettings, preprocessing: Preprocessing, seed: int) -> Self:
@@ -141,6 +150,7 @@ class Study:
         test: str | Path | None = None,
         columns: NamedColumns = None,
         *,
+        labelled: str | Path | None = None,
         other_patients: bool = False,
     ) -> Self:
         """A new site for a finished model, which is scored on no labelled case it learnt from.
@@ -152,15 +162,23 @@ class Study:
         given = _decoded(past.read_alike(test, columns), card) if test else adapted_to
         cases, reasons, notes = given.cases, pd.Series([""] * len(given.cases)), Notes()
         if cases.has_label.any():
-            thumbnails = given.pixels.thumbnails(np.arange(len(cases)))
             overlap = past.overlap(
-                cases, given.pixels.digests, thumbnails, other_patients=other_patients
+                cases, given.pixels.digests, given.thumbnails, other_patients=other_patients
             )
             reasons = overlap.reasons.where(cases.has_label, "")
             overlap = replace(overlap, reasons=reasons)
             overlap.require_a_test(test or target, exclude_seen=True)
             for note in overlap.notes:
                 notes.tell(note)
+        few_labels = None
+        if labelled is not None:
+            few_labels = _with_labels(past.read_labelled(labelled, columns), card, labelled)
+            reasons = reasons.mask(_of_the_same_people(given, few_labels, adapted_to), LABELLED)
+            if (reasons != "").all():
+                raise InputError(
+                    f"Every patient of {test or target} is also in {labelled}, so none is left to "
+                    "score. Give all the site's images as the target; they need no labels."
+                )
         flow = cases.flow("test" if test else "target", reasons)
         if test:
             flow = pd.concat([adapted_to.cases.flow("target"), flow], ignore_index=True)
@@ -168,6 +186,9 @@ class Study:
         synthetic = card.synthetic or evaluated.cases.is_synthetic
         digests = adapted_to.pixels.digests
         seen = past.seen or SeenImages.of(None, digests, synthetic)
+        if few_labels:
+            flow = pd.concat([flow, few_labels.cases.flow("labelled_target")], ignore_index=True)
+            seen = seen.trained_on(few_labels.pixels.digests)
         return cls(
             labels=card.labels,
             labelling=past.card.labelling,
@@ -180,6 +201,7 @@ class Study:
             seen=seen.adapted_to(digests),
             case_flow=flow,
             notes=(*notes.sentences, *evaluated.cases.notes),
+            few_labels=few_labels,
         )
 
 
@@ -187,6 +209,26 @@ def _decoded(cases: Cases, card: ModelCard) -> CaseSet:
     pixels = require_pixels(cases.refs, card.preprocessing)
     order = sorted(range(len(cases)), key=pixels.digests.__getitem__)
     return CaseSet(cases, pixels, card.labels.encode(cases.table["label"])).select(order)
+
+
+def _with_labels(cases: Cases, card: ModelCard, origin: str | Path) -> CaseSet:
+    """A worklist may be half filled."""
+    labelled = _decoded(cases.select(cases.has_label), card)
+    if len(set(labelled.labels)) < 2:
+        raise InputError(
+            f"Every label in {origin} is '{card.classes[labelled.labels[0]]}', which cannot show "
+            "where one class ends and another begins. Add cases of another class."
+        )
+    return labelled
+
+
+def _of_the_same_people(cases: CaseSet, labelled: CaseSet, target: CaseSet) -> np.ndarray:
+    """Whether each case shows a labelled patient, whom any of the three sets may name."""
+    people = set(labelled.cases.table["patient"].map(person_key))
+    for other in (target,) if cases is target else (target, cases):
+        is_copy = are_copies(other.thumbnails, labelled.pixels)
+        people |= set(other.cases.table["patient"][is_copy].map(person_key))
+    return cases.cases.table["patient"].map(person_key).isin(people).to_numpy()
 
 
 def _on_the_phantom(data: DataSettings) -> DataSettings:

@@ -1,13 +1,10 @@
-"""`auto`: decide whether to adapt, train the candidates, and average the sound ones."""
+"""`auto`: the safe way to adapt each kind of model, decided without the target's labels."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
 
 import torch
-from pydantic import Field
 
 from medda.errors import TrainingError
 from medda.methods import BASELINE, create_method
@@ -17,28 +14,30 @@ from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network
 from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
-from medda.runs.card import ModelCard
+from medda.runs.card import FROZEN, ModelCard
 from medda.runs.record import Candidate, Choice
 from medda.training.data import TrainingData
+from medda.training.linear_head import concentrate
 from medda.training.trainer import CollapseError, Trainer
 from medda.training.validation import Validation, collapse, validate
 
-Minutes = Annotated[
-    float,
-    Field(ge=0, description="No candidate is started that is not expected to end in this time."),
-]
+CONCENTRATED = (
+    "Adapted, by concentrating the classifier on what varies among the target's images, and by "
+    "allowing for the scanner's offset in the scores."
+)
 
 
 class Auto(Method):
-    """Without the source's images, its one candidate is AdaBN."""
+    """A linear head is adapted in closed form, with or without the source's images. For any other,
+    it averages the sound candidates, of which without those images there is only AdaBN."""
 
     needs = Needs(source=False)
     candidates = ("dsan", "consistency", "bnm")
-    minutes: Minutes = 30.0
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
         self.tried: list[Candidate] = []
-        model, chosen, reason = self._choose(trainer, data)
+        is_linear = trainer.require_baseline().model.card.architecture.is_linear_on_frozen
+        model, chosen, reason = (_concentrated if is_linear else self._choose)(trainer, data)
         trainer.log.choice = Choice(candidates=tuple(self.tried), chosen=chosen, reason=reason)
         trainer.log.notes.append(reason)
         return model
@@ -84,18 +83,11 @@ class Auto(Method):
         return trainer.finish(origin.network.copy(), data, matched=matched), "adabn", reason
 
     def _train(self, trainer: Trainer, data: TrainingData) -> dict[str, Network]:
-        """The candidates that there is time for, and that stay sound."""
+        """The candidates that stay sound."""
         if trainer.matches_classes:
             data = replace(data, pseudo_labels=trainer.require_baseline().pseudo_labels)
-        sound, deadline, longest = {}, time.monotonic() + 60 * self.minutes, 0.0
-        for name in self.candidates:
-            started, is_begun = time.monotonic(), trainer.checkpoint_of(name).exists()
-            if not trainer.hardware.broadcast(is_begun or started + longest < deadline):
-                self.tried.append(Candidate(name=name, dropped="the time budget was spent"))
-            elif network := self._train_one(name, trainer, data):
-                sound[name] = network
-            longest = max(longest, time.monotonic() - started)
-        return sound
+        trained = {name: self._train_one(name, trainer, data) for name in self.candidates}
+        return {name: network for name, network in trained.items() if network}
 
     def _train_one(self, name: str, trainer: Trainer, data: TrainingData) -> Network | None:
         own = replace(trainer, recipe=_candidate_recipe(name, trainer.recipe), observer=None)
@@ -115,10 +107,22 @@ class Auto(Method):
         return result
 
 
+def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
+    baseline = trainer.require_baseline()
+    if futility := baseline.evidence.futility:
+        return baseline.model, BASELINE, f"Not adapted, because {futility}."
+    network = baseline.model.network.copy()
+    concentrate(network, data.target)
+    model = baseline.model.adapted("auto", {"target": network})
+    if data.prevalence is None:  # Otherwise the trainer does it, as for every method.
+        model = trainer.without_scanner_offset(model, data)
+    return model, "concentrated", CONCENTRATED
+
+
 def _candidate_recipe(name: str, recipe: Recipe) -> Recipe:
     """It goes on from the baseline, with batches of its own."""
     own = recipe.model_copy(update={"method": MethodSettings(name=name), "seed": recipe.seed + 1})
-    if recipe.model.freeze == "all":  # Steps cost next to nothing.
+    if recipe.model.freeze in FROZEN:  # Steps cost next to nothing.
         return own
     return own.changed("train", steps=math.ceil((recipe.train.steps or 0) / 2))
 

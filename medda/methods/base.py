@@ -17,10 +17,11 @@ from medda.models.model import Model
 from medda.models.network import Network, Outputs
 from medda.models.statistics import batch_norms
 from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
-from medda.runs.card import HeadKind, ModelCard, Site
+from medda.runs.card import FROZEN, HeadKind, ModelCard, Site
 from medda.settings import Settings, explain
 from medda.training.batches import Batch
 from medda.training.data import TrainingData
+from medda.training.linear_head import fit_to_labels
 from medda.training.loop import Losses, Optimisation
 from medda.training.trainer import Trainer
 
@@ -81,6 +82,7 @@ class Method(nn.Module):
     head: ClassVar[HeadKind] = "plain"
     optimisation: ClassVar[Optimisation] = Optimisation()
     published: ClassVar[Published] = Published()
+    strong_augmentation: ClassVar[bool] = False
 
     network: Network
     """This and the next two are given by `set_up`."""
@@ -135,13 +137,19 @@ class Method(nn.Module):
 
     def complete(self, recipe: Recipe, source_samples: int) -> Recipe:
         """The recipe with every default written out."""
-        train, size = recipe.train, recipe.batch_size
-        two_passes = min(max(200, round(2 * source_samples // size, -1)), 2000)
-        steps = train.steps or (FROZEN_STEPS if recipe.model.freeze == "all" else two_passes)
+        train, size, freeze = recipe.train, recipe.batch_size, recipe.model.freeze
+        steps = train.steps or _two_passes(source_samples, size)
+        if freeze == "after_tuning":
+            tuning = train.tuning_steps or train.steps or _two_passes(source_samples, 16, least=250)
+            recipe = recipe.changed("train", tuning_steps=tuning)
+        if freeze in FROZEN:
+            steps = train.steps or FROZEN_STEPS
         rate, matches = train.learning_rate or self._optimisation.rate, train.match_classes
         if self.needs.target and matches is None:
             matches = self.matches_by_default(train)
         head = (self.published.head if self.settings.published else None) or self.head
+        if freeze == "after_tuning" and len(self.needs.sites) < 2:
+            head = "linear"
         return (
             recipe.model_copy(update={"method": self.settings})
             .changed("model", head=recipe.model.head or head)
@@ -211,7 +219,7 @@ class Method(nn.Module):
             )
         if model.head and (model.head == "projection") != (self.head == "projection"):
             return f"cannot use the {model.head} head. Leave model.head out."
-        if encoder.frozen and recipe.train.corruptions:
+        if model.freeze == "all" and recipe.train.corruptions:
             return (
                 "cannot use train.corruptions on cached features. "
                 "Set model.freeze to none or early."
@@ -231,7 +239,12 @@ class SourceOnly(Method):
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
         network = trainer.new_network(data)
-        trainer.train(self, network, data)
+        if network.head.architecture.is_linear_on_frozen:
+            data.measure(network, "source", trainer.hardware)
+            balanced = trainer.recipe.train.balance_classes
+            fit_to_labels(network, data.require_source(), balanced=balanced)
+        else:
+            trainer.train(self, network, data)
         return trainer.finish(network, data, default_site="source")
 
     def forward(self, batch: Batch) -> Losses:
@@ -244,6 +257,10 @@ def gather(rows: Tensor) -> Tensor:
     if not torch.distributed.is_initialized():
         return rows
     return torch.cat(torch.distributed.nn.all_gather(rows))
+
+
+def _two_passes(samples: int, batch_size: int, least: int = 200) -> int:
+    return min(max(least, round(2 * samples // batch_size, -1)), 2000)
 
 
 def _type_like(default: object) -> Any:

@@ -1,20 +1,26 @@
 """From pixels to one feature vector per image."""
 
 import logging
+import math
 from collections.abc import Callable
+from copy import deepcopy
 from itertools import groupby
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
+from timm.layers import PatchDropout
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
 from medda.devices import is_mps
 from medda.models.backbones import create_backbone, size_for_whole_patches, unfit_size
-from medda.runs.card import Freeze
+from medda.runs.card import FROZEN, Freeze
 
 EARLY_SHARE = 0.6  # Of a backbone's stages; for a ResNet, everything through `layer2`.
+UNTUNED_SHARE = 2 / 3  # For a ViT of twelve blocks, all but the last four.
+DEPTHS = (1 / 2, 2 / 3, 5 / 6, 1)  # Earlier blocks hold textures that tuning has not narrowed.
+DROPPED_PATCHES = 0.4  # While a ViT is tuned, which takes that much less time.
 CLASSIFIER_NOTE = (
     "Only the backbone is taken from the file in model.weights. Any classifier in that file is "
     "not used: a new one is trained on the source's labels."
@@ -46,13 +52,15 @@ class Encoder(nn.Module):
         self.notes = () if weights in ("pretrained", "random") else (CLASSIFIER_NOTE,)
         for note in self.notes:
             log.warning(note)
-        self.frozen = freeze == "all"
+        self.frozen = freeze in FROZEN
         self.has_tokens = isinstance(self.backbone, VisionTransformer)
+        self.joins_patches = self.frozen and self.has_tokens
+        self.joins_depths = freeze == "after_tuning" and self.has_tokens
         for statistic in ("mean", "std"):
             values = torch.tensor(self.backbone.pretrained_cfg[statistic])
             self.register_buffer(statistic, values.view(1, -1, 1, 1))
         if freeze == "early":
-            self._freeze_early_stages()
+            self._freeze_early_stages(EARLY_SHARE)
         elif self.frozen:
             self.requires_grad_(False)
         for layer in self.backbone.modules():
@@ -65,15 +73,49 @@ class Encoder(nn.Module):
         if self.enlarges:
             pixels = F.interpolate(pixels, (self.side, self.side), mode="bilinear")
         images = ((pixels - self.mean) / self.std).contiguous(memory_format=self._layout)
-        if not (self.frozen and self.has_tokens):
+        if self.joins_depths:
+            return self._from_all_depths(images)
+        if not self.joins_patches:
             return self.backbone(images)
         # A class token that cannot be tuned misses local findings that the patches hold.
         tokens = self.backbone.forward_features(images)
         patches = tokens[:, self.backbone.num_prefix_tokens :].mean(dim=1)
         return torch.cat([self.backbone.forward_head(tokens), patches], dim=1)
 
+    def thawed(self) -> Self:
+        """A copy of a frozen encoder, whose top stages can be trained."""
+        copy = deepcopy(self).requires_grad_(True)
+        copy._freeze_early_stages(UNTUNED_SHARE)
+        copy.frozen = copy.joins_depths = False
+        if self.has_tokens:
+            prefix = self.backbone.num_prefix_tokens
+            copy.backbone.patch_drop = PatchDropout(DROPPED_PATCHES, prefix)
+            copy.width = 2 * self.backbone.num_features
+        return copy
+
+    def with_weights_of(self, tuned: "Encoder") -> Self:
+        copy = deepcopy(self)
+        copy.load_state_dict(tuned.state_dict())
+        return copy
+
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
+
+    def _from_all_depths(self, images: Tensor) -> Tensor:
+        """The class token, if there is one, and the mean patch, after each of several blocks."""
+        blocks = sorted({math.ceil(depth * len(self.backbone.blocks)) - 1 for depth in DEPTHS})
+        outputs = self.backbone.forward_intermediates(
+            images,
+            blocks,
+            return_prefix_tokens=True,
+            norm=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        if not self.backbone.num_prefix_tokens:
+            return torch.cat([patches.mean(dim=1) for patches in outputs], dim=1)
+        pairs = ((prefix[:, 0], patches.mean(dim=1)) for patches, prefix in outputs)
+        return torch.cat([part for pair in pairs for part in pair], dim=1)
 
     @property
     def _layout(self) -> torch.memory_format:
@@ -93,9 +135,9 @@ class Encoder(nn.Module):
             self._lay_out_weights()
         return self
 
-    def _freeze_early_stages(self) -> None:
+    def _freeze_early_stages(self, share: float) -> None:
         stages = _stages(self.backbone)
-        for stage in stages[: int(EARLY_SHARE * len(stages))]:
+        for stage in stages[: int(share * len(stages))]:
             for name in stage:
                 self.backbone.get_parameter(name).requires_grad_(False)
 

@@ -24,6 +24,7 @@ from medda.runs.card import CARD_FILE, WEIGHTS_FILE, Architecture, ModelCard, Si
 
 ENLARGED = "encoder.enlarged_to"
 """Saved by a network that enlarges its images to whole patches. None of format 1 does."""
+INHERITED_THRESHOLD = "It is the original model's, and no guarantee of it holds after adaptation."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,11 @@ class Model:
 
     def adapted(self, method: str, networks: Mapping[Site, Network]) -> Self:
         """Other weights or statistics, under the same calibration and threshold."""
-        return self._assembled(self.card.model_copy(update={"method": method}), networks)
+        decision = self.card.decision
+        if decision.origin:
+            decision = decision.model_copy(update={"origin": INHERITED_THRESHOLD})
+        card = self.card.model_copy(update={"method": method, "decision": decision})
+        return self._assembled(card, networks)
 
     @classmethod
     def _assembled(cls, card: ModelCard, networks: Mapping[Site, Network]) -> Self:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from medda.models.encoder import Encoder
-from medda.runs.card import Architecture, HeadKind
+from medda.runs.card import FROZEN, Architecture, HeadKind
 
 HEAD_WIDTHS: dict[HeadKind, int] = {"plain": 256, "normalised": 256, "wide": 1024}
 
@@ -41,13 +41,21 @@ class Head(nn.Module):
         self.architecture = architecture
         self.width, self.class_count = architecture.width, class_count
         # A frozen backbone cannot follow a site, so its features are standardised per site.
-        self.standardise = nn.BatchNorm1d(inputs) if architecture.freeze == "all" else nn.Identity()
+        self.standardise = (
+            nn.BatchNorm1d(inputs) if architecture.freeze in FROZEN else nn.Identity()
+        )
         self.bottleneck = _bottleneck(inputs, architecture)
         self.classifier = (
             wide_classifier(self.width, class_count)
             if architecture.head == "wide"
             else nn.Linear(self.width, class_count)
         )
+
+    @property
+    def last_layer(self) -> nn.Linear:
+        *_, last = self.classifier.modules()
+        assert isinstance(last, nn.Linear)
+        return last
 
     def forward(self, encoded: Tensor) -> Outputs:
         with torch.autocast(encoded.device.type, enabled=False):
@@ -94,6 +102,8 @@ def _bottleneck(inputs: int, architecture: Architecture) -> nn.Module:
     width = architecture.width
     if architecture.head == "projection":
         return Projection(inputs, width)
+    if architecture.head == "linear":
+        return nn.Identity()
     if architecture.head == "plain":
         return nn.Sequential(nn.Linear(inputs, width), nn.ReLU())
     dropout = nn.Dropout(0.5 if architecture.head == "wide" else 0.0)

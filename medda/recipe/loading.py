@@ -40,6 +40,7 @@ def with_overrides(recipe: Recipe, overrides: Overrides) -> Recipe:
     content = recipe.model_dump(mode="json")
     if str(values.get("method.name", recipe.method.name)).lower() != recipe.method.name:
         content["method"] = {"published": recipe.method.published}  # Options are one method's.
+    content["model"] = recipe.model.model_dump(exclude_unset=True)  # Defaults follow the backbone.
     _name_domains_again(content["data"], values)
     for key, value in values.items():
         if key.count(".") > MOST_LEVELS:

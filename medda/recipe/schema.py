@@ -1,5 +1,6 @@
 """The recipe: every setting of a run."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
@@ -8,9 +9,11 @@ from medda.imaging.settings import PipelineSettings, Preprocessing
 from medda.label_space import ThresholdRule
 from medda.recipe.data import DataSettings
 from medda.recipe.report import ReportSettings
-from medda.runs.card import Freeze, HeadKind
+from medda.runs.card import FROZEN, Freeze, HeadKind
 from medda.scanner import CORRUPTIONS
 from medda.settings import Settings
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Selection = Literal[
@@ -24,21 +27,28 @@ Selection = Literal[
 ]
 
 
+def _by_backbone(default: Any, other: Any) -> Callable[[dict[str, Any]], Any]:
+    return lambda settings: default if settings.get("backbone") == DEFAULT_BACKBONE else other
+
+
 class ModelSettings(Settings):
     """The network."""
 
-    backbone: str = "resnet18.tv_in1k"
+    backbone: str = DEFAULT_BACKBONE
     """A timm name with its weights' tag, or `alexnet`."""
     weights: str = "pretrained"
     """`pretrained` (downloaded once), `random`, or the backbone's safetensors file. A classifier
     in the file is not used."""
-    image_size: int = Field(default=128, ge=16, le=2048)
-    """Side of the square image that the network sees, in pixels. It is enlarged to whole patches
-    where the backbone needs that."""
-    freeze: Freeze = "none"
-    """`early` fixes the first 60% of the stages. `all` trains a head on cached features."""
+    image_size: int = Field(default_factory=_by_backbone(196, other=128), ge=16, le=2048)
+    """Side of the square image that the network sees, in pixels: by default 196 for the default
+    backbone, and 128 for any other. It is enlarged to whole patches where a backbone needs that."""
+    freeze: Freeze = Field(default_factory=_by_backbone("after_tuning", other="none"))
+    """`early` fixes the first 60% of the stages. `all` trains a head on cached features.
+    `after_tuning` does so once the top third of the stages is tuned on the source. That is the
+    default for the default backbone, and `none` for any other."""
     head: HeadKind | None = None
-    """The layers after the backbone. By default, the method's own."""
+    """The layers after the backbone. By default the method's own, which after tuning is `linear`
+    unless the method aligns the sites."""
 
 
 class MethodSettings(Settings):
@@ -66,6 +76,9 @@ class TrainSettings(Settings):
 
     steps: int | None = Field(default=None, ge=1)
     """By default two passes over the source, within 200 to 2,000; 600 with a frozen backbone."""
+    tuning_steps: int | None = Field(default=None, ge=1)
+    """Of the backbone, under `model.freeze: after_tuning`. By default `steps` if that is given, and
+    otherwise two passes over the source, within 250 to 2,000."""
     batch_size: int | None = Field(default=None, ge=2)
     """Images per site and step, over all processes. By default 16; 64 with a frozen backbone."""
     learning_rate: float | None = Field(default=None, gt=0)
@@ -77,7 +90,7 @@ class TrainSettings(Settings):
     difference, and otherwise remix the target, by its predicted classes, to the source's mix.
     On, unless `method.published` or `guard: false` asks for the raw method."""
     augment: bool = True
-    """Apply the modality's augmentation. Cached features have none."""
+    """Apply the modality's augmentation. Cached features have none; tuning has a stronger one."""
     corruptions: tuple[Annotated[str, AfterValidator(CORRUPTIONS.check)], ...] = ()
     """Scanner effects to draw from as further augmentation: see `medda list corruptions`."""
     baseline: bool = True
@@ -104,7 +117,7 @@ class DecisionSettings(Settings):
     """The sensitivity or specificity to reach, such as 0.95."""
     prevalence: Share | dict[str, Share] | None = None
     """The positive class's share at the target, or each class's. It moves the probabilities, and
-    the threshold with them, so no decision changes."""
+    shows how far the scanner has moved the scores, which places the threshold."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -126,7 +139,7 @@ class Recipe(Settings):
 
     @property
     def batch_size(self) -> int:
-        return self.train.batch_size or (64 if self.model.freeze == "all" else 16)
+        return self.train.batch_size or (64 if self.model.freeze in FROZEN else 16)
 
     @property
     def pipeline(self) -> Preprocessing:

@@ -14,8 +14,10 @@ CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 
 Site = Literal["source", "target"]
-Freeze = Literal["none", "early", "all"]
-HeadKind = Literal["plain", "normalised", "wide", "projection"]
+Freeze = Literal["none", "early", "all", "after_tuning"]
+FROZEN: tuple[Freeze, ...] = ("all", "after_tuning")
+"""Under these, only a head is trained by the methods, on cached features."""
+HeadKind = Literal["plain", "normalised", "wide", "linear", "projection"]
 
 
 class Architecture(Settings):
@@ -26,6 +28,11 @@ class Architecture(Settings):
     head: HeadKind
     width: int
     """Width of the features between bottleneck and classifier."""
+
+    @property
+    def is_linear_on_frozen(self) -> bool:
+        """Such a head is fitted and adapted in closed form."""
+        return self.head == "linear" and self.freeze in FROZEN
 
 
 class SourceSummary(Settings):

@@ -44,6 +44,12 @@ class SeenImages(Versioned):
         marks = tuple(sorted({*self.calibrated, *self.marks(digests)}))
         return self.model_copy(update={"calibrated": marks})
 
+    def trained_on(self, digests: Iterable[str]) -> Self:
+        if self.labelled is None:  # A list of these alone would pass for all.
+            return self.calibrated_on(digests)
+        marks = tuple(sorted({*self.labelled, *self.marks(digests)}))
+        return self.model_copy(update={"labelled": marks})
+
     def adapted_to(self, digests: Iterable[str]) -> Self:
         marks = tuple(sorted({*self.unlabelled, *self.marks(digests)}))
         return self.model_copy(update={"unlabelled": marks})

@@ -16,24 +16,26 @@ Document = dict[str, Any]
 
 
 def _recipe_from_1(recipe: Document) -> Document:
-    """Format 2 has no `train.cuda_graphs`."""
-    if not isinstance(train := recipe.get("train"), dict):
-        return recipe
-    return recipe | {"train": {key: train[key] for key in train if key != "cuda_graphs"}}
+    """Format 2 has no `train.cuda_graphs`, and `auto` has no budget of `minutes`."""
+    for section, gone in {"train": "cuda_graphs", "method": "minutes"}.items():
+        if isinstance(keys := recipe.get(section), dict):
+            recipe = recipe | {section: {key: keys[key] for key in keys if key != gone}}
+    return recipe
 
 
 def _identity_from_1(identity: Document) -> Document:
     """Format 1 listed every method's options, with null for those that were not set."""
     method = {key: value for key, value in identity["method"].items() if value is not None}
-    return _recipe_from_1(identity) | {"method": method}
+    return _recipe_from_1(identity | {"method": method})
 
 
 def _defaults_from_1(recipe: Document) -> Document:
-    """What a recipe left unsaid meant then: only `auto` matched classes."""
+    """What a recipe left unsaid meant then: a whole ResNet-18, and only `auto` matched classes."""
     train, is_named = recipe["train"], recipe["method"]["name"] not in ("source_only", "auto")
     if is_named and train["match_classes"] is None:
-        return recipe | {"train": train | {"match_classes": False}}
-    return recipe
+        train = train | {"match_classes": False}
+    model = {"backbone": "resnet18.tv_in1k", "image_size": 128, "freeze": "none"}
+    return recipe | {"train": train, "model": model | recipe["model"]}
 
 
 def _checkpoint_from_1(state: Document) -> Document:

@@ -39,11 +39,17 @@ class Batches:
     """Each of several processes reads only its rows of the batch that one process would get."""
 
     def __init__(
-        self, recipe: Recipe, data: TrainingData, sites: Collection[Site], hardware: Hardware
+        self,
+        recipe: Recipe,
+        data: TrainingData,
+        sites: Collection[Site],
+        hardware: Hardware,
+        *,
+        strong: bool = False,
     ) -> None:
         assert recipe.train.batch_size is not None
         self.recipe, self.data, self.size = recipe, data, recipe.train.batch_size
-        self.device = hardware.device
+        self.device, self.strong = hardware.device, strong
         self.part, self.parts = hardware.fabric.global_rank, hardware.fabric.world_size
         self.samplers: dict[Site, Sampler] = {}
         if "source" in sites:
@@ -81,7 +87,14 @@ class Batches:
         images = upload(pixels, self.device) / 255
         if not settings.augment:
             return images
-        return augment(images, self.recipe.preprocessing.modality, rng, self.part, self.parts)
+        return augment(
+            images,
+            self.recipe.preprocessing.modality,
+            rng,
+            self.part,
+            self.parts,
+            strong=self.strong,
+        )
 
 
 class Sampler:
@@ -90,6 +103,13 @@ class Sampler:
     def __init__(self, groups: Sequence[np.ndarray], shares: Sequence[float]) -> None:
         self.groups = groups
         self.shares = np.divide(shares, sum(shares))
+
+    def chances(self) -> np.ndarray:
+        """Each sample's, of being drawn."""
+        chances = np.zeros(sum(map(len, self.groups)))
+        for group, share in zip(self.groups, self.shares, strict=True):
+            chances[group] = share / len(group)
+        return chances
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         order = rng.permutation(len(self.groups))

@@ -1,6 +1,7 @@
 """Everything that training may see. The target is `Inputs`, a type with no place for labels."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -32,6 +33,14 @@ class Labelled:
 
 
 @dataclass(frozen=True)
+class FewLabels(Labelled):
+    """Target cases whose labels the user has handed over to `adapt`."""
+
+    patients: np.ndarray
+    """A number for each case."""
+
+
+@dataclass(frozen=True)
 class SourceData:
     train: Labelled
     own_samples: int
@@ -51,6 +60,9 @@ class TrainingData:
     labelling: Labelling = field(default_factory=Labelling)
     pseudo_labels: np.ndarray | None = None
     """The baseline's class for each target sample, when batches are to be even over them."""
+    prevalence: Sequence[float] | None = None
+    """Each class's share at the target, if the user has stated it."""
+    few_labels: FewLabels | None = None
 
     def __post_init__(self) -> None:
         keys = self.target.pixels.keys

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from medda.devices import is_cuda
 from medda.errors import TrainingError
-from medda.models.inference import sample_outputs
+from medda.models.inference import FastTransformer, sample_outputs
 from medda.models.network import Network, Outputs
 from medda.progress import track
 from medda.recipe.schema import Recipe
@@ -34,7 +34,7 @@ Observer = Callable[[int, Network], None]
 
 @dataclass(frozen=True)
 class Optimisation:
-    """SGD with momentum 0.9, or Adam."""
+    """SGD with momentum 0.9, or AdamW."""
 
     rate: float = 0.02
     decay: float | None = None
@@ -43,11 +43,16 @@ class Optimisation:
     nesterov: bool = False
     adam: bool = False
     backbone_factor: float = 0.1
+    warm_up: float = 0
+    """The share of the steps over which the rate rises from zero."""
+    clip: float | None = None
+    """The longest gradient."""
 
     def rate_at(self, step: int, steps: int) -> float:
+        rate = self.rate * min(1, (step + 1) / max(1, self.warm_up * steps))
         if self.decay is None:
-            return self.rate * (1 + math.cos(math.pi * step / steps)) / 2
-        return float(self.rate * (1 + self.decay * step) ** -0.75)
+            return rate * (1 + math.cos(math.pi * step / steps)) / 2
+        return float(rate * (1 + self.decay * step) ** -0.75)
 
     def optimiser(self, method: "Method", fused: bool) -> torch.optim.Optimizer:
         in_backbone = set(method.network.encoder.parameters())
@@ -58,7 +63,7 @@ class Optimisation:
                 by_factor.setdefault(factor, []).append(parameter)
         groups = [{"params": members, "factor": factor} for factor, members in by_factor.items()]
         if self.adam:
-            return torch.optim.Adam(groups, weight_decay=self.weight_decay, fused=fused)
+            return torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=fused)
         return torch.optim.SGD(
             groups,
             momentum=0.9,
@@ -83,7 +88,9 @@ class Loop:
         method.to(hardware.device)
         optimiser = self.optimisation.optimiser(method, fused=is_cuda(hardware.device))
         self.module, self.optimiser = hardware.fabric.setup(method, optimiser)
-        self.batches = Batches(recipe, data, method.needs.sites, hardware)
+        self.batches = Batches(
+            recipe, data, method.needs.sites, hardware, strong=method.strong_augmentation
+        )
 
     def run(self, selector: Selector, checkpoint: Checkpoint, observer: Observer | None) -> History:
         """Train from the checkpoint, if there is one. The selector then holds the result."""
@@ -124,9 +131,11 @@ class Loop:
         for group in self.optimiser.param_groups:
             group["lr"] = group["factor"] * self.optimisation.rate_at(step, self.steps)
         self.optimiser.zero_grad()
-        with self.hardware.autocast():
+        with self.hardware.autocast(), FastTransformer():
             losses: Losses = self.module(batch)
         self.hardware.fabric.backward(torch.stack(list(losses.values())).sum())
+        if clip := self.optimisation.clip:
+            torch.nn.utils.clip_grad_norm_(self.method.parameters(), clip)
         self.optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
 

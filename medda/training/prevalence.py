@@ -28,8 +28,10 @@ from medda.runs.card import ModelCard
 from medda.training.batches import over_classes
 from medda.training.data import SourceData, TrainingData
 from medda.training.hardware import Hardware
+from medda.training.scanner_offset import scanner_offset
 
 LEAST_CASES = 16
+LEAST_AUC = 0.6
 LABEL_SHIFT_SHARE = 1 / 4
 CLEAR_LABEL_SHIFT_SHARE = 1 / 2
 LEAST_GAIN = 1.02
@@ -42,6 +44,7 @@ LEAST_EARLY_GAP = 0.2  # In deviations. On chest X-rays, prevalence gives 0.09 a
 COMPARED_SAMPLES = 1024
 PROFILED_SAMPLES = 512
 MATCHING_ROUNDS = 2
+MATCHING_GAP = 1  # A site's own statistics move its scores as a very unlike scanner would.
 MATCHED_SAMPLES = MOST_SAMPLES // 2
 
 
@@ -59,6 +62,9 @@ class Evidence(NamedTuple):
     cases: int = LEAST_CASES
     unexplained_change: float = 0.0
     """In the shares of the decisions, where nothing can show whether prevalence is its cause."""
+    scanner_gap: float = 0.0
+    """The mean squared distance between the sites' mean activations, in deviations, that no mix
+    of classes explains. Zero without batch norm."""
 
     @property
     def can_guide_training(self) -> bool:
@@ -75,10 +81,21 @@ class Evidence(NamedTuple):
         return f"{self.information_before:.2f} to {self.information_after:.2f} nats"
 
     @property
+    def futility(self) -> str | None:
+        """Why there is nothing to adapt, or nothing to adapt to."""
+        if self.cases < LEAST_CASES:
+            return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
+        if 0 < self.source_auc < LEAST_AUC:
+            return (
+                f"the model has nothing to transfer: its AUC at the source is {self.source_auc:.2f}"
+            )
+        return None
+
+    @property
     def danger(self) -> str | None:
         """Why any method would take the target's mix of classes for a difference in scanners."""
         if self.cases < LEAST_CASES:
-            return f"{self.cases} cases cannot stand for a site, which takes {LEAST_CASES} or more"
+            return self.futility
         # A scanner that makes the healthy look ill passes, in part, for a higher prevalence.
         limit = CLEAR_LABEL_SHIFT_SHARE if self._statistics_help else LABEL_SHIFT_SHARE
         if (share := self.explained_by_prevalence) >= limit:
@@ -99,7 +116,7 @@ class Evidence(NamedTuple):
     def objection(self, *, has_source: bool) -> str | None:
         """A danger, or else why adapting is unlikely to gain anything."""
         before, after = self.information_before, self.information_after
-        if danger := self.danger:
+        if danger := self.futility or self.danger:
             return danger
         if after <= LEAST_GAIN * before:
             return f"the target's predictions have no information to regain ({self.change})"
@@ -133,10 +150,11 @@ def gather_evidence(
     with hardware.autocast():
         layers, logits = activations(at_source, target, samples)
         before = after = card.calibration.apply(logits.cpu().numpy())
-        predicted, explained, change = card.decide(before), 0.0, 0.0
+        predicted, explained, change, gap = card.decide(before), 0.0, 0.0, 0.0
         if baseline.has_site_statistics:
             after = _probabilities(at_target, card, target, samples)
             explained = _explained_at_batch_norms(card, layers, predicted)
+            gap = (1 - explained) * float(np.mean(channel_sample(layers).mean(axis=0) ** 2))
         elif source:
             validation = source.validation.inputs
             after = _probabilities(at_source, card, validation, spread_sample(len(validation)))
@@ -152,6 +170,7 @@ def gather_evidence(
         doubt=float((1 - after.max(axis=1).mean()) / source_doubt),
         cases=len(set(target.pixels.keys)),
         unexplained_change=change,
+        scanner_gap=gap,
     )
     return hardware.broadcast(evidence)
 
@@ -182,7 +201,7 @@ def matched_statistics(
     at_source = np.sum(card.source.confusion, axis=0) + 1
     for _ in range(MATCHING_ROUNDS if statistics else 0):
         with hardware.autocast():
-            decided = card.decide(_probabilities(network, card, data.target, samples))
+            decided = card.decide(_at_target(network, card, data, samples))
             remixed = over_classes(decided, at_source).draw(count, np.random.default_rng(0))
             statistics = measure_statistics(network, data.target, samples[remixed])
     return statistics
@@ -193,8 +212,19 @@ def pseudo_labels(baseline: Model, data: TrainingData, hardware: Hardware) -> np
     network, card = baseline.network.copy(), baseline.card
     matched_statistics(network, card, data, hardware)
     with hardware.autocast():
-        probabilities = _probabilities(network, card, data.target, np.arange(len(data.target)))
+        probabilities = _at_target(network, card, data, np.arange(len(data.target)))
     return hardware.broadcast((probabilities / card.prevalence).argmax(axis=1))
+
+
+def _at_target(
+    network: Network, card: ModelCard, data: TrainingData, samples: np.ndarray
+) -> np.ndarray:
+    """Probabilities that allow for the target's prevalence, if it is stated."""
+    logits = sample_logits(network, data.target, samples).cpu().numpy()
+    if data.prevalence:
+        offset = scanner_offset(card, logits, MATCHING_GAP, data.prevalence)
+        logits = logits + card.calibration.temperature * offset
+    return card.calibration.apply(logits)
 
 
 def _probabilities(

@@ -1,7 +1,7 @@
 """What a method fits a model with: a network, the loop, the checks, and the finishing steps."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,8 +21,10 @@ from medda.runs.record import Choice
 from medda.training import prevalence
 from medda.training.checkpoint import Checkpoint
 from medda.training.data import TrainingData
+from medda.training.few_labels import refit
 from medda.training.hardware import Hardware
 from medda.training.loop import History, Loop, Observer
+from medda.training.scanner_offset import scanner_offset, with_offset
 from medda.training.validation import (
     Diagnostics,
     Selector,
@@ -107,6 +109,8 @@ class Trainer:
 
     def fit(self, method: "Method", data: TrainingData) -> Model:
         """The method's model, or the baseline where the method is unsafe or collapses."""
+        if (stated := self.recipe.decision.prevalence) is not None:
+            data = replace(data, prevalence=data.labels.shares(stated))
         try:
             with self.hardware.own_randomness(self.recipe.seed):
                 model = method.fit(self, data)
@@ -118,8 +122,26 @@ class Trainer:
                 ) from None
             model, self.log.notes = self.baseline.model, []
             self._warn(f"{error} This run's model is the unadapted baseline.")
-        stated = self.recipe.decision.prevalence
-        return model if stated is None else model.at_prevalence(data.labels.shares(stated))
+        if data.prevalence is not None:
+            model = self._at_stated_prevalence(model, method, data)
+        if data.few_labels:
+            model = refit(model, data.few_labels, data.target, self.recipe.method.name)
+            count = len(data.few_labels.labels)
+            self.log.notes.append(f"The last layer was then refitted to {count:,} labelled cases.")
+        return model
+
+    def _at_stated_prevalence(self, model: Model, method: "Method", data: TrainingData) -> Model:
+        assert data.prevalence is not None
+        if method.needs.target and len(data.target.pixels.keys) >= prevalence.LEAST_CASES:
+            model = self.without_scanner_offset(model, data)
+            self.log.notes.append("The threshold was placed by the stated prevalence.")
+        return model.at_prevalence(data.prevalence)
+
+    def without_scanner_offset(self, model: Model, data: TrainingData) -> Model:
+        """Move the target's scores back by as much as the scanner is likely to have moved them."""
+        gap = self.baseline.evidence.scanner_gap if self.baseline else 0
+        offset = scanner_offset(model.card, model.logits(data.target), gap, data.prevalence)
+        return with_offset(model, self.hardware.broadcast(offset), self.recipe.method.name)
 
     def require_baseline(self) -> Baseline:
         if self.baseline is None:
@@ -146,7 +168,7 @@ class Trainer:
             backbone=settings.backbone,
             freeze=settings.freeze,
             head=settings.head,
-            width=width or HEAD_WIDTHS[settings.head],
+            width=width or HEAD_WIDTHS.get(settings.head, self.encoder.width),
         )
         head = Head(self.encoder.width, architecture, len(data.labels))
         return Network(self.encoder, head).copy().to(self.hardware.device)
@@ -220,6 +242,11 @@ class Trainer:
         decision = data.labels.fit_decision(probabilities, labels, wanted.rule, wanted.wanted)
         one_hot = np.eye(len(data.labels), dtype=int)
         shares = one_hot[labels].mean(axis=0)
+        if network.head.architecture.freeze == "after_tuning":
+            # Balanced training data put the boundary where the logits are equal.
+            is_balanced = self.recipe.train.balance_classes
+            boundary = calibration.apply(np.zeros((1, len(shares))))[0] if is_balanced else shares
+            decision = data.labels.steady_decision(decision, shares, boundary)
         decided = data.labels.decide(probabilities, decision, shares)
         summary = SourceSummary(
             prevalence=shares.tolist(),

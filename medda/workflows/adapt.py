@@ -14,6 +14,7 @@ from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
+from medda.runs.ledger import SpentCases
 from medda.runs.record import Timings
 from medda.runs.run import Run
 from medda.training.hardware import Hardware
@@ -34,6 +35,8 @@ def adapt(
     target: str | Path,
     *,
     method: str = "auto",
+    labelled: Place = None,
+    prevalence: float | None = None,
     test: Place = None,
     overrides: Overrides = (),
     out: Place = None,
@@ -43,7 +46,8 @@ def adapt(
 ) -> Run:
     """Adapt without the source's images. The original model is the run's baseline.
 
-    `auto` takes the target's statistics where the evidence says that this is safe.
+    `labelled` holds a few of the target's cases with labels; their patients are not scored.
+    `prevalence` is the positive class's share at the target, short for `decision.prevalence`.
     """
     choices = [name for name in METHODS if not METHODS.load(name).needs.source]
     if METHODS.check(method) not in choices:
@@ -53,15 +57,28 @@ def adapt(
         )
     run = Run.to_write(out, f"adapt_{METHODS.check(method)}", resume)
     folder, timings = model_folder(model), Timings()
+    if prevalence is not None:
+        overrides = parse_overrides(overrides) | {"decision.prevalence": prevalence}
     recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
     hardware = Hardware(recipe.train)
     original = load_model(folder, device=hardware.device)
     create_method(recipe.method).check_origin(original.card, recipe, original.encoder)
     with timings.of("images"):
         study = Study.for_model(
-            folder, original.card, target, test, columns, other_patients=other_patients
+            folder,
+            original.card,
+            target,
+            test,
+            columns,
+            labelled=labelled,
+            other_patients=other_patients,
         )
-    study = replace(study, notes=(*study.notes, INHERITED_NOTE))
+    if labelled is None:
+        study = replace(study, notes=(*study.notes, INHERITED_NOTE))
+    else:
+        assert study.few_labels is not None
+        marks = SpentCases.marks_of(study.few_labels.cases.table["path"])
+        SpentCases(use="training", marks=frozenset(marks)).record()
     experiment = Experiment(study, original.encoder, hardware, timings)
     experiment.original = _as_baseline(original, folder, experiment)
     with resumable(run):

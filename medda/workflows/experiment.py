@@ -17,6 +17,7 @@ from medda.data.pixels import Pixels
 from medda.data.study import CaseSet, Study
 from medda.files import sha256_of, write_text
 from medda.methods import BASELINE, baseline_recipe, create_method
+from medda.methods.tuning import tune_backbone
 from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
@@ -29,7 +30,7 @@ from medda.runs.record import RunRecord, Timings
 from medda.runs.run import SYNTHETIC, Run, marked
 from medda.runs.seen import SEEN_FILE
 from medda.tables import write_csv
-from medda.training.data import Labelled, SourceData, TrainingData
+from medda.training.data import FewLabels, Labelled, SourceData, TrainingData
 from medda.training.hardware import Hardware
 from medda.training.loop import Observer
 from medda.training.trainer import Baseline, Trainer, TrainingLog
@@ -52,19 +53,13 @@ class Experiment:
     timings: Timings
     original: Baseline | None = None
     """The finished model that is adapted, which stands in for a baseline."""
+    is_tuned: bool = True
+    """False while the encoder has its tuning still ahead."""
 
     def __post_init__(self) -> None:
-        study = self.study
-        with self.timings.of("features"):
-            self._features = FeatureCache(self.encoder) if self.encoder.frozen else None
-            self.data = self._training_data()
-            self.evaluated = self._inputs(study.evaluated.pixels)
-            self.source_test = None
-            if test := study.source and study.source.test:
-                is_same = test is study.evaluated
-                self.source_test = self.evaluated if is_same else self._inputs(test.pixels)
         self._baselines: dict[str, Baseline] = {}
         self._logits = WeakKeyDictionary[Network, dict[Inputs, np.ndarray]]()
+        self._use(self.encoder, self.is_tuned)
 
     @classmethod
     def prepare(cls, recipe: Recipe) -> Self:
@@ -77,7 +72,8 @@ class Experiment:
         with timings.of("images"):
             study = Study.assemble(recipe.data, recipe.pipeline, recipe.seed)
         study = replace(study, notes=(*encoder.notes, *study.notes))
-        return cls(study, encoder.to(hardware.device), hardware, timings)
+        is_tuned = model.freeze != "after_tuning"
+        return cls(study, encoder.to(hardware.device), hardware, timings, is_tuned=is_tuned)
 
     def complete(self, recipe: Recipe) -> Recipe:
         """With every default written out. Whatever cannot work is refused here, before training."""
@@ -130,15 +126,21 @@ class Experiment:
         observer: Observer | None = None,
     ) -> Fitted:
         trainer = Trainer(recipe, self.encoder, self.hardware, checkpoints, baseline, observer)
+        if not self.is_tuned:
+            trainer.encoder = tune_backbone(trainer, replace(self.data, target=self._no_target))
+            self._use(trainer.encoder)
         model = trainer.fit(create_method(recipe.method), self.data)
         fitted = Fitted(self._with_source_results(model), trainer.log)
         if recipe.method.name == BASELINE:
             self.adopt_baseline(recipe, fitted)
         return fitted
 
-    def adopt_baseline(self, recipe: Recipe, fitted: Fitted) -> None:
+    def adopt_baseline(self, recipe: Recipe, fitted: Fitted) -> Baseline:
+        if not self.is_tuned:
+            self._use(fitted.model.encoder)
         baseline = Baseline(fitted.model, self.data, self.encoder, self.hardware, fitted.log)
         self._baselines[recipe_text(recipe)] = baseline
+        return baseline
 
     def predict(
         self, run: Run, model: Model, baseline: Baseline | None
@@ -194,6 +196,22 @@ class Experiment:
             started_in_format=identity.format_version,
         ).write(run.record)
 
+    def _use(self, encoder: Encoder, is_tuned: bool = True) -> None:
+        """Feed every set through this encoder, if it is frozen for good."""
+        study, self.encoder, self.is_tuned = self.study, encoder, is_tuned
+        with self.timings.of("features"):
+            self._features = FeatureCache(encoder) if encoder.frozen and is_tuned else None
+            self.data = self._training_data()
+            self.evaluated = self._inputs(study.evaluated.pixels)
+            self.source_test = None
+            if test := study.source and study.source.test:
+                is_same = test is study.evaluated
+                self.source_test = self.evaluated if is_same else self._inputs(test.pixels)
+
+    @property
+    def _no_target(self) -> Inputs:
+        return Inputs(self.study.evaluated.pixels.select([]), self.hardware.device)
+
     def _inputs(self, pixels: Pixels) -> Inputs:
         if self._features is None:
             return Inputs(pixels, self.hardware.device)
@@ -212,11 +230,13 @@ class Experiment:
                 ),
                 validation_units=splits.validation.cases.table["patient"].nunique(),
             )
-        if study.target is None:
-            target = Inputs(study.evaluated.pixels.select([]), self.hardware.device)
-        else:
-            target = self._inputs(study.target)
-        return TrainingData(study.labels, target, source, study.synthetic, study.labelling)
+        target = self._no_target if study.target is None else self._inputs(study.target)
+        data = TrainingData(study.labels, target, source, study.synthetic, study.labelling)
+        if given := study.few_labels:
+            patients = pd.factorize(given.cases.table["patient"])[0]
+            few_labels = FewLabels(self._inputs(given.pixels), given.labels, patients)
+            return replace(data, few_labels=few_labels)
+        return data
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
@@ -229,6 +249,8 @@ class Experiment:
         if source := self.data.source:
             digests["train"] = source.train.fingerprint
             digests["validation"] = source.validation.fingerprint
+        if few_labels := self.data.few_labels:
+            digests["labelled"] = few_labels.fingerprint
         return digests
 
     def _starting_point(self, recipe: Recipe) -> dict[str, str]:

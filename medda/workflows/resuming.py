@@ -64,8 +64,9 @@ class Identity:
 
     def with_its_defaults(self, recipe: Recipe) -> Recipe:
         """The recipe as it was meant when this work began, so that all of the work is alike."""
-        settings = migrate("defaults", recipe.model_dump(), since=self.format_version)
-        return recipe.changed("train", **settings["train"])
+        stated = recipe.model_dump() | {"model": recipe.model.model_dump(exclude_unset=True)}
+        settings = migrate("defaults", stated, since=self.format_version)
+        return recipe.changed("train", **settings["train"]).changed("model", **settings["model"])
 
     def completed(self) -> Self:
         """With the defaults of any keys that are newer than the run."""

@@ -71,6 +71,7 @@ def test_a_rare_disease_is_left_alone_probabilities_and_all(tmp_path):
         (Evidence(0.1, 0.4, 0.44, 0.8), "source_only", "too unsure"),
         (Evidence(0.1, 0.1, 0.4, 0.8), "adabn", "too unsure"),
         (Evidence(0.2, 0.5, 0.45, 0.99, doubt=2.5), "source_only", "where prevalence differs"),
+        (Evidence(0.1, 0.1, 0.4, 0.55), "source_only", "nothing to transfer"),
         (Evidence(0.1, 0.1, 0.4, 0.99, cases=9), "source_only", "9 cases cannot stand for a site"),
     ],
 )
@@ -103,8 +104,9 @@ def test_collapsed_and_diverged_candidates_are_dropped(tmp_path, monkeypatch):
     assert choice.reason.endswith("weights of dsan.")
 
 
-def test_with_no_time_it_uses_the_targets_statistics(tmp_path):
-    result, _, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5), method__minutes=0)
+def test_with_no_sound_candidate_it_uses_the_targets_statistics(tmp_path, monkeypatch):
+    monkeypatch.setattr(Auto, "candidates", ())
+    result, _, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5))
     assert result.choice.chosen == "adabn"
     assert score(result.model) > 0.9
 
@@ -143,8 +145,13 @@ def test_it_resumes_exactly_and_its_report_gives_the_reason(
     ("classes", "stated"),
     [(toy.CLASSES, 0.02), (("a", "b", "c"), {"a": 0.9, "B": 0.07, "c": 0.03})],
 )
-def test_a_stated_prevalence_moves_probabilities_and_no_decision(classes, stated, tmp_path):
-    sites, frozen = toy.write_sites(tmp_path, classes), {"model.freeze": "all"}
+def test_a_stated_prevalence_moves_the_probabilities_of_a_source_model_and_no_decision(
+    classes, stated, tmp_path
+):
+    sites, frozen = (
+        toy.write_sites(tmp_path, classes),
+        {"model.freeze": "all", "method.name": "source_only"},
+    )
     plain = toy.train_tiny(sites, tmp_path / "plain", frozen).folder
     moved = toy.train_tiny(
         sites, tmp_path / "moved", frozen | {"decision.prevalence": stated}
@@ -156,3 +163,28 @@ def test_a_stated_prevalence_moves_probabilities_and_no_decision(classes, stated
     np.testing.assert_allclose(
         after[last] / after[first], factor * before[last] / before[first], rtol=1e-6
     )
+
+
+def test_a_linear_head_is_adapted_in_closed_form(tmp_path):
+    result, baseline, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5), model__head="linear")
+    assert (result.choice.chosen, result.history) == ("concentrated", [])
+    # This scanner makes every healthy case look ill, and a bounded move regains most of that.
+    assert (score(baseline), score(result.model)) == (0.5, pytest.approx(0.9, abs=0.05))
+
+
+@pytest.mark.parametrize("stated", [None, 0.025, 0.05, 0.075])
+def test_a_linear_head_is_not_harmed_by_a_rare_disease_or_a_misstated_one(stated, tmp_path):
+    settings = {"model__head": "linear", "decision__prevalence": stated}
+    result, baseline, score = search(tmp_path, site(600, 0.05, 3), **settings)
+    assert score(result.model) >= score(baseline) - 0.01
+
+
+def test_a_stated_prevalence_mends_the_threshold_of_a_named_method(tmp_path):
+    target, scores = site(600, 0.1, 3, scanner=1.5), {}
+    for stated in (None, 0.1):
+        settings = {"train__match_classes": False, "decision__prevalence": stated}
+        recipe = tiny_recipe("adabn", model__freeze="all", train__steps=40, **settings)
+        task = feature_task(recipe, site(300, 0.5, 1), site(200, 0.5, 2), target)
+        model = fit(task, recipe, tmp_path / str(stated)).model
+        scores[stated] = np.mean(model.decide(model.probabilities(task.data.target)) == target[1])
+    assert scores[0.1] > scores[None] + 0.1

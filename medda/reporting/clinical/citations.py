@@ -5,7 +5,7 @@ _HIDES = "trains the network so that a second one cannot tell which site an imag
 
 DESCRIPTIONS = {
     "source_only": ("learns from the source's labelled images alone", ""),
-    "auto": ("decides without the site's labels whether to adapt, and how", ""),
+    "auto": ("adapts as far as is safe without the site's labels", ""),
     "dsan": (f"{_ALIKE}, class by class", "Zhu et al., IEEE TNNLS 2021"),
     "dcan": (
         f"{_ALIKE}, class by class, where it is confident",

@@ -162,9 +162,11 @@ def _operating_point(run: Provenance) -> str:
             f"prevalence {where}."
         )
     when = " before adaptation" if run.inherits_from_source and run.is_adapted else ""
+    is_steady = decision.rule == "youden" and run.card.architecture.freeze == "after_tuning"
+    data = "training and validation data" if is_steady else "validation data"
     origin = decision.origin or (
         f"That threshold was chosen{when} to "
-        f"{_RULES[decision.rule].format(wanted=decision.wanted)} on the source's validation data. "
+        f"{_RULES[decision.rule].format(wanted=decision.wanted)} on the source's {data}. "
         "These cases played no part in the choice."
     )
     return (

@@ -134,7 +134,7 @@ def _adopt_baseline(experiment: Experiment, trial: Trial, recipe: Recipe) -> Non
             f"runs of this backbone see them at {experiment.encoder.side}, so they cannot be "
             "compared. Choose another --out."
         )
-    logged = pd.read_csv(trial.run.history)
+    logged = pd.read_csv(trial.run.history) if trial.run.history.exists() else pd.DataFrame()
     history = logged.select_dtypes("number").to_dict("records")
     experiment.adopt_baseline(experiment.complete(recipe), Fitted(model, TrainingLog(history)))
 

@@ -35,6 +35,7 @@ _FREEZING = {
     "none": "every layer was trained",
     "early": "its early stages were frozen",
     "all": "it was frozen",
+    "after_tuning": "its top stages were tuned on the source, before it was frozen",
 }
 _STARTS = {"pretrained": "the pretrained weights of that name", "random": "random weights"}
 
@@ -59,6 +60,7 @@ def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
     elif record.command == "adapt":
         yield "The run began with a saved model, which is its baseline, and had no source images."
         yield from _method(run)
+        yield from _labelled_target(run)
     else:
         yield from _training(run, evaluation)
     if "adabn" in evaluation.cohort.outputs:
@@ -92,17 +94,24 @@ def _training(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
         f"The source was split by {record.source_unit or record.unit}, and training used "
         f"{trained}{seed}."
     )
-    if labelled := int(used.get("labelled", 0)):
-        cases = wording.counted(labelled, "labelled target case")
-        yield f"It also used {cases}, which were not scored."
+    yield from _labelled_target(run)
+    if run.card.architecture.is_linear_on_frozen:
+        yield "The classifier was a ridge regression on its features."
     if evaluation.has_baseline and record.method != "source_only":
-        steps = run.section("train").get("steps")
+        is_tuned = run.card.architecture.freeze == "after_tuning"
+        steps = run.section("train").get("tuning_steps" if is_tuned else "steps")
         length = f" for {int(steps):,} steps" if steps else ""
         yield f"A baseline was trained{length} without adaptation, with the same backbone and seed."
     yield from _method(run)
     if evaluation.is_internal:
         yield "The model was evaluated on the source's test split, which is internal validation."
     yield "The evaluated cases' labels played no part in training, selection or calibration."
+
+
+def _labelled_target(run: Provenance) -> Iterator[str]:
+    if labelled := int((run.cases["split"] == "labelled").sum()):
+        cases = wording.counted(labelled, "labelled target case")
+        yield f"It also used {cases}, which were not scored."
 
 
 def _method(run: Provenance) -> Iterator[str]:
@@ -112,6 +121,8 @@ def _method(run: Provenance) -> Iterator[str]:
         yield f"The method '{record.method}' was asked for, and the unadapted model was kept."
         return
     yield described(record.method)
+    if run.card.architecture.is_linear_on_frozen and record.method in ("source_only", "auto"):
+        return
     if run.history is None or not (steps := int(run.history["step"].max())):
         return
     batches = f", with batches of {int(train['batch_size']):,}" if train.get("batch_size") else ""

@@ -1,0 +1,64 @@
+"""`model.freeze: after_tuning`: teach a backbone the source's task, so that it can then be frozen.
+
+Every method then works on its cached features, in seconds. Tuning sees no target image.
+"""
+
+from dataclasses import replace
+
+from torch import nn
+
+from medda.methods.base import Batch, Losses, Method, Needs, Optimisation, gather
+from medda.models.encoder import Encoder
+from medda.models.network import Head, Network
+from medda.recipe.schema import MethodSettings, Recipe
+from medda.runs.card import Architecture
+from medda.training.data import TrainingData
+from medda.training.trainer import Trainer
+
+BATCH_SIZE = 16
+LABEL_SMOOTHING = 0.05
+
+
+class Tuning(Method):
+    needs = Needs(target=False)
+    optimisation = Optimisation(
+        rate=1e-3, adam=True, weight_decay=0.05, backbone_factor=0.05, warm_up=0.1, clip=1.0
+    )
+    strong_augmentation = True
+
+    def forward(self, batch: Batch) -> Losses:
+        logits, labels = gather(self.network(batch.source)), gather(batch.labels)
+        return {"classification": self.label_space.loss(logits, labels, LABEL_SMOOTHING)}
+
+
+def tune_backbone(trainer: Trainer, data: TrainingData) -> Encoder:
+    """A frozen copy of the trainer's encoder, its top stages trained on the source's pixels."""
+    recipe = _tuning_recipe(trainer.recipe, trainer.hardware.fabric.world_size)
+    own = replace(trainer, recipe=recipe, baseline=None, observer=None)
+    encoder = trainer.encoder.thawed()
+    linear = Architecture(
+        backbone=recipe.model.backbone, freeze="early", head="linear", width=encoder.width
+    )
+    with trainer.hardware.own_randomness(recipe.seed):
+        head = Head(encoder.width, linear, len(data.labels))
+        for weight in head.parameters():  # Random ones would send noise into the backbone.
+            nn.init.zeros_(weight)
+        network = Network(encoder, head).to(trainer.hardware.device)
+        own.train(Tuning(recipe.method), network, data)
+    data.measure(network, "source", trainer.hardware)
+    trainer.log.history = own.log.history
+    return trainer.encoder.with_weights_of(encoder)
+
+
+def _tuning_recipe(recipe: Recipe, processes: int) -> Recipe:
+    """Only its last weights are of use, and the head's rate and batches are not its own."""
+    size = min(recipe.batch_size, max(2, BATCH_SIZE // processes) * processes)
+    return recipe.model_copy(update={"method": MethodSettings(name="backbone")}).changed(
+        "train",
+        steps=recipe.train.tuning_steps,
+        batch_size=size,
+        learning_rate=Tuning.optimisation.rate,
+        checkups=1,
+        selection="last",
+        guard=False,
+    )

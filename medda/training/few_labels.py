@@ -1,0 +1,120 @@
+"""Spending a few labels of the target: the last layer is refitted, close to what it was."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from medda.models.inference import sample_outputs
+from medda.models.inputs import Inputs
+from medda.models.model import Model
+from medda.models.network import Network
+from medda.models.statistics import read_statistics, spread_sample
+from medda.training.data import FewLabels
+
+# How far each part is expected to change: the deviation of its prior, in calibrated logits.
+CANDIDATES = (0.5, 1.4, 4.0)
+"""For the weights. Cross-validation weighs them."""
+BIAS_CHANGE = 0.5
+SCALE_CHANGE = 0.3
+
+FOLDS = 5
+
+
+class Change(NamedTuple):
+    """What is added to calibrated logits, as a linear map of centred features."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def of(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights + self.bias
+
+
+def refit(model: Model, given: FewLabels, target: Inputs, method: str) -> Model:
+    """A model for the target alone, with a threshold that is set on out-of-fold scores."""
+    card, network = model.card, model.network.copy()
+    last, temperature = network.head.last_layer, card.calibration.temperature
+    at_large = _last_inputs(network, target, spread_sample(len(target))).cpu().double().numpy()
+    centre = at_large.mean(axis=0)
+    size = max(np.sqrt(at_large.var(axis=0).sum()), 1e-12)
+
+    features = given.inputs.pool(_last_inputs(network, given.inputs, np.arange(len(given.inputs))))
+    features = (features - centre) / size
+    old = last.weight.detach().cpu().double().numpy().T * size / temperature
+    # As if all classes were equally common.
+    logits = np.log(model.probabilities(given.inputs).clip(1e-300) / card.prevalence)
+    change, out_of_fold = _cross_validated(features, logits, old, given)
+
+    with torch.no_grad():
+        weights = temperature * change.weights / size
+        last.weight += torch.from_numpy(weights.T).to(last.weight)
+        last.bias += torch.from_numpy(temperature * change.bias - centre @ weights).to(last.bias)
+    probabilities = softmax(out_of_fold + np.log(card.prevalence), axis=1)
+    rule, wanted = card.decision.rule, card.decision.wanted
+    decision = card.decision
+    if rule != "balanced_argmax":
+        decision = card.labels.fit_decision(probabilities, given.labels, rule, wanted)
+        decision = card.labels.steady_decision(decision, np.array(card.prevalence))
+    origin = (
+        f"It was set with {len(given.labels):,} labelled cases of this site, which were not "
+        "scored. They were too few, or too chosen, to guarantee a sensitivity or specificity."
+    )
+    decision = decision.model_copy(update={"origin": origin})
+    card = card.model_copy(update={"method": method, "decision": decision})
+    return Model.of(card, network, {"target": read_statistics(network)})
+
+
+def _cross_validated(
+    features: np.ndarray, logits: np.ndarray, old: np.ndarray, given: FewLabels
+) -> tuple[Change, np.ndarray]:
+    """The candidates' mean, each weighed by how well it foretells labels that it has not seen.
+    With it come each case's logits from the fits that left its patient out."""
+    labels, folds = given.labels, given.patients % FOLDS
+    held_out = np.tile(logits, (len(CANDIDATES), 1, 1))
+    for place, freedom in enumerate(CANDIDATES):
+        for fold in np.unique(folds):
+            if (is_seen := folds != fold).any():
+                change = _fit(features[is_seen], logits[is_seen], labels[is_seen], old, freedom)
+                held_out[place, ~is_seen] += change.of(features[~is_seen])
+    log_likelihoods = log_softmax(held_out + _log_counts(labels, logits), axis=2)
+    shares = softmax(log_likelihoods[:, np.arange(len(labels)), labels].sum(axis=1))
+    fits = [_fit(features, logits, labels, old, freedom) for freedom in CANDIDATES]
+    mean = Change(*(np.tensordot(shares, parts, 1) for parts in zip(*fits, strict=True)))
+    return mean, np.tensordot(shares, held_out, 1)
+
+
+def _fit(
+    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, old: np.ndarray, freedom: float
+) -> Change:
+    """The likeliest change, under a normal prior on the weights, the biases and the old scale."""
+    basis = np.linalg.svd(features, full_matrices=False).Vh.T  # No label tells of other directions.
+    design = np.column_stack([freedom * features @ basis, np.full(len(labels), BIAS_CHANGE)])
+    along_old = SCALE_CHANGE * features @ old
+    start, truth = logits + _log_counts(labels, logits), np.eye(logits.shape[1])[labels]
+
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        moved = start + values[0] * along_old + design @ values[1:].reshape(design.shape[1], -1)
+        surprise = -log_softmax(moved, axis=1)
+        errors = np.exp(-surprise) - truth
+        gradient = np.append((errors * along_old).sum(), design.T @ errors)
+        return (truth * surprise).sum() + values @ values / 2, gradient + values
+
+    count = 1 + design.shape[1] * truth.shape[1]
+    scale, *rest = minimize(loss_and_gradient, np.zeros(count), jac=True, method="L-BFGS-B").x
+    *weights, bias = np.reshape(rest, (design.shape[1], -1))
+    return Change(SCALE_CHANGE * scale * old + freedom * basis @ weights, BIAS_CHANGE * bias)
+
+
+def _log_counts(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Added to even logits, so that a class gains nothing from being common among the labels."""
+    return np.log(np.bincount(labels, minlength=logits.shape[1]) + 0.5)
+
+
+def _last_inputs(network: Network, inputs: Inputs, samples: np.ndarray) -> torch.Tensor:
+    seen: list[torch.Tensor] = []
+    with network.head.last_layer.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+        sample_outputs(network, inputs, samples)
+    return torch.cat(seen)
