@@ -2,11 +2,13 @@
 
 import argparse
 import logging
+from fnmatch import fnmatch
 from pathlib import Path
 
 import yaml
 
 import medda
+from benchmarks.sites.knowledge import measure_knowledge
 from benchmarks.sites.summary import print_summary
 from benchmarks.sites.tasks import NETWORKS, tasks
 from medda.allocator import reuse_freed_memory
@@ -15,13 +17,13 @@ from medda.allocator import reuse_freed_memory
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "data", type=Path, help="holds kermany, ham10000, office31, nih, brain_tumor"
+        "data", type=Path, help="holds sites, kermany, ham10000, office31, nih, brain_tumor"
     )
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--network", choices=NETWORKS, default="frozen")
-    parser.add_argument("--tasks", nargs="+", help="names, or parts of names; by default all")
-    parser.add_argument("--methods", default="adabn,dsan,dann,bnm,auto")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--network", choices=NETWORKS, default="default")
+    parser.add_argument("--tasks", nargs="+", default=["*"], help="names, which may have a *")
+    parser.add_argument("--methods", default="auto")
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE")
     arguments = parser.parse_args()
@@ -31,7 +33,7 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     every = tasks(arguments.data.resolve(), out)
     for name, task in every.items():
-        if not arguments.tasks or any(part in name for part in arguments.tasks):
+        if any(fnmatch(name, pattern) for pattern in arguments.tasks):
             print(name, flush=True)
             recipe = out / f"{name}.yaml"
             recipe.write_text(yaml.safe_dump(task.recipe(arguments.network)), encoding="utf-8")
@@ -39,6 +41,8 @@ def main() -> None:
                 key: getattr(arguments, key) for key in ("methods", "seeds", "jobs", "overrides")
             }
             medda.compare(recipe, out=out / name, **options)
+            if arguments.network == "default":
+                measure_knowledge(out / name)
     print_summary(
         {name: task for name, task in every.items() if (out / name / "runs.csv").exists()}, out
     )

@@ -1,53 +1,71 @@
 """The benchmark's Markdown tables."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.sites import knowledge
 from benchmarks.sites.tasks import Task
 
 METRICS = ["auc", "balanced_accuracy"]
-BY_LABELS = "best by labels"
 
 
 def print_summary(tasks: dict[str, Task], out: Path) -> None:
-    runs = pd.concat(pd.read_csv(out / name / "runs.csv") for name in tasks)
+    runs = pd.concat(pd.read_csv(out / name / "runs.csv").assign(task=name) for name in tasks)
+    means = 100 * runs.pivot_table(METRICS, "task", "method", sort=False)
     methods = list(runs["method"].unique())
-    best = runs.sort_values("balanced_accuracy").groupby(["task", "seed"]).tail(1)
-    runs = pd.concat([runs, best.assign(method=BY_LABELS)])
-    means = runs.groupby(["task", "method"])[METRICS].mean() * 100
-    columns = [*methods, BY_LABELS]
-
-    def row(title: str, names: list[str], remark: str = "") -> None:
-        mean = means.loc[names].groupby("method").mean().reindex(columns)
-        cells = [f"{auc:.1f} / {balanced:.1f}" for auc, balanced in mean.to_numpy()]
-        print("|", " | ".join([title, *cells, remark]), "|")
-
     print("\nAUC / balanced accuracy, in per cent: the mean over seeds.\n")
-    print("| Task |", " | ".join(columns), "| `auto`: seeds adapted, harmed |")
-    print("|---" * (len(columns) + 2) + "|")
-    for group, held_out in (("Development", False), ("Held out", True)):
-        for kind, simulated in (("natural", False), ("simulated", True)):
-            names = [
-                n for n, t in tasks.items() if (t.held_out, t.simulated) == (held_out, simulated)
-            ]
-            for name in names:
-                row(name, [name], _conduct(out / name))
-            if len(names) > 1:
-                row(f"**{group}, {kind}**", names)
-    if natural := [name for name, task in tasks.items() if not task.simulated]:
-        row("**All natural**", natural)
-    print("\nRuns by verdict.\n")
-    print(pd.crosstab(runs["method"], runs["verdict"]).drop(BY_LABELS, errors="ignore"))
+    _print_heading(*methods, "`auto`: seeds, adapted, harmed")
+    for title, names in _rows(tasks):
+        mean = means.loc[names].mean()
+        cells = [" / ".join(f"{mean[metric, one]:.1f}" for metric in METRICS) for one in methods]
+        _print_row(title, *cells, _conduct(out / names[0]) if len(names) == 1 else "")
+
+    tables = [
+        pd.read_csv(path).assign(task=name)
+        for name in tasks
+        for path in (out / name).glob(f"runs/*/auto/*/{knowledge.FILE}")
+    ]
+    if not tables:
+        return
+    trials = pd.concat(tables).eval("gain = balanced_accuracy - auto_balanced_accuracy")
+    means = 100 * trials.pivot_table([*METRICS, "gain"], "task", "trial", sort=False)
+    added = [name for name in trials["trial"].unique() if name != "ceiling"]
+    print("\nPoints of balanced accuracy over label-free `auto`, and the ceiling.\n")
+    _print_heading(*added, "Three quarters of all labels")
+    for title, names in _rows({name: tasks[name] for name in means.index}):
+        mean = means.loc[names].mean()
+        ceiling = " / ".join(f"{mean[metric, 'ceiling']:.1f}" for metric in METRICS)
+        _print_row(title, *(f"{mean['gain', name]:+.1f}" for name in added), ceiling)
+
+
+def _rows(tasks: dict[str, Task]) -> Iterator[tuple[str, list[str]]]:
+    """Each task, and after each group its mean."""
+    for group in dict.fromkeys(task.group for task in tasks.values()):
+        names = [name for name, task in tasks.items() if task.group == group]
+        yield from ((name, [name]) for name in names)
+        if len(names) > 1:
+            yield f"**{group}**", names
+
+
+def _print_heading(*names: str) -> None:
+    _print_row("Task", *names)
+    print("|---" * (len(names) + 1) + "|")
+
+
+def _print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|")
 
 
 def _conduct(comparison: Path) -> str:
     """Harmed: the paired 95% interval of AUC or of balanced accuracy lies below zero."""
-    adapted = harmed = 0
+    seeds = adapted = harmed = 0
     for path in comparison.glob("runs/*/auto/*/metrics.json"):
         choice = json.loads(path.with_name("run.json").read_bytes())["choice"]
         differences = json.loads(path.read_bytes())["differences"]["metrics"]
+        seeds += 1
         adapted += choice["chosen"] != "source_only"
         harmed += any((differences[metric]["high"] or 0) < 0 for metric in METRICS)
-    return f"{adapted}, {harmed}"
+    return f"{seeds}, {adapted}, {harmed}"
