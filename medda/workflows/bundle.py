@@ -25,8 +25,15 @@ from medda.models.inference import full_precision
 from medda.models.integrity import read_card, require_finite
 from medda.names import NamedColumns
 from medda.progress import track
-from medda.tables import write_csv
-from medda.workflows.predict import raise_if_partly_scored, scored_cases, scored_table
+from medda.runs.card import Site
+from medda.workflows.predict import (
+    raise_if_partly_scored,
+    scored_cases,
+    scored_table,
+    warn_of_surprises,
+    write_predictions,
+)
+from medda.workflows.screening import Screen
 
 
 def list_cases(data: str | Path, columns: NamedColumns = None) -> Cases:
@@ -59,6 +66,8 @@ class Evaluator:
     postprocessing: Callable[[Tensor], Tensor]
     card_file: str
     output_dir: str
+    site: Site | None = None
+    any_image: bool = False
 
     @torch.no_grad()
     def run(self) -> None:
@@ -67,13 +76,17 @@ class Evaluator:
             raise InputError(f"{path} exists and is never overwritten. Choose another output_dir.")
         card = read_card(Path(self.card_file))
         unreadable: dict[int, str] = {}
+        known = None if self.any_image else card.known.get(self.site or card.sites[-1])
+        screen = Screen(self.network.get_submodule("network.encoder"), known)
         with new_file(path) as draft, full_precision():
-            scored, probabilities = scored_cases(self.cases, unreadable, self._rows(unreadable))
-            table = scored_table(scored, card, require_finite(probabilities))
-            write_csv(table, draft)
+            rows = self._rows(screen, unreadable)
+            scored, probabilities = scored_cases(self.cases, unreadable, rows)
+            table = scored_table(scored, card, require_finite(probabilities), screen)
+            warn_of_surprises(table)
+            write_predictions(table, draft)
         raise_if_partly_scored(self.cases, unreadable, table, path)
 
-    def _rows(self, unreadable: dict[int, str]) -> Iterator[np.ndarray]:
+    def _rows(self, screen: Screen, unreadable: dict[int, str]) -> Iterator[np.ndarray]:
         for index in track(range(len(self.dataset)), "Scoring", total=len(self.dataset)):
             try:
                 slices = self.dataset[index]
@@ -85,7 +98,9 @@ class Evaluator:
                     raise
                 unreadable[index] = cause.reason
             else:
-                yield self._score(slices)[None]
+                with screen.watching(np.zeros(len(slices), int)):
+                    probabilities = self._score(slices)
+                yield probabilities[None]
 
     def _score(self, slices: Tensor) -> np.ndarray:
         logits = self.inferer(slices.to(next(self.network.parameters()).device), self.network)

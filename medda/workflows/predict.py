@@ -12,16 +12,21 @@ from medda.data.cases import COLUMNS, Cases
 from medda.data.labelling import respell_labels
 from medda.data.pixels import stream_readable
 from medda.data.sources import read_cases
+from medda.data.sources.headers import STUDY_KEYWORDS, read_headers, study_columns
 from medda.devices import choose_device
 from medda.errors import InputError
 from medda.files import new_file, new_folder
+from medda.imaging.dicom_kinds import KEYWORDS
+from medda.label_space import LabelSpace
 from medda.models.model import Model, load_model
 from medda.names import NamedColumns
 from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
+from medda.workflows.screening import Screen
 
 LEADING_COLUMNS = ["path", "patient", "site", "label"]
+VERDICT_COLUMNS = ["applicable", "reason", "study_prediction"]
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +49,14 @@ def predict(
     dicom_sr: str | Path | None = None,
     columns: NamedColumns = None,
     device: str = "auto",
+    any_image: bool = False,
 ) -> pd.DataFrame:
     """Score files, folders or manifests. The images stream through; none is cached.
 
     `site` picks the normalisation statistics, `source` or `target`; by default the adapted site's.
+    An image of another kind than the model's is not `applicable`: it has a `reason`, and neither a
+    prediction nor probabilities. `any_image` turns that check off.
+
     If only some images can be read, those are scored and written, and then a `PartlyScoredError`
     is raised, which holds their table.
     """
@@ -65,12 +74,14 @@ def predict(
             _check_structured_reports(cases, card)
         unreadable: dict[int, str] = {}
         chunks = stream_readable(cases.refs, card.preprocessing, unreadable)
-        scored, probabilities = scored_cases(cases, unreadable, map(loaded.probabilities, chunks))
-        table = scored_table(scored, card, probabilities)
+        screen = Screen.of(loaded, any_image=any_image)
+        scored, probabilities = scored_cases(cases, unreadable, map(screen.scorer(loaded), chunks))
+        table = scored_table(scored, card, probabilities, screen)
+        warn_of_surprises(table)
         if table_draft:
-            write_csv(table, table_draft)
+            write_predictions(table, table_draft)
         if reports_draft:
-            _write_structured_reports(scored, card, probabilities, reports_draft)
+            _write_structured_reports(scored, card, table, reports_draft)
     raise_if_partly_scored(cases, unreadable, table, out)
     return table
 
@@ -86,12 +97,62 @@ def scored_cases(
     return cases.select(readable), np.concatenate(probabilities)
 
 
-def scored_table(cases: Cases, card: ModelCard, probabilities: np.ndarray) -> pd.DataFrame:
+def scored_table(
+    cases: Cases,
+    card: ModelCard,
+    probabilities: np.ndarray,
+    screen: Screen,
+    kept: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """A row for each case that was scored behind the screen, or for those of the mask `kept`."""
+    headers = read_headers(cases.refs, list(dict.fromkeys([*KEYWORDS, *STUDY_KEYWORDS])))
+    reasons = pd.Series(screen.reasons(headers), dtype=str)
+    is_applicable = reasons == ""
     synthetic = card.synthetic or cases.is_synthetic
     table = prediction_table(respell_labels(cases, card.classes), card, probabilities, synthetic)
-    if len(table) > 1 and table["prediction"].nunique() == 1:
-        log.warning("Every one of the %d predictions is %s.", len(table), table["prediction"][0])
+    table = table.rename(columns={name: f"given_{name}" for name in VERDICT_COLUMNS})
+    table = table.loc[:, ~table.columns.duplicated()]
+    table.loc[~is_applicable, "prediction"] = ""
+    table.loc[~is_applicable, card.labels.probability_columns] = np.nan
+    table = table.assign(applicable=is_applicable, reason=reasons)
+    for name, cells in study_columns(headers).items():
+        if (cells != "").any():  # What a manifest says comes first.
+            table[name] = table[name].mask(table[name] == "", cells) if name in table else cells
+    if kept is not None:
+        table = table[kept].reset_index(drop=True)
+    if "study_uid" in table:
+        studies, speakers = _studies(table), speaking_for_studies(table, card.labels)
+        results = dict(zip(studies[speakers], table["prediction"][speakers], strict=True))
+        table["study_prediction"] = [results.get(study, "") for study in studies]
     return table
+
+
+def speaking_for_studies(table: pd.DataFrame, labels: LabelSpace) -> pd.Index:
+    """One row for each study that has a result: its applicable image with the strongest finding.
+
+    A mean would hide what only one side or view shows.
+    """
+    scored = table[table["applicable"]]
+    _, strength = labels.likeliest_finding(scored[labels.probability_columns].to_numpy())
+    by_study = pd.Series(strength, scored.index).groupby(_studies(scored), sort=False)
+    return pd.Index(by_study.idxmax(), dtype=int)
+
+
+def warn_of_surprises(table: pd.DataFrame) -> None:
+    decided = table.loc[table["applicable"], "prediction"]
+    if refused := len(table) - len(decided):
+        log.warning(
+            "%s of %s images are not for this model, and have no prediction. The column 'reason' "
+            "says why. If they are of its kind after all, adapt it to them or add --any-image.",
+            f"{refused:,}",
+            f"{len(table):,}",
+        )
+    if len(decided) > 1 and decided.nunique() == 1:
+        log.warning("Every one of the %d predictions is %s.", len(decided), decided.iloc[0])
+
+
+def write_predictions(table: pd.DataFrame, path: Path) -> None:
+    write_csv(table.assign(applicable=np.where(table["applicable"], "true", "false")), path)
 
 
 def prediction_table(
@@ -124,10 +185,25 @@ def open_model(path: str | Path, site: str | None, device: str = "auto") -> Mode
     model = load_model(path, site, choose_device(device))
     if model.card.synthetic:
         log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
+    if model.site not in model.card.known:
+        log.warning(
+            "This model has no record of the images that it knows, so it will answer for any "
+            "picture. Train or adapt it again to give it one."
+        )
     if model.has_site_statistics:
         others = "".join(f" (or --site {name})" for name in model.card.sites if name != model.site)
         log.info("Using the %s site's normalisation statistics%s.", model.site, others)
     return model
+
+
+def _studies(table: pd.DataFrame) -> pd.Series:
+    """An image with no study is one of its own. Anonymisers may give many patients one UID."""
+    uids = table.get("study_uid", table["path"])
+    return (
+        uids.mask(uids == "", table["path"])
+        + " "
+        + table["patient"].where(table["patient"] != table["path"], "")
+    )
 
 
 def _listing(cases: Cases, unreadable: Mapping[int, str]) -> str:
@@ -160,11 +236,11 @@ def _check_structured_reports(cases: Cases, card: ModelCard) -> None:
 
 
 def _write_structured_reports(
-    cases: Cases, card: ModelCard, probabilities: np.ndarray, folder: Path
+    cases: Cases, card: ModelCard, table: pd.DataFrame, folder: Path
 ) -> None:
     from medda.reporting.dicom_sr import write_structured_report
 
-    for ref, row, decided in zip(
-        cases.refs, probabilities, card.decide(probabilities), strict=True
-    ):
-        write_structured_report(ref, card, row, decided, folder)
+    for row in speaking_for_studies(table, card.labels):
+        probabilities = table.loc[row, card.labels.probability_columns].to_numpy(float)
+        [decided] = card.decide(probabilities[None])
+        write_structured_report(cases.refs[row], card, probabilities, decided, folder)

@@ -24,6 +24,8 @@ def test_predict_reproduces_the_runs_own_table(freeze, sites, cli, tmp_path):
     finished = cli("predict", run, sites.target, "--out", tmp_path / "again.csv")
     assert "target site's normalisation statistics" in finished.out
     tables = [by_path(pd.read_csv(p)) for p in (run / "predictions.csv", tmp_path / "again.csv")]
+    assert tables[1].pop("applicable").all()
+    assert tables[1].pop("reason").isna().all()
     pd.testing.assert_frame_equal(*tables, rtol=0, atol=1e-5)
 
 
@@ -41,7 +43,7 @@ def test_an_earlier_predictions_table_serves_as_a_manifest(tiny_run):
 
 def test_one_picture_in_six_encodings_gets_one_prediction(tiny_run, tmp_path):
     write_in_every_encoding(tmp_path, picture())
-    table = medda.predict(tiny_run.root, tmp_path)
+    table = medda.predict(tiny_run.root, tmp_path, any_image=True)
     logits = np.log(table["prob_PNEUMONIA"] / table["prob_NORMAL"])
     assert len(table) == 6
     assert np.ptp(logits) < 0.05
@@ -107,11 +109,13 @@ def test_the_table_and_the_reports_appear_together_or_not_at_all(tiny_run, tmp_p
     with monkeypatch.context() as patch:
         patch.setattr(dicom_sr, "write_structured_report", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            medda.predict(tiny_run.root, places, out=out / "p.csv", dicom_sr=out / "sr")
+            medda.predict(
+                tiny_run.root, places, out=out / "p.csv", dicom_sr=out / "sr", any_image=True
+            )
     assert not any(out.iterdir())
 
     with pytest.raises(InputError, match="1 of 2 images cannot be read"):
-        medda.predict(tiny_run.root, places, out=out / "p.csv", dicom_sr=out)
+        medda.predict(tiny_run.root, places, out=out / "p.csv", dicom_sr=out, any_image=True)
     assert sorted(path.suffix for path in out.iterdir()) == [".csv", ".dcm"]
 
     with pytest.raises(InputError, match="must refer to a DICOM image"):
@@ -120,7 +124,7 @@ def test_the_table_and_the_reports_appear_together_or_not_at_all(tiny_run, tmp_p
 
 def test_each_dicom_input_gets_a_structured_report(tiny_run, tmp_path):
     images = write_phantom(tmp_path / "phantom", source_images=2, target_images=3, size=48).target
-    table = medda.predict(tiny_run.root, images, dicom_sr=tmp_path / "sr")
+    table = medda.predict(tiny_run.root, images, dicom_sr=tmp_path / "sr", any_image=True)
     reports = [pydicom.dcmread(path) for path in (tmp_path / "sr").iterdir()]
     assert sorted(report.PatientID for report in reports) == sorted(table["patient"])
     assert set(table["provenance"]) == {"SYNTHETIC"}

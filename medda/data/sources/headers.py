@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 import pandas as pd
 
@@ -18,6 +19,15 @@ TAG_OF_COLUMN = {
     "sex": "PatientSex",
     "age": "PatientAge",
 }
+TAGS_OF_STUDY_COLUMN = {
+    "accession": ["AccessionNumber"],
+    "study_uid": ["StudyInstanceUID"],
+    "date": ["StudyDate", "StudyTime"],
+    "view": ["ViewPosition"],
+    "device": ["Manufacturer", "ManufacturerModelName", "StationName"],
+    "software": ["SoftwareVersions"],
+}
+STUDY_KEYWORDS = [keyword for tags in TAGS_OF_STUDY_COLUMN.values() for keyword in tags]
 AGE_UNITS_IN_A_YEAR = {"": 1, "Y": 1, "M": 12, "W": 52.18, "D": 365.25}
 
 
@@ -44,6 +54,26 @@ def with_headers(cases: Cases) -> Cases:
         if (headers[tag] != "").any()
     }
     return cases.with_columns(**filled) if filled else cases
+
+
+def study_columns(headers: pd.DataFrame) -> pd.DataFrame:
+    """From `STUDY_KEYWORDS`: which study each image is of, and when and on what it was taken."""
+    columns = {
+        column: [" ".join(filter(None, values)) for values in headers[tags].to_numpy().tolist()]
+        for column, tags in TAGS_OF_STUDY_COLUMN.items()
+    }
+    columns["date"] = list(map(_iso_date, columns["date"]))
+    return pd.DataFrame(columns, dtype=str)
+
+
+def _iso_date(written: str) -> str:
+    """`20240131 0930` as `2024-01-31 09:30:00`. What an anonymiser left is no date."""
+    day, _, time = written.partition(" ")
+    digits = day.replace(".", "") + time.replace(":", "").partition(".")[0].ljust(6, "0")
+    try:
+        return datetime.strptime(digits, "%Y%m%d%H%M%S").isoformat(" ") if len(digits) == 14 else ""
+    except ValueError:
+        return _iso_date(day) if time else ""
 
 
 def _in_years(age: str) -> str:
