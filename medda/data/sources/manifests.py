@@ -1,4 +1,4 @@
-"""Cases from a table with a `path` column."""
+"""Cases from a table that names its images by path, or by a DICOM identifier."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from medda.data.cases import COLUMNS, Cases
 from medda.data.labelling import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.paths import PathFinder
 from medda.data.sources.headers import TAG_OF_COLUMN, with_headers
+from medda.data.sources.keyed import key_columns, match_by_key
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
@@ -33,8 +34,12 @@ def read_manifest(
     manifest: Path, findings: FindingSettings, columns: Columns, keep_missing: bool = False
 ) -> Cases:
     given = CaseTable(manifest, columns)
-    refs = _locate(given.require("path"), manifest, keep_missing)
     finding, notes = _settle_labels(given, findings)
+    if given.name("path") is None and (keys := key_columns(given)):
+        given.frame, refs, note = match_by_key(given, keys)
+        notes.append(note)
+    else:
+        refs = _locate(given.require("path"), manifest, keep_missing)
     table = _standard_table(given)
     if finding:
         table["label"] = read_codes(given.frame[finding], manifest)
