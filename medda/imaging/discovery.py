@@ -27,7 +27,10 @@ from medda.imaging.refs import (
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _KNOWN_BY_NAME = RASTER_SUFFIXES + NIFTI_SUFFIXES + UNSUPPORTED_SUFFIXES
 _CROSS_SECTIONAL = ("CT", "MR", "PT")
-_GROUPING_TAGS = ("SOPClassUID", "Modality", "SeriesInstanceUID", "Rows", "NumberOfFrames")
+GROUPING_TAGS = (
+    "SOPClassUID", "Modality", "SeriesInstanceUID", "Rows", "NumberOfFrames",
+    "SecondaryCaptureDeviceManufacturer",
+)  # fmt: skip
 
 
 class Found(NamedTuple):
@@ -154,18 +157,23 @@ def _series_of(path: Path) -> str | None:
         kind = format_of(path)
         if kind != "dicom":
             return "" if kind else None
-        header = read_header(path, _GROUPING_TAGS)
-        if not _is_image(header):
-            return None
-        is_one_frame = max(numbers(header, "NumberOfFrames"), default=1) <= 1
-        is_slice = is_one_frame and header.get("Modality") in _CROSS_SECTIONAL
-        return str(header.get("SeriesInstanceUID") or "") if is_slice else ""
+        header = read_header(path, GROUPING_TAGS)
+        return series_of_slice(header) if is_image(header) else None
     except Exception:  # pydicom has no one type for a malformed file. Decoding reports it.
         return ""
 
 
-def _is_image(header: Dataset) -> bool:
+def series_of_slice(header: Dataset) -> str:
+    """The series with which an image makes one volume; empty for an image on its own."""
+    is_one_frame = max(numbers(header, "NumberOfFrames"), default=1) <= 1
+    is_slice = is_one_frame and header.get("Modality") in _CROSS_SECTIONAL
+    return str(header.get("SeriesInstanceUID") or "") if is_slice else ""
+
+
+def is_image(header: Dataset) -> bool:
     """Judged by the kind of object where possible, since a truncated image may have lost Rows."""
+    if header.get("SecondaryCaptureDeviceManufacturer") == "medda":  # An earlier result.
+        return False
     kind = UID(header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID") or "")
     if kind.keyword:
         return any(word in kind.keyword for word in ("Image", "USVolume", "ParametricMap"))

@@ -1,9 +1,10 @@
-"""One DICOM structured report per prediction, filed under the image's own patient and study."""
+"""A result as a DICOM structured report, filed under the image's own patient and study."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
@@ -35,7 +36,7 @@ REQUIRED_EVEN_IF_EMPTY = (
 
 def require_dicom(refs: Iterable[ImageRef]) -> None:
     """Refuse, before any scoring, whatever would stop a report from being written."""
-    unfit = [f"{ref.name} ({fault})" for ref in refs if (fault := _fault(ref))]
+    unfit = [f"{ref.name} ({fault})" for ref in refs if (fault := fault_of(ref))]
     if unfit:
         raise InputError(
             f"A structured report must refer to a DICOM image, and cannot for {some_of(unfit)}. "
@@ -47,17 +48,36 @@ def write_structured_report(
     ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: int, folder: Path
 ) -> Path:
     """Write one case's probabilities and predicted class index to a new file in `folder`."""
-    first, *others = ref.files
-    headers = [read_header(first), *(read_header(path, IDENTIFIERS) for path in others)]
-    report = _measurement_report(headers, card, probabilities, prediction)
+    report = structured_report(ref, card, probabilities, prediction)
     # Scanners reuse file names from folder to folder, so the name alone would not be unique.
-    path = folder / f"{first.stem[:40]}.{report.SOPInstanceUID}.dcm"
+    path = folder / f"{ref.files[0].stem[:40]}.{report.SOPInstanceUID}.dcm"
     with atomically(path) as scratch:
         report.save_as(scratch, enforce_file_format=True)
     return path
 
 
-def _fault(ref: ImageRef) -> str | None:
+def series_attributes(card: ModelCard) -> dict[str, Any]:
+    """What every result object says of itself, as highdicom's arguments. Each is a new series."""
+    return {
+        "series_instance_uid": hd.UID(),
+        "sop_instance_uid": hd.UID(),
+        "instance_number": 1,
+        "manufacturer": "medda",
+        "manufacturer_model_name": card.weights_sha256,
+        "software_versions": version("medda"),
+        "series_description": f"{'SYNTHETIC ' if card.synthetic else ''}medda, research use only",
+        "specific_character_set": "ISO_IR 192",
+    }
+
+
+def file_under(result: hd.SOPClass, image: Dataset) -> None:
+    """Give a result the image's patient and study."""
+    image.decode()  # From the image's character set, since results are in UTF-8.
+    result.copy_patient_and_study_information(image)
+
+
+def fault_of(ref: ImageRef) -> str | None:
+    """Why no result can refer to this case, if none can."""
     for path in ref.files:
         tags = read_tags(ImageRef((path,)), IDENTIFIERS)
         if not tags:
@@ -69,10 +89,12 @@ def _fault(ref: ImageRef) -> str | None:
     return None
 
 
-def _measurement_report(
-    images: Sequence[Dataset], card: ModelCard, probabilities: np.ndarray, prediction: int
+def structured_report(
+    ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: int
 ) -> hd.sr.EnhancedSR:
-    """By TID 1500, on the headers of one case. The first gives the patient and the study."""
+    """By TID 1500, on one case."""
+    first, *others = ref.files
+    images = [read_header(first), *(read_header(path, IDENTIFIERS) for path in others)]
     device = hd.sr.DeviceObserverIdentifyingAttributes(
         uid=generate_uid(entropy_srcs=[card.model_dump_json()]), name="medda"
     )
@@ -86,19 +108,12 @@ def _measurement_report(
     report = hd.sr.EnhancedSR(
         evidence=[_reference_to(image) for image in images],
         content=content,
-        series_instance_uid=hd.UID(),
         series_number=SERIES_NUMBER,
-        sop_instance_uid=hd.UID(),
-        instance_number=1,
-        manufacturer="medda",
-        software_versions=version("medda"),
-        series_description=f"{'SYNTHETIC ' if card.synthetic else ''}medda, research use only",
         content_qualification="RESEARCH",
-        specific_character_set="ISO_IR 192",
         is_complete=True,
+        **series_attributes(card),
     )
-    images[0].decode()  # From the image's character set, since the report is in UTF-8.
-    report.copy_patient_and_study_information(images[0])
+    file_under(report, images[0])
     return report
 
 
@@ -121,6 +136,8 @@ def _results(
     if (threshold := card.decision.threshold) is not None:
         measurements.append(_number(f"Threshold for {card.decision.positive_class}", threshold))
     parameters = [f"method={card.method}", f"backbone={card.architecture.backbone}"]
+    if card.weights_sha256:
+        parameters.append(f"weights_sha256={card.weights_sha256}")
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(hd.UID(), "medda prediction"),
         finding_type=_private_code(card.classes[prediction]),

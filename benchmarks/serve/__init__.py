@@ -1,0 +1,1 @@
+"""`medda serve` against a real Orthanc: its speed, and what it survives."""
