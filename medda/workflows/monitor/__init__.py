@@ -1,0 +1,112 @@
+"""`medda monitor`: whether a model's scores, flags or refusals have left their reference."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+
+from medda.errors import InputError
+from medda.files import new_folder
+from medda.names import NamedColumns
+from medda.reporting.clinical.cohort import PredictionTable
+from medda.reporting.document import Document
+from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
+from medda.runs.card import CARD_FILE, ModelCard
+from medda.tables.columns import CaseTable, parse_columns
+from medda.workflows.monitor.page import Findings, monitor_page
+from medda.workflows.monitor.signals import FEWEST_REFERENCE, newcomers, traces
+from medda.workflows.monitor.streams import Stream, add_labels, settle_classes
+
+
+def monitor(
+    scores: str | Path,
+    *,
+    reference: str | Path,
+    out: str | Path,
+    labels: str | Path | None = None,
+    since: str | date | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    false_alarms: float = 0.05,
+    columns: NamedColumns = None,
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
+) -> Document:
+    """Write monitor.html and monitor.json. The alarms are in the result's `results["alarms"]`.
+
+    Rows are taken in the order of their `date` column, or else as they stand. While nothing
+    changes, the chance that any test ever raises an alarm is at most `false_alarms`.
+    """
+    formats, place = check_formats(formats), Path(reference).expanduser()
+    if not 0 < false_alarms < 1:
+        raise InputError(f"--false-alarms is a chance between 0 and 1, not {false_alarms}.")
+    with new_folder(Path(out).expanduser()) as draft:
+        card = _card(place) if place.is_dir() else None
+        paths = [scores, *([] if card else [place]), *([labels] if labels else [])]
+        tables = [
+            PredictionTable(Path(path).expanduser(), parse_columns(columns)) for path in paths
+        ]
+        _share_columns(tables)
+        notes = [add_labels(tables[0], tables.pop())] if labels else []
+        label_space = settle_classes(tables, card, positive)
+        if threshold is not None and not (
+            label_space.thresholded and abs(threshold) < float("inf")
+        ):
+            raise InputError("--threshold needs two classes and a finite number. Leave it out.")
+        if card and threshold is None and tables[0].name("prediction") is None:
+            threshold = card.decision.threshold
+        stream, *others = (Stream.of_table(table, label_space, threshold) for table in tables)
+        usual = Stream.of_model(card, place) if card else others[0]
+        if since is not None:
+            stream = _since(stream, since, tables[0].path)
+        known = usual.rows.loc[~usual.rows["refused"], "patient"].nunique()
+        if (patients := known if usual.units is None else usual.units) < FEWEST_REFERENCE:
+            raise InputError(
+                f"The reference {place} has scores of {patients} patients, and needs at least "
+                f"{FEWEST_REFERENCE}. A thousand or more find a change much sooner."
+            )
+        if tables[0].units.kind is None:
+            notes.append(
+                "No column names the patients, so each row counts as one. If a patient has "
+                "several, false alarms are likelier than stated: give --column patient=NAME."
+            )
+        watched = list(traces(stream, usual, label_space, false_alarms))
+        alarms = [*newcomers(stream, usual), *(one for trace in watched for one in trace.alarms())]
+        findings = Findings(
+            stream=stream,
+            labels=label_space,
+            traces=watched,
+            alarms=sorted(alarms, key=lambda alarm: alarm.row),
+            reference_patients=patients,
+            false_alarms=false_alarms,
+            synthetic=any(table.is_synthetic for table in tables) or bool(card and card.synthetic),
+            notes=notes,
+        )
+        document = monitor_page(findings)
+        write_document(document, draft, formats)
+    return document
+
+
+def _card(folder: Path) -> ModelCard:
+    for path in (folder / "model" / CARD_FILE, folder / CARD_FILE):
+        if path.is_file():
+            return ModelCard.read(path)
+    raise InputError(f"{folder} holds no medda model. Give --reference one, or a table of scores.")
+
+
+def _share_columns(tables: Sequence[CaseTable]) -> None:
+    """One --column serves all the tables. A name that none of them has is still refused."""
+    for role, name in list(tables[0].asked.items()):
+        lacking = [table for table in tables if not table.spelt_like(name)]
+        for table in lacking if len(lacking) < len(tables) else ():
+            del table.asked[role]
+
+
+def _since(stream: Stream, since: str | date, path: Path) -> Stream:
+    try:
+        day = pd.Timestamp(date.fromisoformat(since) if isinstance(since, str) else since)
+    except ValueError:
+        raise InputError(f"--since {since}: write the day like 2025-03-31.") from None
+    if (later := stream.since(day)).rows.empty:
+        raise InputError(f"{path} has no row with a date on or after {since}.")
+    return later
