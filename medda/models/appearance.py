@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from medda.models.inference import IMAGES_PER_BATCH, scoring
-from medda.runs.known import Appearance, Tap, directions, levelled, pack, unit_rows
+from medda.runs.known import Appearance, Kind, Tap, directions, levelled, pack, unit_rows
 
 SAMPLES = 64
 """Enough images to measure: more change little."""
@@ -25,8 +25,11 @@ FEWEST_OF_A_KIND = 8
 MOST_KINDS = 4
 DEPTHS = (1 / 2, 2 / 3, 5 / 6)
 """Earlier layers see the scanner, and the last ones little but the classes."""
-ROOM = 0.62
-"""The share of the known images' median similarity that any other image needs."""
+OF_KNOWN, OF_PICTURES = 0.52, 0.35
+"""An image needs this share of the known images' median similarity, plus this share of the
+deviation of the generated pictures'. Where those come close, so do other kinds of image."""
+MEMBER = 0.62
+"""The share of a kind's median similarity that a known image needs to count towards its centre."""
 SPREADS_OF_ROOM = 5
 """Diverse images get more room: so many steps from their median to their lower quartile."""
 
@@ -51,18 +54,24 @@ def measure_appearance(
     rows = directions(taps, own)
     centres = np.stack(list(islice(_kinds(rows), most_kinds)))
     unusual, usual = np.percentile((rows @ centres.T).max(axis=1), [25, 50])
-    least = min(ROOM * usual, usual - SPREADS_OF_ROOM * (usual - unusual))
-    return Appearance(taps=taps, centres=map(pack, centres), least_similarity=round(least, 4))
+    by_chance = (directions(taps, generic) @ centres[0]).std()
+    least = min(
+        OF_KNOWN * usual + OF_PICTURES * by_chance, usual - SPREADS_OF_ROOM * (usual - unusual)
+    )
+    kinds = [
+        Kind(centre=pack(centre), least_similarity=round(float(least), 4)) for centre in centres
+    ]
+    return Appearance(taps=taps, kinds=kinds)
 
 
 @contextmanager
 def watching(network: nn.Module, appearance: Appearance | None) -> Iterator[list[float]]:
-    """A list that, after the block, holds the similarity of each image that the network saw."""
-    similarities: list[float] = []
+    """A list that, after the block, holds the margin of each image that the network saw."""
+    margins: list[float] = []
     with _tapped(network, [tap.layer for tap in appearance.taps] if appearance else []) as outputs:
-        yield similarities
+        yield margins
     if appearance:
-        similarities += appearance.similarity([np.concatenate(one) for one in outputs]).tolist()
+        margins += appearance.margins([np.concatenate(one) for one in outputs]).tolist()
 
 
 def _kinds(rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -73,7 +82,7 @@ def _kinds(rows: np.ndarray) -> Iterator[np.ndarray]:
         for _ in range(5):
             [centre] = unit_rows(rows[is_member].mean(axis=0, keepdims=True))
             similarity = rows @ centre
-            is_member = similarity >= ROOM * np.median(similarity[is_member])
+            is_member = similarity >= MEMBER * np.median(similarity[is_member])
         if not is_first and is_member.sum() < FEWEST_OF_A_KIND:
             return
         yield centre

@@ -9,6 +9,9 @@ from pydantic import Field, model_validator
 
 from medda.settings import Settings
 
+STRICTER = 0.1
+"""A second site's images get so much less room, or the two together would let others in."""
+
 
 def pack(values: np.ndarray) -> str:
     """Thousands of numbers on one line, which keeps the card readable."""
@@ -42,23 +45,40 @@ def directions(taps: Sequence[Tap], outputs: Sequence[np.ndarray]) -> np.ndarray
     return unit_rows(np.hstack([unit_rows(levelled(x) - unpack(tap.origin)) for tap, x in pairs]))
 
 
+class Kind(Settings):
+    """Of image."""
+
+    centre: str
+    """Their mean direction, packed."""
+    least_similarity: float
+    """The cosine to it that an image needs."""
+
+
 class Appearance(Settings):
     """How a site's images look to a network."""
 
     taps: tuple[Tap, ...] = Field(min_length=1)
-    centres: tuple[str, ...] = Field(min_length=1)
-    """The mean direction of each kind of image, packed. Most models know one kind."""
-    least_similarity: float
-    """An image whose cosine to every centre is lower is of another kind."""
+    kinds: tuple[Kind, ...] = Field(min_length=1)
 
-    def similarity(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        centres = np.stack([unpack(centre) for centre in self.centres])
-        return (directions(self.taps, outputs) @ centres.T).max(axis=1)
+    def margins(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """The similarity that each image has to spare. Below zero, it is of none of the kinds."""
+        rows = directions(self.taps, outputs)
+        return np.max([rows @ unpack(one.centre) - one.least_similarity for one in self.kinds], 0)
+
+    def joined(self, other: "Appearance | None") -> Self:
+        """Knowing the other's images too, if the same network saw them."""
+        if other is None or other.taps != self.taps:
+            return self
+        further = (
+            Kind(centre=kind.centre, least_similarity=round(kind.least_similarity + STRICTER, 4))
+            for kind in other.kinds
+        )
+        return self.model_copy(update={"kinds": (*self.kinds, *further)})
 
     @model_validator(mode="after")
     def _require_fitting_parts(self) -> Self:
         probe = [unpack(tap.origin)[None] + 1 for tap in self.taps]
-        if not np.isfinite(self.similarity(probe)).all():
+        if not np.isfinite(self.margins(probe)).all():
             raise ValueError("the appearance is not finite")
         return self
 

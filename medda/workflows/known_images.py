@@ -37,56 +37,59 @@ class SiteImages:
         is_same = target.pixels.fingerprint == evaluated.pixels.fingerprint  # So already scored.
         self._study = study
         self._scored = {"source": source_test, "target": evaluated if is_same else target}
-        self._measured = WeakKeyDictionary[nn.Module, dict[Site, Appearance | None]]()
+        self._measured = WeakKeyDictionary[nn.Module, dict[Site, Appearance]]()
 
     def introduce(self, model: Model, logits_of: Callable[[Model, Inputs], np.ndarray]) -> Model:
         """Without the source's images, what the model knew of them stays."""
         card = model.card
 
-        def known_at(site: Site, headers: Kinds, most_kinds: int) -> KnownImages:
-            at_site, scored = model.at_site(site), self._scored[site]
-            flow = self._cases(site, "test" if site == "source" else "adaptation")
+        def known_at(site: Site, headers: Kinds, appearance: Appearance | None) -> KnownImages:
+            scored = self._scored[site]
+            cases = self._cases(site, "test" if site == "source" else "adaptation")
+            percentiles = _percentiles(logits_of(model.at_site(site), scored)) if scored else ()
             return KnownImages(
-                appearance=self._appearance(at_site, most_kinds),
+                appearance=appearance,
                 headers=headers,
-                logit_percentiles=_percentiles(logits_of(at_site, scored)) if scored else (),
-                units=flow["patient"].nunique(),
+                logit_percentiles=percentiles,
+                units=cases["patient"].nunique(),
             )
 
         stated = {**implied_by(card.preprocessing.modality), **self._source_kinds}
         source = card.known.get("source", KnownImages(headers=stated))
         if self._study.source and "source" in card.sites:
-            source = known_at("source", stated, MOST_KINDS)
+            encoder = model.networks["source"].encoder
+            source = known_at("source", stated, self._appearance(encoder, "source", MOST_KINDS))
         known = {"source": source}
         if "target" in card.sites:
             headers = {
                 aspect: sorted({*kinds, *self._target_kinds.get(aspect, ())})
                 for aspect, kinds in {**self._target_kinds, **source.headers}.items()
             }
-            most_kinds = len(source.appearance.centres) if source.appearance else 1
-            target = known_at("target", headers, most_kinds)
-            appearance = target.appearance or source.appearance
-            known["target"] = target.model_copy(update={"appearance": appearance})
+            appearance = self._at_target(model.networks["target"].encoder, source.appearance)
+            known["target"] = known_at("target", headers, appearance)
         kept = {site: known[site] for site in card.sites}
         return replace(model, card=card.model_copy(update={"known": kept}))
 
-    def _appearance(self, model: Model, most_kinds: int) -> Appearance | None:
-        """Models on one frozen backbone share the measurement."""
-        encoder, study = model.network.encoder, self._study
-        measured = self._measured.setdefault(encoder, {})
-        if model.site not in measured:
-            if model.site == "source" and study.source:
-                pixels, labels = study.source.train.pixels, study.source.train.labels
-            else:
-                assert study.target is not None
-                pixels, labels = study.target, np.zeros(study.target.case_count)
-            samples = _even_sample(labels[pixels.case_of])
+    def _at_target(self, encoder: nn.Module, inherited: Appearance | None) -> Appearance | None:
+        """Both sites' images. The target may have no more kinds of image than the source."""
+        of_source = self._appearance(encoder, "source", MOST_KINDS) or inherited
+        own = self._appearance(encoder, "target", len(of_source.kinds) if of_source else 1)
+        return own.joined(of_source) if own else of_source
+
+    def _appearance(self, encoder: nn.Module, site: Site, most_kinds: int) -> Appearance | None:
+        """Models and sites on one frozen backbone share the measurement."""
+        study, measured = self._study, self._measured.setdefault(encoder, {})
+        if site == "source" and study.source:
+            pixels, labels = study.source.train.pixels, study.source.train.labels
+        elif site == "target" and study.target:
+            pixels, labels = study.target, np.zeros(study.target.case_count, np.int64)
+        else:
+            return None
+        samples = _even_sample(labels[pixels.case_of])
+        if site not in measured and len(set(pixels.case_of[samples])) >= FEWEST_OF_A_KIND:
             images = Inputs(pixels, next(encoder.parameters()).device).take(samples)
-            is_enough = len(set(pixels.case_of[samples])) >= FEWEST_OF_A_KIND
-            measured[model.site] = (
-                measure_appearance(encoder, images, most_kinds) if is_enough else None
-            )
-        return measured[model.site]
+            measured[site] = measure_appearance(encoder, images, most_kinds)
+        return measured.get(site)
 
     @cached_property
     def _source_kinds(self) -> Kinds:

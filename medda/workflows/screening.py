@@ -14,13 +14,15 @@ from medda.models.appearance import watching
 from medda.models.model import Model
 from medda.runs.known import KnownImages
 
+UNLIKE = "it does not look like the model's images: its similarity to them is {:.2g} too low"
+
 
 class Screen:
     """Looks on while cases are scored, so that none goes through the network twice."""
 
     def __init__(self, encoder: nn.Module, known: KnownImages | None) -> None:
         self._encoder, self._known = encoder, known or KnownImages()
-        self._similarities: list[float] = []
+        self._margins: list[float] = []
 
     @classmethod
     def of(cls, model: Model, *, any_image: bool = False) -> Self:
@@ -28,11 +30,11 @@ class Screen:
 
     @contextmanager
     def watching(self, case_of: np.ndarray) -> Iterator[None]:
-        """The block scores samples of these cases. A volume's similarity is its slices' mean."""
-        with watching(self._encoder, self._known.appearance) as similarities:
+        """The block scores samples of these cases. A volume's margin is its slices' mean."""
+        with watching(self._encoder, self._known.appearance) as margins:
             yield
-        if similarities:
-            self._similarities.extend(np.bincount(case_of, similarities) / np.bincount(case_of))
+        if margins:
+            self._margins.extend(np.bincount(case_of, margins) / np.bincount(case_of))
 
     def scorer(self, model: Model) -> Callable[[Pixels], np.ndarray]:
         def probabilities(pixels: Pixels) -> np.ndarray:
@@ -46,13 +48,10 @@ class Screen:
 
     def reasons(self, headers: pd.DataFrame) -> list[str]:
         """For each case so far, given its DICOM tags. An applicable one has no reason."""
-        known = self._known
         reasons = [self.by_header(tags) for tags in headers.to_dict("records")]
-        if known.appearance is None:
+        if self._known.appearance is None:
             return reasons
-        least = known.appearance.least_similarity
-        unlike = "it does not look like the model's images: similarity {:.2f}, and {:.2f} is needed"
         return [
-            reason or ("" if similarity >= least else unlike.format(similarity, least))
-            for reason, similarity in zip(reasons, self._similarities, strict=True)
+            reason or ("" if margin >= 0 else UNLIKE.format(-margin))
+            for reason, margin in zip(reasons, self._margins, strict=True)
         ]

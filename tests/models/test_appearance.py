@@ -20,9 +20,9 @@ def stripes(count, across, seed=0):
 
 
 def accepted(network, appearance, images):
-    with watching(network, appearance) as similarities, torch.no_grad():
+    with watching(network, appearance) as margins, torch.no_grad():
         network(images)
-    return np.mean(np.array(similarities) >= appearance.least_similarity)
+    return np.mean(np.array(margins) >= 0)
 
 
 def seeded(make):
@@ -69,8 +69,9 @@ def test_a_second_kind_is_known_only_if_it_is_allowed_and_no_stray(others, most_
 
 def test_a_damaged_appearance_is_refused():
     stored = measure_appearance(nn.Flatten(), stripes(8, across=True)).model_dump()
+    stored["kinds"][0]["centre"] = stored["kinds"][0]["centre"][:400]
     with pytest.raises(ValidationError):
-        Appearance.model_validate(stored | {"centres": [stored["centres"][0][:400]]})
+        Appearance.model_validate(stored)
 
 
 def test_chests_of_another_hospital_pass_and_other_modalities_do_not(real_data):

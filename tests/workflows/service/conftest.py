@@ -14,5 +14,4 @@ def chests(tiny_run):
 
 @pytest.fixture(scope="session")
 def foreign():
-    across = np.linspace(-1, 1, 32)
-    return (np.hypot(across, across[:, None]) < 0.6).astype(np.float32)
+    return np.tile(np.linspace(0, 1, 32, dtype=np.float32), (32, 1))

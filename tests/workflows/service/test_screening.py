@@ -55,6 +55,7 @@ def test_evaluate_keeps_refused_rows_and_names_nobody(tiny_run, export, tmp_path
     medda.evaluate(tiny_run.root, export / "l.csv", out=tmp_path / "out", other_patients=True)
     table = pd.read_csv(tmp_path / "out" / "predictions.csv")
     assert table["applicable"].tolist() == [True, True, True, False, False]
+    assert '"not_applicable": 2' in (tmp_path / "out" / "metrics.json").read_text()
     for name in ("report.html", "metrics.json"):
         assert "2.25.1001" not in (tmp_path / "out" / name).read_text()
 
