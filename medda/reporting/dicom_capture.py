@@ -40,7 +40,7 @@ def secondary_capture(
         **series_attributes(card),
     )
     # highdicom insists on an orientation, and a wrong one would mark the wrong side as left.
-    capture.PatientOrientation = capture.Laterality = None
+    capture.PatientOrientation, capture.Laterality = [], ""
     capture.ConversionType = "WSD"
     capture.SecondaryCaptureDeviceManufacturer = "medda"
     capture.ImageComments = "\n".join(text for text, _, _ in lines)

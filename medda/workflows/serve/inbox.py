@@ -16,6 +16,7 @@ from medda.imaging.refs import ImageRef, format_of
 UID = re.compile(r"[0-9][0-9.]{0,63}")
 NO_STUDY = "file-"
 """Starts the key of a file that names no study, and so counts as one of its own."""
+PREAMBLE_BYTES = 128
 STILL_COPYING = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 
 
@@ -63,7 +64,10 @@ def list_inbox(inbox: Path) -> dict[bytes, str]:
 def identify(path: bytes, version: str) -> Arrival:
     stray = Arrival(path, version, NO_STUDY + _digest(path))
     with suppress(Exception):  # pydicom has no one type for a malformed file. Decoding reports it.
-        if format_of(stray.file) == "dicom":
+        if (kind := format_of(stray.file)) is None:  # A router's notes, or a DICOM's blank start.
+            with stray.file.open("rb") as file:
+                return stray._replace(is_image=not any(file.read(PREAMBLE_BYTES)))
+        if kind == "dicom":
             header = read_header(stray.file, [*GROUPING_TAGS, "StudyInstanceUID", "SOPInstanceUID"])
             study = text(header, "StudyInstanceUID")
             key = study if UID.fullmatch(study) else _digest(study.encode())

@@ -73,12 +73,13 @@ class Ledger:
     def quiet_studies(self, since: float) -> list[str]:
         """Those with waiting files, of which none has changed after `since`; the oldest first.
 
-        A fresh file that names no study yet may belong to any in its folder.
+        A fresh image that names no study yet may belong to any in its folder.
         """
         rows = self._db.execute(
             """SELECT study FROM files WHERE waiting_since IS NOT NULL GROUP BY study
             HAVING max(waiting_since) <= :since AND NOT max(folder IN (
-                SELECT folder FROM files WHERE waiting_since > :since AND study LIKE :stray
+                SELECT folder FROM files
+                WHERE waiting_since > :since AND is_image AND study LIKE :stray
             )) ORDER BY min(waiting_since)""",
             {"since": since, "stray": f"{NO_STUDY}%"},
         )

@@ -50,10 +50,11 @@ class Outbox:
                 flush_to_disk(file)
 
     def publish(self, study: str, log_line: bytes, is_answered: bool) -> None:
-        if is_answered and (self._drafts / study).exists():
-            self.results.mkdir(exist_ok=True)
-            (self._drafts / study).rename(self.results / study)
         if is_answered:
+            draft, result = self._drafts / study, self.results / study
+            if draft.exists() and not result.exists():
+                self.results.mkdir(exist_ok=True)
+                draft.rename(result)
             self._note(study).unlink(missing_ok=True)
         self._append_once(log_line)
 

@@ -1,10 +1,13 @@
 import errno
+import gc
 import shutil
+import weakref
 from pathlib import Path
 
 import pandas as pd
 import pydicom
 import pytest
+import torch
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 import medda
@@ -12,6 +15,8 @@ from benchmarks.serve import orthanc
 from benchmarks.serve.studies import radiograph, study_uid
 from medda.errors import InputError, MeddaError
 from medda.files import sha256_of
+from medda.models.gradcam import heat_map
+from medda.models.model import load_model
 from medda.workflows import serve
 from medda.workflows.serve.answers import Answerer
 from medda.workflows.serve.ledger import Ledger
@@ -90,12 +95,13 @@ def test_what_comes_after_a_result_brings_no_second(site, chests):
 def test_bad_studies_go_aside_and_a_repaired_one_is_answered(site, chests, foreign):
     image = chests["NORMAL"]
     site.receive("knee", radiograph(image, 1, BodyPartExamined="KNEE"))
-    site.receive("disc", radiograph(foreign, 2))
+    site.receive("ramp", radiograph(foreign, 2))
     site.receive("whole", radiograph(image, 3))
     site.receive("half", radiograph(image, 3, 1)[:-500])
     site.receive("ann", radiograph(image, 4))
     site.receive("bob", radiograph(image, 4, 1, PatientID="bob"))
-    site.receive("notes.txt", b"call me")
+    site.receive("broken.dcm", b"call me")
+    site.receive("task.json", b"{}")
     site.receive("fine", radiograph(image, 5))
     before = {path: path.read_bytes() for path in site.inbox.iterdir()}
 
@@ -242,3 +248,12 @@ def test_through_orthanc_with_kills_an_outage_and_a_full_disk(tiny_run, chests, 
     images = list(chests.values())
     outcome = trial(tiny_run.root, images, tmp_path, tmp_path / "outbox", studies=8, kills=1)
     assert outcome.faults == []
+
+
+def test_a_heat_map_leaves_nothing_behind(tiny_run):
+    network = load_model(tiny_run.root).network
+    heat_map(network, torch.rand(1, 32, 32), 0)
+    remains = weakref.ref(network.head)
+    del network
+    gc.collect()
+    assert remains() is None
