@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import medda
-from medda.reporting.clinical.cohort import PredictionTable
+from medda.reporting.clinical.prediction_table import PredictionTable
 from medda.workflows.monitor.signals import traces
 from medda.workflows.monitor.streams import Stream, settle_classes
 

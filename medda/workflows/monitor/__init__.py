@@ -9,7 +9,7 @@ import pandas as pd
 from medda.errors import InputError
 from medda.files import new_folder
 from medda.names import NamedColumns
-from medda.reporting.clinical.cohort import PredictionTable
+from medda.reporting.clinical.prediction_table import PredictionTable
 from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.runs.card import CARD_FILE, ModelCard
@@ -56,7 +56,7 @@ def monitor(
         if card and threshold is None and tables[0].name("prediction") is None:
             threshold = card.decision.threshold
         stream, *others = (Stream.of_table(table, label_space, threshold) for table in tables)
-        usual = Stream.of_model(card, place) if card else others[0]
+        usual = Stream.of_model(card, place, threshold) if card else others[0]
         if since is not None:
             stream = _since(stream, since, tables[0].path)
         known = usual.rows.loc[~usual.rows["refused"], "patient"].nunique()

@@ -218,7 +218,7 @@ def _chart(findings: Findings, trace: Trace, alarms: Sequence[Alarm], number: in
     for alarm in alarms:
         axes.axvline(at(alarm.began), color=style.VERMILION, linestyle=":")
         axes.axvline(at(alarm.row), color=style.VERMILION)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if high - low > 0.1 else 1))
     if by_date:
         locator = AutoDateLocator(minticks=2, maxticks=7)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))

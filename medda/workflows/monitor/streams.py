@@ -13,7 +13,7 @@ from medda.class_names import NO, YES
 from medda.errors import InputError, some_of
 from medda.label_space import LabelSpace
 from medda.names import column_key, fold, names_nobody, one_spelling, without_missing
-from medda.reporting.clinical.cohort import UNLABELLED, PredictionTable
+from medda.reporting.clinical.prediction_table import UNLABELLED, PredictionTable
 from medda.runs.card import ModelCard
 from medda.tables.columns import CaseTable
 from medda.tables.dates import parse_dates
@@ -44,9 +44,7 @@ class Stream:
     @classmethod
     def of_table(cls, table: PredictionTable, labels: LabelSpace, threshold: float | None) -> Self:
         scores = table.scores(labels)
-        is_refused = np.isnan(scores).any(axis=1)
-        for name in table.spelt_like("applicable"):
-            is_refused |= _folded(table.frame[name]).isin(NO - {"-"}).to_numpy()
+        is_refused = table.is_refused | np.isnan(scores).any(axis=1)
         scores = np.nan_to_num(scores)
         decided = table.predictions(labels)
         if threshold is not None or (decided is None and not labels.thresholded):
@@ -70,7 +68,7 @@ class Stream:
         return cls.in_order(rows.iloc[in_time] if rows["date"].notna().any() else rows)
 
     @classmethod
-    def of_model(cls, card: ModelCard, place: Path) -> Self:
+    def of_model(cls, card: ModelCard, place: Path, threshold: float | None) -> Self:
         known = card.known.get(card.sites[-1])
         if known is None or not known.logit_percentiles:
             raise InputError(
@@ -81,7 +79,9 @@ class Stream:
         rows = pd.DataFrame(
             {
                 "score": card.labels.likeliest_finding(probabilities)[1],
-                "decided": card.decide(probabilities),
+                "decided": card.decide(probabilities)
+                if threshold is None
+                else card.labels.decide_at(probabilities, threshold),
                 "patient": range(len(probabilities)),
             }
         ).assign(date=pd.NaT, device="", software="", refused=False, label=UNLABELLED)
