@@ -21,6 +21,7 @@ nav:
   - Tasks:
       - tutorial.md
       - site-testing.md
+      - service.md
       - compare.md
   - Data:
       - data.md

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from medda.workflows.evaluate import evaluate as evaluate
     from medda.workflows.export import export as export
     from medda.workflows.listing import list as list
+    from medda.workflows.monitor import monitor as monitor
     from medda.workflows.predict import predict as predict
     from medda.workflows.report import report as report
     from medda.workflows.sample import sample as sample
+    from medda.workflows.serve import serve as serve
     from medda.workflows.shift import shift as shift
     from medda.workflows.stress import stress as stress
     from medda.workflows.train import train as train
@@ -42,6 +44,8 @@ _HOMES = {
     "stress": "medda.workflows.stress",
     "adapt": "medda.workflows.adapt",
     "compare": "medda.workflows.compare",
+    "serve": "medda.workflows.serve",
+    "monitor": "medda.workflows.monitor",
     "export": "medda.workflows.export",
     "download": "medda.workflows.download",
     "cache": "medda.workflows.cache",

@@ -11,7 +11,7 @@ import typer
 
 import medda
 from medda.allocator import reuse_freed_memory
-from medda.cli import acceptance, datasets, scoring, training
+from medda.cli import acceptance, datasets, scoring, service, training
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 
@@ -28,6 +28,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "stress": scoring.stress,
     "adapt": training.adapt,
     "compare": training.compare,
+    "serve": service.serve,
+    "monitor": service.monitor,
     "export": scoring.export,
     "download": datasets.download,
     "cache": datasets.cache,

@@ -39,6 +39,9 @@ OtherPatients = Annotated[
     bool,
     Option("--other-patients", help="Identifiers equal to the training data's are other people's."),
 ]
+AnyImage = Annotated[
+    bool, Option("--any-image", help="Decide even for an image of another kind than the model's.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps. By default a GPU, if there is one.")]
 Formats = Annotated[
     list[str] | None, Option("--format", metavar="NAME,...", help=FORMATS, show_default="html,json")

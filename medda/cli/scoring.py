@@ -7,7 +7,16 @@ from typer import Argument, BadParameter, Option, echo
 from typer.models import OptionInfo
 
 import medda
-from medda.cli.options import Column, Device, Formats, Model, MoreSteps, OtherPatients, Site
+from medda.cli.options import (
+    AnyImage,
+    Column,
+    Device,
+    Formats,
+    Model,
+    MoreSteps,
+    OtherPatients,
+    Site,
+)
 from medda.cli.summary import print_summary
 from medda.reporting.formats import DEFAULT_FORMATS
 
@@ -41,19 +50,28 @@ def predict(
     site: Site = None,
     dicom_sr: Annotated[
         Path | None,
-        Option(help="Also write a DICOM structured report per image here. They name the patient."),
+        Option(help="Also write a DICOM structured report per study here. They name the patient."),
     ] = None,
     column: Column = None,
     device: Device = "auto",
+    any_image: AnyImage = False,
 ) -> None:
     """Write a model's probabilities and decisions for any images.
 
     Images that cannot be read are listed, the rest are scored, and the exit status is 2.
     """
     table = medda.predict(
-        model, images, out=out, site=site, dicom_sr=dicom_sr, columns=column, device=device
+        model,
+        images,
+        out=out,
+        site=site,
+        dicom_sr=dicom_sr,
+        columns=column,
+        device=device,
+        any_image=any_image,
     )
-    counts = ", ".join(f"{n:,} {name}" for name, n in table["prediction"].value_counts().items())
+    outcomes = table["prediction"].replace("", "not for this model")
+    counts = ", ".join(f"{n:,} {name}" for name, n in outcomes.value_counts().items())
     echo(f"Wrote {out}: {counts}.")
 
 
@@ -71,6 +89,7 @@ def evaluate(
         ),
     ] = False,
     other_patients: OtherPatients = False,
+    any_image: AnyImage = False,
     formats: Formats = None,
     goal: Goal = None,
     title: Title = None,
@@ -98,6 +117,7 @@ def evaluate(
         source_name=source_name,
         smallest_group=smallest_group,
         other_patients=other_patients,
+        any_image=any_image,
     )
     print_summary(report)
     echo(f"The report is {out / 'report.html'}")

@@ -33,6 +33,9 @@ def heat_map(network: Network, image: Tensor, class_index: int) -> np.ndarray:
     with torch.enable_grad():
         heat = cam(image[None], class_idx=class_index)[0, 0].detach().cpu().numpy()
     network.zero_grad()
+    # MONAI's hooks tie these to the graph in a cycle that the garbage collector cannot see.
+    cam.nn_module.score = None
+    cam.nn_module.activations.clear()
     return heat / heat.max() if heat.max() > 0 else heat
 
 

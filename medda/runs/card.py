@@ -7,6 +7,7 @@ import numpy as np
 
 from medda.imaging.settings import Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace
+from medda.runs.known import KnownImages
 from medda.runs.versioned import Versioned
 from medda.settings import Settings
 
@@ -75,6 +76,8 @@ class ModelCard(Versioned):
     decision: Decision
     source: SourceSummary
     labelling: Labelling = Labelling()
+    known: dict[Site, KnownImages] = {}
+    """What tells an image of another kind. Format 1 has none."""
     weights_sha256: str | None = None
     """Of the weights file beside this card. Format 1 has none."""
     parent_sha256: str | None = None

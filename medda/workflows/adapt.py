@@ -116,6 +116,9 @@ def _as_baseline(original: Model, folder: Path, experiment: Experiment) -> Basel
     source = read_statistics(network)
     target = data.measure(network, "target", hardware)
     parent = original.card.weights_sha256 or sha256_of(folder / WEIGHTS_FILE)
-    card = original.card.model_copy(update={"labelling": data.labelling, "parent_sha256": parent})
+    known = {"source": own} if (own := original.card.known.get(original.site)) else {}
+    card = original.card.model_copy(
+        update={"labelling": data.labelling, "parent_sha256": parent, "known": known}
+    )
     model = Model.of(card, network, {"target": target, "source": source})
     return Baseline(model, data, original.encoder, hardware)

@@ -20,8 +20,9 @@ from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
 from medda.tables import write_csv
 from medda.tables.worklists import is_for_training
-from medda.workflows.predict import open_model, prediction_table
+from medda.workflows.predict import open_model, scored_table, write_predictions
 from medda.workflows.report import settings_with, write_run_report
+from medda.workflows.screening import Screen
 
 
 def evaluate(
@@ -34,6 +35,7 @@ def evaluate(
     device: str = "auto",
     exclude_seen: bool = False,
     other_patients: bool = False,
+    any_image: bool = False,
     goals: Goals = (),
     formats: str | Sequence[str] = DEFAULT_FORMATS,
     title: str | None = None,
@@ -47,6 +49,7 @@ def evaluate(
 
     Images and patients that the model was trained, validated or calibrated on are refused, or with
     `exclude_seen` left out. `other_patients` says that equal names are a coincidence.
+    Images of another kind are counted and get no decision, unless `any_image` is set.
     A filled worklist brings its sampling weights. The options from `goals` on are `report`'s.
     """
     formats = check_formats(formats)
@@ -66,15 +69,17 @@ def evaluate(
         past = TrainingSet.of(model_folder(model), loaded.card)
         card, given = past.card, past.read_labelled(data, columns)
         _refuse_picks_for_training(given, data)
+        screen = Screen.of(loaded, any_image=any_image)
         with timings.of("scoring"):
             probabilities, overlap = past.score_and_check(
-                given, loaded.probabilities, other_patients=other_patients
+                given, screen.scorer(loaded), other_patients=other_patients
             )
         overlap.require_a_test(data, exclude_seen=exclude_seen)
-        cases, probabilities = given.select(overlap.is_new), probabilities[overlap.is_new]
+        cases = given.select(overlap.is_new)
 
         synthetic = card.synthetic or cases.is_synthetic
-        write_csv(prediction_table(cases, card, probabilities, synthetic), run.predictions)
+        table = scored_table(given, card, probabilities, screen, overlap.is_new)
+        write_predictions(table, run.predictions)
         write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
         card.write(run.card)
         if not source_name and (sites := past.site_names(settings.smallest_group)):

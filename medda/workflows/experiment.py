@@ -34,6 +34,7 @@ from medda.training.data import FewLabels, Labelled, SourceData, TrainingData
 from medda.training.hardware import Hardware
 from medda.training.loop import Observer
 from medda.training.trainer import Baseline, Trainer, TrainingLog
+from medda.workflows.known_images import SiteImages
 from medda.workflows.predict import prediction_table
 from medda.workflows.resuming import Identity, require_same_labels
 
@@ -178,7 +179,7 @@ class Experiment:
                 continue
             if made.log.history:
                 write_csv(marked(pd.DataFrame(made.log.history), study.synthetic), place.history)
-            made.model.save(place.model)
+            self._site_images.introduce(made.model, self._logits_of).save(place.model)
             study.seen.write(place.model / SEEN_FILE)
         RunRecord.of_now(
             command="train" if study.source else "adapt",
@@ -277,12 +278,19 @@ class Experiment:
         write_csv(marked(self.study.case_flow, self.study.synthetic), run.cases)
 
     def _predictions(self, model: Model, cases: CaseSet, inputs: Inputs) -> pd.DataFrame:
+        probabilities = model.card.calibration.apply(self._logits_of(model, inputs))
+        return prediction_table(cases.cases, model.card, probabilities, self.study.synthetic)
+
+    def _logits_of(self, model: Model, inputs: Inputs) -> np.ndarray:
         """A network scores a set once, however many runs report it."""
         known = self._logits.setdefault(model.network, {})
         if inputs not in known:
             known[inputs] = model.logits(inputs)
-        probabilities = model.card.calibration.apply(known[inputs])
-        return prediction_table(cases.cases, model.card, probabilities, self.study.synthetic)
+        return known[inputs]
+
+    @cached_property
+    def _site_images(self) -> SiteImages:
+        return SiteImages(self.study, self.source_test, self.data.target, self.evaluated)
 
     def _source_predictions(self, model: Model) -> pd.DataFrame | None:
         if not (self.study.source and self.source_test and "source" in model.card.sites):

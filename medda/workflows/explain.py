@@ -48,7 +48,7 @@ def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -
     explanations = []
     for error in _ranked_errors(run, model.card.labels)[:count]:
         pixels = _scored_pixels(error, model, scanners)
-        image = _most_convincing_slice(pixels, model, error.predicted)
+        image = most_convincing_slice(pixels, model, error.predicted)
         views = [_view(title, each, pixels, image) for title, each in models.items()]
         explanations.append(Explanation(image.transpose(1, 2, 0), error.label, views))
     return explanations
@@ -90,8 +90,10 @@ def _scored_pixels(
 
 
 @torch.no_grad()
-def _most_convincing_slice(pixels: Pixels, model: Model, class_index: int) -> np.ndarray:
+def most_convincing_slice(pixels: Pixels, model: Model, class_index: int) -> np.ndarray:
     slices = pixels.take(np.arange(len(pixels)))
+    if len(slices) == 1:
+        return slices[0]
     evidence = log_odds(model.network(_as_input(slices, model)))[:, class_index]
     return slices[int(evidence.argmax())]
 

@@ -59,7 +59,8 @@ def test_an_adapted_model_moves_on_to_a_third_site(tiny_run, tmp_path):
         toy.write_site(tmp_path / name, 16, seed, gamma=0.5) for name, seed in (("c", 7), ("d", 8))
     )
     run = medda.adapt(tiny_run.root, third, test=test, overrides=ON_CPU, out=tmp_path / "run")
-    as_it_came = medda.predict(tiny_run.root, test).sort_values("path")["prob_PNEUMONIA"]
+    scored = medda.predict(tiny_run.root, test, any_image=True)
+    as_it_came = scored.sort_values("path")["prob_PNEUMONIA"]
     np.testing.assert_allclose(
         scores(run.folder / "baseline/predictions.csv"), as_it_came, atol=1e-5
     )

@@ -131,7 +131,7 @@ def test_bad_options_are_one_message_and_write_nothing(site, cli, tmp_path, opti
 
 def test_a_calibrated_model_names_its_parent_and_knows_its_cases(tiny_run, tmp_path):
     images, scores = toy.write_site(tmp_path / "new", 40, seed=5, gamma=1.5), tmp_path / "a.csv"
-    before = medda.predict(tiny_run.root, images, out=scores)
+    before = medda.predict(tiny_run.root, images, out=scores, any_image=True)
     options = {"model": tiny_run.root, "sensitivity": 0.6, "probabilities": True}
     decision = medda.calibrate(scores, **options, out=tmp_path / "out").decision
     parent, card = (
@@ -140,7 +140,7 @@ def test_a_calibrated_model_names_its_parent_and_knows_its_cases(tiny_run, tmp_p
     assert card.parent_sha256 == decision.parent_sha256 == parent.weights_sha256
     assert (card.decision.rule, card.decision.wanted) == ("sensitivity", 0.6)
 
-    after = medda.predict(tmp_path / "out", images)
+    after = medda.predict(tmp_path / "out", images, any_image=True)
     columns = card.labels.probability_columns
     expected = decision.recalibration.of_scores(before[columns].to_numpy())
     assert after[columns].to_numpy() == pytest.approx(expected, abs=1e-4)
@@ -155,7 +155,7 @@ def test_a_calibrated_model_names_its_parent_and_knows_its_cases(tiny_run, tmp_p
 
 
 def test_a_model_is_not_calibrated_on_its_training_images_or_anothers_scores(tiny_run, tmp_path):
-    table = medda.predict(tiny_run.root, tiny_run.source, out=tmp_path / "a.csv")
+    table = medda.predict(tiny_run.root, tiny_run.source, out=tmp_path / "a.csv", any_image=True)
     options = {"model": tiny_run.root, "sensitivity": 0.5}
     assert medda.calibrate(tmp_path / "a.csv", **options, out=tmp_path / "a").decision.patients == 6
     table.assign(prob_PNEUMONIA=table.prob_NORMAL).to_csv(tmp_path / "b.csv", index=False)

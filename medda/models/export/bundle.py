@@ -116,6 +116,7 @@ def _inference(model: Model) -> dict[str, Any]:
             "postprocessing": "@postprocessing",
             "card_file": f"$@bundle_root + '/models/{CARD_FILE}'",
             "output_dir": "@output_dir",
+            "site": model.site,
         },
         "run": ["$@evaluator.run()"],
     }
