@@ -50,8 +50,8 @@ def refit(model: Model, given: FewLabels, target: Inputs, method: str) -> Model:
 
     with torch.no_grad():
         weights = temperature * change.weights / size
-        last.weight += torch.from_numpy(weights.T).to(last.weight)
-        last.bias += torch.from_numpy(temperature * change.bias - centre @ weights).to(last.bias)
+        last.weight.add_(torch.from_numpy(weights.T).to(last.weight))
+        last.bias.add_(torch.from_numpy(temperature * change.bias - centre @ weights).to(last.bias))
     probabilities = softmax(out_of_fold + np.log(card.prevalence), axis=1)
     rule, wanted = card.decision.rule, card.decision.wanted
     decision = card.decision
