@@ -81,6 +81,8 @@ class _Site:
 
     def _with_labels(self, name: str, is_given: np.ndarray) -> dict[str, object]:
         assert isinstance(self.inputs, EncodedInputs)
+        if len(set(self.labels[is_given])) < 2:  # `adapt` refuses them, so nothing is gained.
+            return self._row(name, self.auto, ~is_given)
         pixels = self.experiment.study.evaluated.pixels
         features = self.inputs.features[is_given[pixels.case_of]]
         inputs = EncodedInputs(pixels.select(is_given), self.inputs.device, features)
