@@ -244,8 +244,9 @@ class _Preparation:
         from medda.imaging.reading import read_scan
 
         settings = self._settings
-        # A scanner's noise and blur are defined on the full-size image.
-        least_side = None if self._scanner else round(_HEADROOM * settings.image_size)
+        # A scanner's noise and blur are defined on the full-size image, as are a user's own steps.
+        is_whole = self._scanner or settings.own
+        least_side = None if is_whole else round(_HEADROOM * settings.image_size)
         try:
             scan = read_scan(ref, volume_index=settings.volume_index, least_side=least_side)
         except UnreadableImageError as error:

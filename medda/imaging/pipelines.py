@@ -8,7 +8,8 @@ float32 tensor of channels × size × size in 0 to 1. None is random.
 
 from monai.transforms import Compose
 
-from medda.imaging.settings import Preprocessing
+from medda.imaging.framing import Frame
+from medda.imaging.settings import OwnPreprocessing, Preprocessing
 from medda.imaging.transforms import (
     CropAir,
     CropFieldOfView,
@@ -75,8 +76,15 @@ def neutral(image_size: int) -> Compose:
     return Compose([ScalePercentiles(0.1, 99.9), ResizeSquare(image_size), SetChannels(3)])
 
 
+def as_imported(own: OwnPreprocessing) -> Compose:
+    """An imported model's own steps, up to the normalisation, which its network does."""
+    return Compose([Frame(own), PadSquare(), SetChannels(own.channels)])
+
+
 def pipeline_for(settings: Preprocessing) -> Compose:
     """The pipeline that a recipe or a saved model describes."""
+    if settings.own:
+        return as_imported(settings.own)
     size = settings.image_size
     match settings.modality:
         case "chest_xray":

@@ -1,8 +1,8 @@
 """How a file becomes a tensor. These settings travel with the model."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from medda.settings import Settings
 
@@ -10,12 +10,72 @@ Modality = Literal[
     "chest_xray", "dermoscopy", "mri", "fundus", "ultrasound", "microscopy", "ct", "neutral"
 ]
 
+Resize = Literal["stretch", "crop", "pad"]
+Interpolation = Literal[
+    "bilinear", "bicubic", "nearest", "lanczos", "opencv_linear", "opencv_cubic", "opencv_area",
+    "area", "torchxrayvision",
+]  # fmt: skip
+Scaling = Literal["unit", "byte", "minmax"]
+Side = Annotated[int, Field(ge=16, le=2048)]
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 _MODALITY_OF_OPTION = {
     "crop_border": "chest_xray",
     "equalise": "chest_xray",
     "colour_constancy": "dermoscopy",
     "crop_foreground": "mri",
 }
+
+
+class OwnPreprocessing(Settings):
+    """How the makers of an imported model prepared its images."""
+
+    image_size: tuple[Side, Side]
+    """Rows and columns."""
+    channels: Literal[1, 3] = 3
+    resize: Resize = "stretch"
+    """`crop` keeps the shape and takes the centre; `pad` keeps it and adds black."""
+    resize_to: Side | None = None
+    """Under `crop`, the shorter side before cropping. Under `stretch`, the side of a square that
+    the centre is then cut from."""
+    interpolation: Interpolation = "bilinear"
+    """The first four are Pillow's, which torchvision, timm and transformers use. `area` is
+    MONAI's."""
+    scaling: Scaling = "unit"
+    """Black to white is 0 to 1, or 0 to 255; `minmax` stretches each image to 0 to 1."""
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[Annotated[float, Field(gt=0)], ...] = IMAGENET_STD
+    """With `mean`, on that scale: one number, or one for each channel."""
+    bgr: bool = False
+    """The network takes blue first, as OpenCV reads files."""
+    transpose: bool = False
+    """Rows and columns are swapped, as MONAI's `LoadImage` reads PNG and JPEG."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in ("mean", "std"):
+            if (count := len(getattr(self, name))) not in (1, self.channels):
+                raise ValueError(
+                    f"{name} has {count} numbers, and the network takes {self.channels} "
+                    "channel(s). Give one number, or one for each channel."
+                )
+        if self.resize_to and (self.resize == "pad" or self.resize_to < min(self.image_size)):
+            raise ValueError(
+                "resize_to is the size that the centre is cut from. It must be at least the "
+                "image size, and does not go with padding."
+            )
+        return self
+
+    @property
+    def normalisation(self) -> tuple[list[float], list[float]]:
+        """Mean and deviation of each channel, red first, for pixels in 0 to 1."""
+        white, order = 255 if self.scaling == "byte" else 1, -1 if self.bgr else 1
+        mean, std = (
+            [value / white for value in values[::order]] * (self.channels // len(values))
+            for values in (self.mean, self.std)
+        )
+        return mean, std
 
 
 class PipelineSettings(Settings):
@@ -37,6 +97,13 @@ class PipelineSettings(Settings):
     """The central share of a volume that those slices come from."""
     volume_index: int | None = Field(default=None, ge=0)
     """Which volume of a 4-D scan to use, from 0. Needed only when a scan holds several."""
+    own: OwnPreprocessing | None = None
+    """An imported model's steps, which replace the modality's pipeline. They come with it."""
+
+    @model_serializer(mode="wrap")
+    def _omit_absent_own(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stored fingerprints are made of this text, as it was before models could be imported."""
+        return {key: value for key, value in serialise(self).items() if key != "own" or value}
 
     @model_validator(mode="after")
     def _refuse_options_without_effect(self) -> Self:
@@ -54,8 +121,15 @@ class Preprocessing(PipelineSettings):
     """A pipeline together with the size that the network takes."""
 
     image_size: int = Field(ge=16, le=2048)
-    """Side of the square image, in pixels."""
+    """Side of the square image, in pixels. An oblong input lies in its middle."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns that the network takes."""
+        return self.own.image_size if self.own else (self.image_size, self.image_size)
 
     @property
     def channels(self) -> int:
+        if self.own:
+            return self.own.channels
         return 1 if self.modality in ("chest_xray", "mri", "ultrasound", "ct") else 3

@@ -8,7 +8,7 @@ from typing import Annotated
 import torch
 import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from medda import losses
 from medda.errors import InputError
@@ -74,17 +74,29 @@ class FineTuning(Method):
 
 
 class Tent(FineTuning):
-    """Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization", run offline."""
+    """Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization", run offline.
 
-    needs = Needs(source=False, batch_norm=True)
+    It trains the scales and shifts of the batch norms, or in a backbone that has none, of its
+    layer and group norms.
+    """
+
     passes: Passes = 1
     learning_rate: LearningRate = 1e-3
 
     def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
         super().set_up(network, data, steps)
         self.network.requires_grad_(False)
-        for layer in batch_norms(self.network):
+        for layer in _norms(self.network):
             layer.requires_grad_(True)
+
+    def check(self, recipe: Recipe, encoder: Encoder, processes: int = 1) -> None:
+        super().check(recipe, encoder, processes)
+        has_own = encoder.frozen or recipe.model.head in ("normalised", "wide")
+        if not (has_own or batch_norms(encoder) or _layer_norms(encoder)):
+            raise InputError(
+                f"tent adapts batch norm or layer norm, and {recipe.model.backbone} has neither. "
+                "Use shot, or another backbone."
+            )
 
     def optimisation_over(self, steps: int) -> Optimisation:
         return Optimisation(decay=0, weight_decay=0, adam=True, backbone_factor=1)
@@ -121,6 +133,16 @@ class SHOT(FineTuning):
             "information": losses.InformationLoss()(logits),
             "pseudo_labels": self.weight * self.label_space.loss(logits, pseudo_labels),
         }
+
+
+def _norms(network: Network) -> list[nn.Module]:
+    others = [] if batch_norms(network.encoder) else _layer_norms(network.encoder)
+    return [*batch_norms(network), *others]
+
+
+def _layer_norms(module: nn.Module) -> list[nn.Module]:
+    kinds = nn.LayerNorm | nn.GroupNorm | nn.RMSNorm
+    return [one for one in module.modules() if isinstance(one, kinds) and one.weight is not None]
 
 
 def with_target_statistics(baseline: Model, method: str) -> Model:

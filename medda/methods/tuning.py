@@ -31,20 +31,27 @@ class Tuning(Method):
         return {"classification": self.label_space.loss(logits, labels, LABEL_SMOOTHING)}
 
 
+class LoRA(Tuning):
+    """Hu et al., "LoRA: Low-Rank Adaptation of Large Language Models"."""
+
+    optimisation = replace(Tuning.optimisation, backbone_factor=0.3)
+
+
 def tune_backbone(trainer: Trainer, data: TrainingData) -> Encoder:
-    """A frozen copy of the trainer's encoder, its top stages trained on the source's pixels."""
+    """A frozen copy of the trainer's encoder, tuned on the source's pixels."""
     recipe = _tuning_recipe(trainer.recipe, trainer.hardware.fabric.world_size)
     own = replace(trainer, recipe=recipe, baseline=None, observer=None)
-    encoder = trainer.encoder.thawed()
-    linear = Architecture(
-        backbone=recipe.model.backbone, freeze="early", head="linear", width=encoder.width
-    )
+    rank = recipe.model.lora_rank
     with trainer.hardware.own_randomness(recipe.seed):
+        encoder = trainer.encoder.thawed(rank)
+        linear = Architecture(
+            backbone=recipe.model.backbone, freeze="early", head="linear", width=encoder.width
+        )
         head = Head(encoder.width, linear, len(data.labels))
         for weight in head.parameters():  # Random ones would send noise into the backbone.
             nn.init.zeros_(weight)
         network = Network(encoder, head).to(trainer.hardware.device)
-        own.train(Tuning(recipe.method), network, data)
+        own.train((LoRA if rank else Tuning)(recipe.method), network, data)
     data.measure(network, "source", trainer.hardware)
     trainer.log.history = own.log.history
     return trainer.encoder.with_weights_of(encoder)

@@ -15,6 +15,8 @@ from timm.models import clean_state_dict
 from torch import Tensor, nn
 
 from medda.errors import InputError, some_of, unknown_name
+from medda.models.foundation import hub_backbone
+from medda.runs.card import is_hub_name
 
 ALEXNET = "alexnet"
 SMALLEST_PATCH = 4
@@ -39,8 +41,15 @@ class AlexNet(torchvision.models.AlexNet):
         return {"blocks": r"^features\.(\d+)"}
 
 
-def create_backbone(name: str, image_size: int, weights: str = "pretrained") -> Any:
-    """A headless network. `weights` is `pretrained`, `random`, or a safetensors file."""
+def create_backbone(
+    name: str, image_size: int, weights: str = "pretrained", arguments: dict[str, Any] | None = None
+) -> Any:
+    """A headless network. `weights` is `pretrained`, `random`, or a safetensors file.
+
+    For a hub's model it may be a folder. A saved model gives `arguments`, and nothing is fetched.
+    """
+    if is_hub_name(name):
+        return hub_backbone(name, image_size, weights, arguments)
     _check_name(name)
     if weights == "pretrained":
         return _pretrained(name, image_size)
@@ -79,7 +88,10 @@ def _check_name(name: str) -> None:
     tagged = timm.list_pretrained()
     if name not in {ALEXNET, *tagged, *timm.list_models()}:
         message = unknown_name("backbone", name, [ALEXNET, *tagged]).partition(" Choices")[0]
-        raise InputError(f"model.backbone: {message} Any name of timm.list_pretrained() works.")
+        raise InputError(
+            f"model.backbone: {message} Any name of timm.list_pretrained() works, and a hub's "
+            "OWNER/NAME."
+        )
 
 
 def _construct(name: str, image_size: int, *, pretrained: bool, state: State | None = None) -> Any:

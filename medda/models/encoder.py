@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import groupby
 from typing import Any, Self
@@ -15,7 +16,11 @@ from torch import Tensor, nn
 
 from medda.devices import is_mps
 from medda.models.backbones import create_backbone, size_for_whole_patches, unfit_size
-from medda.runs.card import FROZEN, Freeze
+from medda.models.imported.architectures import is_own_code
+from medda.models.imported.headless import Headless
+from medda.models.lora import add_lora, merged_state
+from medda.models.wrapper import Wrapper
+from medda.runs.card import FROZEN, Architecture, Freeze, HeadKind
 
 EARLY_SHARE = 0.6  # Of a backbone's stages; for a ResNet, everything through `layer2`.
 UNTUNED_SHARE = 2 / 3  # For a ViT of twelve blocks, all but the last four.
@@ -40,16 +45,29 @@ class Encoder(nn.Module):
     std: Tensor
 
     def __init__(
-        self, name: str, image_size: int, freeze: Freeze, weights: str, *, may_enlarge: bool = True
+        self,
+        name: str,
+        image_size: int,
+        freeze: Freeze,
+        weights: str | Headless,
+        *,
+        may_enlarge: bool = True,
+        arguments: dict[str, Any] | None = None,
     ) -> None:
+        """`weights` is `model.weights` or an imported network, and `arguments` a saved model's."""
         super().__init__()
-        self.backbone: Any = create_backbone(name, image_size, weights)
-        self.side = size_for_whole_patches(self.backbone, image_size) if may_enlarge else image_size
+        self.name, self.freeze, self.side = name, freeze, image_size
+        self.backbone: Any = weights
+        self.notes: tuple[str, ...] = ()
+        if isinstance(weights, str):
+            self.backbone = create_backbone(name, image_size, weights, arguments)
+            if may_enlarge:
+                self.side = size_for_whole_patches(self.backbone, image_size)
+            if self.side != image_size:
+                self.backbone = create_backbone(name, self.side, weights, arguments)
+                self.register_buffer("enlarged_to", torch.tensor(self.side))
+            self.notes = () if weights in ("pretrained", "random") else (CLASSIFIER_NOTE,)
         self.enlarges = self.side != image_size
-        if self.enlarges:
-            self.backbone = create_backbone(name, self.side, weights)
-            self.register_buffer("enlarged_to", torch.tensor(self.side))
-        self.notes = () if weights in ("pretrained", "random") else (CLASSIFIER_NOTE,)
         for note in self.notes:
             log.warning(note)
         self.frozen = freeze in FROZEN
@@ -82,10 +100,32 @@ class Encoder(nn.Module):
         patches = tokens[:, self.backbone.num_prefix_tokens :].mean(dim=1)
         return torch.cat([self.backbone.forward_head(tokens), patches], dim=1)
 
-    def thawed(self) -> Self:
-        """A copy of a frozen encoder, whose top stages can be trained."""
-        copy = deepcopy(self).requires_grad_(True)
-        copy._freeze_early_stages(UNTUNED_SHARE)
+    @property
+    def imported(self) -> Headless | None:
+        return self.backbone if isinstance(self.backbone, Headless) else None
+
+    def normalise_by(self, mean: Sequence[float] | Tensor, std: Sequence[float] | Tensor) -> None:
+        self.mean.copy_(torch.as_tensor(mean).view(1, -1, 1, 1))
+        self.std.copy_(torch.as_tensor(std).view(1, -1, 1, 1))
+
+    def architecture(self, head: HeadKind, width: int) -> Architecture:
+        """Of this encoder under that head."""
+        return Architecture(
+            backbone=self.name,
+            freeze=self.freeze,
+            head=head,
+            width=width,
+            arguments=getattr(self.backbone, "arguments", {}),
+            imported=self.imported and self.imported.description,
+        )
+
+    def thawed(self, lora_rank: int | None = None) -> Self:
+        """A copy of a frozen encoder, whose top stages or low-rank updates can be trained."""
+        copy = deepcopy(self)
+        if lora_rank:
+            add_lora(copy.backbone, lora_rank)
+        else:
+            copy.requires_grad_(True)._freeze_early_stages(UNTUNED_SHARE)
         copy.frozen = copy.joins_depths = False
         if self.has_tokens:
             prefix = self.backbone.num_prefix_tokens
@@ -95,7 +135,7 @@ class Encoder(nn.Module):
 
     def with_weights_of(self, tuned: "Encoder") -> Self:
         copy = deepcopy(self)
-        copy.load_state_dict(tuned.state_dict())
+        copy.load_state_dict(merged_state(tuned))
         return copy
 
     def train(self, mode: bool = True) -> Self:
@@ -120,7 +160,9 @@ class Encoder(nn.Module):
     @property
     def _layout(self) -> torch.memory_format:
         # Channels last is faster, but on MPS its batch norm has wrong gradients (pytorch#175189).
-        return torch.contiguous_format if is_mps(self.mean.device) else torch.channels_last
+        # A user's own code may `view` its maps, which that layout does not allow.
+        is_plain = is_mps(self.mean.device) or (self.imported and is_own_code(self.name))
+        return torch.contiguous_format if is_plain else torch.channels_last
 
     def _lay_out_weights(self) -> None:
         for weight in (*self.backbone.parameters(), *self.backbone.buffers()):
@@ -151,12 +193,21 @@ class Encoder(nn.Module):
 
 def _stages(backbone: Any) -> list[list[str]]:
     """The names of each stage's parameters, from the input onwards."""
+    if isinstance(backbone, Wrapper):
+        names = (name for name, _ in backbone.named_parameters())
+        return [list(stage) for _, stage in groupby(names, _numbered_block)]
     try:
         groups = group_parameters(backbone, backbone.group_matcher(coarse=True))
     except (AttributeError, AssertionError):  # timm names no stages for some families.
         names = (name for name, _ in backbone.named_parameters())
         return [list(stage) for _, stage in groupby(names, _top_block)]
     return [groups[number] for number in sorted(groups)]
+
+
+def _numbered_block(parameter: str) -> str | None:
+    """`network.encoder.layer.3` of any parameter in it. Those between such blocks count as one."""
+    found = re.match(r"(.*?(?:\.|layer|block)\d+)\.", parameter)
+    return found and found[1]
 
 
 def _top_block(parameter: str) -> list[str]:

@@ -5,6 +5,9 @@ Localization".
 """
 
 import math
+import re
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,9 @@ from torch import Tensor, nn
 
 from medda.errors import InputError
 from medda.models.backbones import AlexNet
+from medda.models.imported.headless import middle
 from medda.models.network import Network
+from medda.models.wrapper import Wrapper
 
 NO_FEATURE_MAP = (
     "Grad-CAM needs one feature map or grid of tokens, which this model's backbone does not show. "
@@ -27,15 +32,18 @@ def heat_map(network: Network, image: Tensor, class_index: int) -> np.ndarray:
 
     It is 0 wherever a place speaks for the class no more than the image does on average.
     """
-    tapped = _TappedNetwork(network, image.shape[-1]).eval()
+    imported = network.head.architecture.imported
+    side, seen = image.shape[-1], middle(image[None], *imported.shape[1:])[0] if imported else image
+    tapped = _TappedNetwork(network, seen).eval()
     # MONAI's own normaliser would turn the map upside down, with 0 at the peak.
     cam = GradCAM(tapped, target_layers="tap", postprocessing=lambda heat: heat)
     with torch.enable_grad():
-        heat = cam(image[None], class_idx=class_index)[0, 0].detach().cpu().numpy()
+        heat = cam(seen[None], class_idx=class_index)[0, 0].detach().cpu().numpy()
     network.zero_grad()
     # MONAI's hooks tie these to the graph in a cycle that the garbage collector cannot see.
     cam.nn_module.score = None
     cam.nn_module.activations.clear()
+    heat = np.pad(heat, [(gap // 2, gap - gap // 2) for gap in side - np.array(heat.shape)])
     return heat / heat.max() if heat.max() > 0 else heat
 
 
@@ -48,14 +56,17 @@ def log_odds(logits: Tensor) -> Tensor:
 class _TappedNetwork(nn.Module):
     """Routes one stage's output through `tap` as n×channels×rows×columns, as MONAI expects."""
 
-    def __init__(self, network: Network, image_size: int) -> None:
+    def __init__(self, network: Network, image: Tensor) -> None:
         super().__init__()
         self.network = network
         self.tap = nn.Identity()
         backbone = network.get_submodule("encoder.backbone")
-        self.stage_name = _last_spatial_stage(backbone, image_size)
-        self.prefix_tokens = getattr(backbone, "num_prefix_tokens", 0)
-        self.channels_last = getattr(backbone, "output_fmt", None) == "NHWC"
+        if isinstance(backbone, Wrapper):
+            self.stage_name, self.prefix_tokens, self.channels_last = _by_running(network, image)
+        else:
+            self.stage_name = _last_spatial_stage(backbone, image.shape[-1])
+            self.prefix_tokens = getattr(backbone, "num_prefix_tokens", 0)
+            self.channels_last = getattr(backbone, "output_fmt", None) == "NHWC"
         self.reached = False
 
     def forward(self, images: Tensor) -> Tensor:
@@ -83,6 +94,34 @@ class _TappedNetwork(nn.Module):
         level = maps.detach().mean(dim=(2, 3), keepdim=True)
         # A fresh leaf has a gradient even in a frozen backbone.
         return self.tap((maps.detach() - level).contiguous().requires_grad_()) + level
+
+
+@torch.no_grad()
+def _by_running(network: Network, image: Tensor) -> tuple[str, int, bool]:
+    """For a backbone that lists no stages: the stage, its prefix tokens, and its channels' place.
+
+    It is the last layer that gives a map or, of a stack of blocks on tokens, the last but one.
+    """
+    backbone, shapes = network.get_submodule("encoder.backbone"), dict[str, torch.Size]()
+
+    def record(name: str, layer: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            shapes[name] = output.shape
+
+    with ExitStack() as hooks:
+        for name, layer in backbone.named_modules():
+            hooks.enter_context(layer.register_forward_hook(partial(record, name)))
+        network.eval()(image[None])
+    blocks = [n for n, shape in shapes.items() if len(shape) == 3 and re.search(r"[._]\d+$", n)]
+    if blocks := [name for name in blocks if name.count(".") == blocks[-1].count(".")][:-1]:
+        tokens = shapes[blocks[-1]][1]
+        if image.shape[1] != image.shape[2]:
+            raise InputError(NO_FEATURE_MAP)
+        return blocks[-1], tokens - math.isqrt(tokens) ** 2, False
+    if not (maps := [n for n, shape in shapes.items() if len(shape) == 4 and min(shape[1:]) > 1]):
+        raise InputError(NO_FEATURE_MAP)
+    _, first, second, third = shapes[maps[-1]]
+    return maps[-1], 0, first == second != third
 
 
 def _last_spatial_stage(backbone: Any, image_size: int) -> str:

@@ -15,16 +15,30 @@ from medda.devices import best_device
 from medda.errors import InputError, unknown_name
 from medda.files import atomically
 from medda.models.encoder import Encoder
+from medda.models.imported.headless import Headless
 from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
 from medda.models.integrity import check_weights, damaged, read_card, require_finite, write_card
 from medda.models.network import Head, Network
 from medda.models.statistics import Statistics, read_statistics, with_statistics
-from medda.runs.card import CARD_FILE, WEIGHTS_FILE, Architecture, ModelCard, Site
+from medda.runs.card import (
+    CARD_FILE,
+    ONNX,
+    WEIGHTS_FILE,
+    Architecture,
+    Freeze,
+    ModelCard,
+    Site,
+    holds_model,
+)
 
 ENLARGED = "encoder.enlarged_to"
 """Saved by a network that enlarges its images to whole patches. None of format 1 does."""
 INHERITED_THRESHOLD = "It is the original model's, and no guarantee of it holds after adaptation."
+IMPORTED_START = (
+    "Training began with an imported model. If that had learnt from the source's validation or "
+    "test cases, the results at the source flatter."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +109,28 @@ class Model:
         """The index of each case's class at the stored operating point."""
         return self.card.decide(probabilities)
 
+    def require_weights(self, work: str) -> None:
+        if self.card.architecture.backbone == ONNX:
+            raise InputError(
+                f"{work} needs a model's weights, and an ONNX file can only be run. Import the "
+                "PyTorch weights, or set a threshold for the site with `medda calibrate`."
+            )
+
+    def as_imported(self) -> Headless:
+        """A copy of an imported network, whose own last layer gives this model's probabilities."""
+        card, calibration = self.card, self.card.calibration
+        if self.encoder.imported is None or card.architecture.head != "linear":
+            raise InputError(
+                "Only an imported model under a linear head is a network of its own "
+                "architecture. Export this one as onnx or as a bundle."
+            )
+        weight, bias = (
+            one.cpu() / calibration.temperature for one in self.network.head.as_linear()
+        )
+        return self.encoder.imported.with_classifier(
+            card.classes, weight, bias + torch.tensor(calibration.bias)
+        )
+
     def save(self, folder: Path) -> None:
         statistics = {site: read_statistics(network) for site, network in self.networks.items()}
         tensors = _saved_tensors(self.networks[self.card.sites[-1]], statistics)
@@ -114,11 +150,11 @@ class Model:
 
 def model_folder(path: str | Path) -> Path:
     """The folder that holds the model, given it or its run folder."""
-    for folder in (Path(path) / "model", Path(path)):
-        if (folder / CARD_FILE).is_file():
-            return folder
+    if folder := holds_model(path):
+        return folder
     raise InputError(
-        f"{path} holds no medda model. Give a finished run's folder, or the model/ folder in it."
+        f"{path} holds no medda model. Give a finished run's folder, or the model/ folder in it. "
+        "A model that was trained elsewhere goes through `medda import` first."
     )
 
 
@@ -149,9 +185,26 @@ def untrained_network(
     """What a saved model's weights are loaded into."""
     with torch.random.fork_rng(devices=[]):
         encoder = Encoder(
-            architecture.backbone, image_size, architecture.freeze, "random", may_enlarge=enlarged
+            architecture.backbone,
+            image_size,
+            architecture.freeze,
+            Headless.blank(architecture) if architecture.imported else "random",
+            may_enlarge=enlarged,
+            arguments=architecture.arguments,
         )
         return Network(encoder, Head(encoder.width, architecture, class_count))
+
+
+def starting_encoder(backbone: str, image_size: int, freeze: Freeze, weights: str) -> Encoder:
+    """What training begins with. `weights` may be the folder of an imported model."""
+    if weights in ("pretrained", "random") or not holds_model(weights):
+        return Encoder(backbone, image_size, freeze, weights)
+    model = load_model(weights, device=torch.device("cpu"))
+    model.require_weights("Training")
+    encoder = Encoder(backbone, image_size, freeze, model.as_imported())
+    encoder.normalise_by(model.encoder.mean, model.encoder.std)
+    encoder.notes = (IMPORTED_START,)
+    return encoder
 
 
 def _saved_tensors(network: Network, statistics: dict[Site, Statistics]) -> dict[str, Tensor]:

@@ -1,8 +1,8 @@
 """The classifier: encoder, bottleneck and the layer that gives the logits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -41,9 +41,8 @@ class Head(nn.Module):
         self.architecture = architecture
         self.width, self.class_count = architecture.width, class_count
         # A frozen backbone cannot follow a site, so its features are standardised per site.
-        self.standardise = (
-            nn.BatchNorm1d(inputs) if architecture.freeze in FROZEN else nn.Identity()
-        )
+        standardises = architecture.freeze in FROZEN or architecture.standardised
+        self.standardise = nn.BatchNorm1d(inputs) if standardises else nn.Identity()
         self.bottleneck = _bottleneck(inputs, architecture)
         self.classifier = (
             wide_classifier(self.width, class_count)
@@ -61,6 +60,36 @@ class Head(nn.Module):
         with torch.autocast(encoded.device.type, enabled=False):
             features = self.bottleneck(self.standardise(encoded.float()))
             return Outputs(features, self.classifier(features))
+
+    def start_as_imported(self, encoder: Encoder, classes: Sequence[str]) -> None:
+        """Take an imported network's classifier, if it has one for these classes that fits here."""
+        is_plain = self.architecture.head == "linear" and not encoder.frozen
+        if is_plain and encoder.imported and (own := encoder.imported.classifier(classes)):
+            self.set_linear(*own)
+
+    @torch.no_grad()
+    def as_linear(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of a `linear` head, with its standardisation folded in."""
+        assert isinstance(self.classifier, nn.Linear)
+        scale, shift = self._standardisation()
+        weight = self.classifier.weight
+        return weight * scale, self.classifier.bias + weight @ shift
+
+    @torch.no_grad()
+    def set_linear(self, weight: Tensor, bias: Tensor) -> None:
+        """The reverse of `as_linear`."""
+        scale, shift = self._standardisation()
+        weight, bias = weight.to(scale) / scale, bias.to(scale)
+        self.classifier.load_state_dict({"weight": weight, "bias": bias - weight @ shift})
+
+    def _standardisation(self) -> tuple[Tensor, Tensor]:
+        """As scale × features + shift."""
+        layer: Any = self.standardise
+        if isinstance(layer, nn.Identity):
+            ones = next(self.parameters()).new_ones(self.width)
+            return ones, 0 * ones
+        scale = layer.weight / (layer.running_var + layer.eps).sqrt()
+        return scale, layer.bias - scale * layer.running_mean
 
 
 class Network(nn.Module):

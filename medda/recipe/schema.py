@@ -9,7 +9,7 @@ from medda.imaging.settings import PipelineSettings, Preprocessing
 from medda.label_space import ThresholdRule
 from medda.recipe.data import DataSettings
 from medda.recipe.report import ReportSettings
-from medda.runs.card import FROZEN, Freeze, HeadKind
+from medda.runs.card import FROZEN, Freeze, HeadKind, is_hub_name
 from medda.scanner import CORRUPTIONS
 from medda.settings import Settings
 
@@ -28,27 +28,46 @@ Selection = Literal[
 
 
 def _by_backbone(default: Any, other: Any) -> Callable[[dict[str, Any]], Any]:
-    return lambda settings: default if settings.get("backbone") == DEFAULT_BACKBONE else other
+    """Foundation models are treated as the default backbone, which is one."""
+
+    def chosen(settings: dict[str, Any]) -> Any:
+        name = settings.get("backbone", "")
+        is_foundation = name == DEFAULT_BACKBONE or is_hub_name(name) or settings.get("lora_rank")
+        return default if is_foundation else other
+
+    return chosen
 
 
 class ModelSettings(Settings):
     """The network."""
 
     backbone: str = DEFAULT_BACKBONE
-    """A timm name with its weights' tag, or `alexnet`."""
+    """A timm name with its weights' tag, `alexnet`, or `OWNER/NAME` of a timm, transformers or
+    open_clip model on the Hugging Face hub, such as `microsoft/rad-dino`."""
     weights: str = "pretrained"
-    """`pretrained` (downloaded once), `random`, or the backbone's safetensors file. A classifier
-    in the file is not used."""
+    """`pretrained` (downloaded once), `random`, the backbone's safetensors file, or a copy of its
+    hub folder; a classifier in those is not used. Or an imported model, which brings its own
+    backbone, classifier, image size and preprocessing."""
+    lora_rank: int | None = Field(default=None, ge=1, le=256)
+    """Tune every layer by updates of this rank (LoRA), instead of the top stages in full. They
+    are merged into the weights before saving."""
     image_size: int = Field(default_factory=_by_backbone(196, other=128), ge=16, le=2048)
     """Side of the square image that the network sees, in pixels: by default 196 for the default
-    backbone, and 128 for any other. It is enlarged to whole patches where a backbone needs that."""
+    backbone, a hub's, and under LoRA, and otherwise 128. It is enlarged to whole patches where a
+    backbone needs that."""
     freeze: Freeze = Field(default_factory=_by_backbone("after_tuning", other="none"))
     """`early` fixes the first 60% of the stages. `all` trains a head on cached features.
     `after_tuning` does so once the top third of the stages is tuned on the source. That is the
-    default for the default backbone, and `none` for any other."""
+    default for the default backbone, a hub's, and under LoRA, and otherwise `none`."""
     head: HeadKind | None = None
     """The layers after the backbone. By default the method's own, which after tuning is `linear`
     unless the method aligns the sites."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.lora_rank and self.freeze != "after_tuning":
+            raise ValueError("`lora_rank` is a way to tune, and needs `freeze: after_tuning`.")
+        return self
 
 
 class MethodSettings(Settings):

@@ -1,9 +1,11 @@
 """`model.json`: all that a model needs beside its weights, and nothing about any one patient."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
+from pydantic import JsonValue
 
 from medda.imaging.settings import Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace
@@ -21,6 +23,37 @@ FROZEN: tuple[Freeze, ...] = ("all", "after_tuning")
 HeadKind = Literal["plain", "normalised", "wide", "linear", "projection"]
 
 
+ONNX = "onnx"
+Shapes = dict[str, tuple[int, ...]]
+
+
+def holds_model(path: str | Path) -> Path | None:
+    """The model's folder, if `path` is that or its run's."""
+    folders = (Path(path) / "model", Path(path))
+    return next((folder for folder in folders if (folder / CARD_FILE).is_file()), None)
+
+
+def is_hub_name(backbone: str) -> bool:
+    return "/" in backbone
+
+
+class ImportedNetwork(Settings):
+    """How a network from elsewhere differs from its architecture, and how it is read."""
+
+    shape: tuple[int, int, int]
+    """Channels, rows and columns of its input."""
+    bgr: bool = False
+    replaced: dict[str, Shapes] = {}
+    """The layers that its makers exchanged, each with the shapes of its tensors."""
+    outputs: tuple[str, ...]
+    """The class or finding that each output stands for."""
+    exclusive: bool
+    """Whether they share a softmax. Otherwise each has a sigmoid of its own."""
+    last_layer: str | None
+    """The linear layer that gives them. Without one, the outputs stand in for features."""
+    gives_probabilities: bool = False
+
+
 class Architecture(Settings):
     """What rebuilds the network without any download."""
 
@@ -29,6 +62,11 @@ class Architecture(Settings):
     head: HeadKind
     width: int
     """Width of the features between bottleneck and classifier."""
+    arguments: dict[str, JsonValue] = {}
+    """What its library needs besides the name, such as a hub model's configuration."""
+    imported: ImportedNetwork | None = None
+    standardised: bool = False
+    """An imported network without batch norm has its features standardised for each site."""
 
     @property
     def is_linear_on_frozen(self) -> bool:
@@ -53,6 +91,64 @@ class SourceSummary(Settings):
     class_activations: tuple[tuple[float, ...], ...] = ()
     """Each class's mean in a sample of the batch norms' channels, which tells a change in
     prevalence from a change of scanner. Empty without batch norm, and in format 1."""
+
+    @classmethod
+    def of(
+        cls,
+        probabilities: np.ndarray,
+        labels: np.ndarray,
+        decided: np.ndarray,
+        units: int,
+        class_activations: list[list[float]],
+    ) -> Self:
+        one_hot = np.eye(probabilities.shape[1], dtype=int)
+        return cls(
+            prevalence=one_hot[labels].mean(axis=0).tolist(),
+            mean_probabilities=probabilities.mean(axis=0).tolist(),
+            confusion=(one_hot[labels].T @ one_hot[decided]).tolist(),
+            validation_units=units,
+            confidence_quantiles=np.percentile(probabilities.max(axis=1), np.arange(101)).tolist(),
+            class_activations=class_activations,
+        )
+
+    @classmethod
+    def unknown(cls, class_count: int) -> Self:
+        """Of a model that was imported without reference images. Even classes are assumed."""
+        even = (1 / class_count,) * class_count
+        return cls(
+            prevalence=even,
+            mean_probabilities=even,
+            confusion=(),
+            validation_units=0,
+            confidence_quantiles=(),
+        )
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.confusion)
+
+
+class ImportRecord(Settings):
+    """What `medda import` established."""
+
+    checked_images: int = 0
+    largest_difference: float | None = None
+    """From the probabilities that the user gave for those images."""
+    reference_cases: int = 0
+    reference_has_labels: bool = False
+
+    @property
+    def sentence(self) -> str:
+        if self.largest_difference is None:
+            return (
+                "The model was imported, and NOT checked against its own predictions: a mistake "
+                "in its preprocessing or class order would go unnoticed."
+            )
+        return (
+            f"The model was imported, and checked against its own predictions for "
+            f"{self.checked_images:,} images: the largest difference in probability was "
+            f"{self.largest_difference:.4f}."
+        )
 
 
 class Labelling(Settings):
@@ -82,6 +178,8 @@ class ModelCard(Versioned):
     """Of the weights file beside this card. Format 1 has none."""
     parent_sha256: str | None = None
     """Of the weights file of the saved model that `adapt` or `calibrate` made this one from."""
+    imported: ImportRecord | None = None
+    """Of a model that was trained elsewhere, and of those adapted or calibrated from it."""
 
     @property
     def labels(self) -> LabelSpace:

@@ -20,11 +20,13 @@ from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
 from medda.tables import write_csv
 from medda.tables.worklists import is_for_training
+from medda.workflows.objects import takes_objects
 from medda.workflows.predict import open_model, scored_table, write_predictions
 from medda.workflows.report import settings_with, write_run_report
 from medda.workflows.screening import Screen
 
 
+@takes_objects(images=["data"])
 def evaluate(
     model: str | Path,
     data: str | Path,

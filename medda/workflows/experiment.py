@@ -22,13 +22,14 @@ from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
 from medda.models.inputs import EncodedInputs, Inputs
-from medda.models.model import Model
+from medda.models.model import Model, starting_encoder
 from medda.models.network import Network
 from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
+from medda.runs.card import holds_model
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import SYNTHETIC, Run, marked
-from medda.runs.seen import SEEN_FILE
+from medda.runs.seen import SEEN_FILE, short_digest
 from medda.tables import write_csv
 from medda.training.data import FewLabels, Labelled, SourceData, TrainingData
 from medda.training.hardware import Hardware
@@ -68,7 +69,9 @@ class Experiment:
         timings, hardware, model = Timings(), Hardware(recipe.train), recipe.model
         method = create_method(recipe.method)
         with hardware.own_randomness(recipe.seed):
-            encoder = Encoder(model.backbone, model.image_size, model.freeze, model.weights)
+            encoder = starting_encoder(
+                model.backbone, model.image_size, model.freeze, model.weights
+            )
         method.check(recipe, encoder, hardware.fabric.world_size)
         with timings.of("images"):
             study = Study.assemble(recipe.data, recipe.pipeline, recipe.seed)
@@ -83,6 +86,8 @@ class Experiment:
         self.study.labels.require_rule(recipe.decision.rule)
         if recipe.decision.prevalence is not None:
             self.study.labels.shares(recipe.decision.prevalence)
+        if self.encoder.imported and not recipe.model.head and method.head != "projection":
+            recipe = recipe.changed("model", head="linear")  # So that it stays its own network.
         return method.complete(recipe, len(source.train.inputs) if source else 0)
 
     def identify(self, recipe: Recipe, run: Run) -> Identity:
@@ -264,7 +269,10 @@ class Experiment:
             return {"weights": digest.hexdigest()}
         if recipe.model.weights in ("pretrained", "random"):
             return {}
-        return {"weights": sha256_of(Path(recipe.model.weights))}
+        if (place := Path(recipe.model.weights)).is_file():
+            return {"weights": sha256_of(place)}
+        files = (path for path in (holds_model(place) or place).iterdir() if path.is_file())
+        return {"weights": short_digest(" ".join(map(sha256_of, sorted(files))))}
 
     def _begin(self, run: Run, identity: Identity) -> None:
         if started := Identity.of_run(run):  # Another command may have begun one meanwhile.

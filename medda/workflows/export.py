@@ -8,6 +8,7 @@ import torch
 from medda.files import require_unused
 from medda.models.export import EXPORTERS, describe
 from medda.models.model import load_model
+from medda.workflows.objects import takes_objects
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,9 @@ class Exported:
     """Whose statistics it holds, and whether it is synthetic."""
 
 
+@takes_objects()
 def export(model: str | Path, format: str, out: str | Path, site: str | None = None) -> Exported:
-    """Write `model` as `onnx` or as a MONAI `bundle`, with one site's statistics."""
+    """Write `model` with one site's statistics: `onnx`, a MONAI `bundle`, or a `state_dict`."""
     write = EXPORTERS.load(format)
     path = require_unused(Path(out))
     loaded = load_model(model, site, torch.device("cpu"))

@@ -23,6 +23,7 @@ from medda.names import NamedColumns
 from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
+from medda.workflows.objects import takes_objects
 from medda.workflows.screening import Screen
 
 LEADING_COLUMNS = ["path", "patient", "site", "label"]
@@ -40,6 +41,7 @@ class PartlyScoredError(InputError):
     """Why each of the others cannot be read, by its path."""
 
 
+@takes_objects(images=["images"], several=["images"])
 def predict(
     model: str | Path,
     images: str | Path | Sequence[str | Path],

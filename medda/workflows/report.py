@@ -17,6 +17,7 @@ from medda.reporting.clinical.subgroups import find_column
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.runs.run import Run
 from medda.tables.columns import Columns, parse_columns
+from medda.workflows.objects import takes_objects
 
 if TYPE_CHECKING:
     from medda.reporting.clinical.report import Report
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 GRADCAM_CASES = 6
 
 
+@takes_objects(tables=["predictions", "baseline", "labels"])
 def report(
     predictions: str | Path,
     *,

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 
 from medda.data.paths import locate
 from medda.errors import InputError
+from medda.imaging.settings import PipelineSettings
 from medda.methods import BASELINE, METHODS, baseline_recipe
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, load_recipe, with_overrides
-from medda.recipe.schema import Recipe
+from medda.recipe.schema import ModelSettings, Recipe
+from medda.runs.card import CARD_FILE, ModelCard, holds_model
 from medda.runs.record import Timings
 from medda.runs.run import Run
+from medda.workflows.objects import takes_objects
 
 if TYPE_CHECKING:
     from medda.models.model import Model
@@ -31,6 +34,7 @@ SYNTHETIC_NOTICE = (
 log = logging.getLogger(__name__)
 
 
+@takes_objects(images=["source", "target", "test"])
 def train(
     recipe: Place = None,
     *,
@@ -123,7 +127,7 @@ def recipe_with_data(
         from medda.tables.columns import parse_columns  # Loads pandas.
 
         images = images.with_columns(parse_columns(columns))
-    loaded = loaded.model_copy(update={"data": images})
+    loaded = _with_starting_model(loaded.model_copy(update={"data": images}))
     if not loaded.data.has_paths:
         log.info(SYNTHETIC_NOTICE)
     return loaded
@@ -137,6 +141,26 @@ def resumable(run: Run) -> Iterator[Run]:
         if run.checkpoints.exists():
             log.warning("Stopped. Repeat the command with --resume to go on in %s.", run.folder)
         raise
+
+
+def _with_starting_model(recipe: Recipe) -> Recipe:
+    """An imported model under `model.weights` decides the backbone and the preprocessing."""
+    stated = recipe.model
+    if stated.weights in ("pretrained", "random") or not (folder := holds_model(stated.weights)):
+        return recipe
+    card = ModelCard.read(folder / CARD_FILE)
+    if card.architecture.imported is None:
+        raise InputError(
+            f"model.weights: {stated.weights} was trained by medda, and only an imported model "
+            "can be trained further. Use `medda adapt`, or train again from its recipe."
+        )
+    own = {"backbone": card.architecture.backbone, "image_size": card.preprocessing.image_size}
+    log.info("Starting from the imported %s, with its own size and preprocessing.", own["backbone"])
+    pipeline = card.preprocessing.model_dump(exclude={"image_size"})
+    if card.preprocessing.modality == "neutral":  # It was not stated, and picks the augmentation.
+        pipeline["modality"] = recipe.preprocessing.modality
+    model = ModelSettings(**stated.model_dump(exclude_unset=True) | own)
+    return recipe.model_copy(update={"model": model, "preprocessing": PipelineSettings(**pipeline)})
 
 
 def _without_adaptation(recipe: Recipe) -> Recipe:

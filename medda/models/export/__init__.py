@@ -20,6 +20,9 @@ EXPORTERS: Registry[Callable[[Model, Path], None]] = Registry(
         "bundle": Entry(
             "bundle:write_bundle", "A MONAI bundle, from image files to a table of predictions."
         ),
+        "state_dict": Entry(
+            "state_dict:write_state_dict", "An imported model's weights, for its own architecture."
+        ),
     },
     package=__name__,
 )

@@ -21,6 +21,7 @@ class _Graph(CalibratedNetwork):
 
 
 def write_onnx(model: Model, path: Path) -> None:
+    model.require_weights("ONNX export")
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise InputError('ONNX export needs onnx and onnxscript: pip install "medda[onnx]"')
     if sum(tensor.nbytes for tensor in model.network.state_dict().values()) >= LARGEST_FILE:
@@ -33,7 +34,7 @@ def write_onnx(model: Model, path: Path) -> None:
 def _serialised(model: Model) -> bytes:
     card, settings = model.card, model.card.preprocessing
     # With an example batch of one, the exporter would fix the batch size.
-    example = torch.zeros(2, settings.channels, settings.image_size, settings.image_size)
+    example = torch.zeros(2, settings.channels, *settings.shape)
     program = torch.onnx.export(
         _Graph(model.network, card.calibration).eval(),
         (example,),

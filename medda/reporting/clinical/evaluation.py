@@ -252,4 +252,4 @@ class Provenance:
         """With the tag of its pretrained weights only if this run started from them."""
         name, weights = self.card.architecture.backbone, self.section("model").get("weights")
         is_pretrained = self.record.command == "train" and weights == "pretrained"
-        return name if is_pretrained else name.partition(".")[0]
+        return name if is_pretrained or ":" in name or "/" in name else name.partition(".")[0]

@@ -155,6 +155,8 @@ def _read_history(path: Path) -> pd.DataFrame | None:
 
 def _operating_point(run: Provenance) -> str:
     decision = run.card.decision
+    if decision.threshold is None and decision.rule == "given":
+        return "Each case goes to the class whose probability is highest."
     if decision.threshold is None:
         where = "at this site" if decision.origin else "in the source's validation data"
         return (

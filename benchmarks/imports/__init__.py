@@ -1,0 +1,1 @@
+"""Models that other code has trained, through `medda import`."""

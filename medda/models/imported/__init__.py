@@ -1,0 +1,1 @@
+"""Networks that were trained elsewhere: reading them safely, and running them as models."""

@@ -1,0 +1,78 @@
+"""`--reference`: the aggregates of its own site that a trained model gets from its source."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from medda.data.labelling import match_labels
+from medda.data.pixels import require_pixels
+from medda.data.sources import read_cases
+from medda.data.study import CaseSet
+from medda.errors import InputError, some_of
+from medda.metrics.summary import summarise
+from medda.models.inputs import Inputs
+from medda.models.model import Model
+from medda.models.network import Head, Network
+from medda.models.statistics import batch_norms, measure_statistics, spread_sample
+from medda.names import NamedColumns
+from medda.recipe.schema import TrainSettings
+from medda.runs.card import ONNX, SourceSummary
+from medda.training.data import Labelled, SourceData
+from medda.training.hardware import Hardware
+from medda.training.prevalence import LEAST_CASES, class_activations
+
+RESAMPLES = 200
+
+
+def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Model:
+    """Unless every case has a label, the model's decisions stand in for all of them."""
+    card, device = model.card, model.encoder.mean.device
+    cases = match_labels(read_cases(data, columns=columns), card.labels, str(data))
+    pixels = require_pixels(cases.refs, card.preprocessing)
+    if len(set(pixels.digests)) < LEAST_CASES:
+        raise InputError(f"--reference needs {LEAST_CASES} images or more to stand for a site.")
+    order = sorted(range(len(cases)), key=pixels.digests.__getitem__)
+    reference = CaseSet(cases, pixels, card.labels.encode(cases.table["label"])).select(order)
+    inputs, has_labels = Inputs(reference.pixels, device), bool(cases.has_label.all())
+    if not batch_norms(model.network) and card.architecture.backbone != ONNX:
+        model = _standardised(model, inputs)
+
+    logits = model.logits(inputs)
+    probabilities = card.calibration.apply(logits)
+    decided = card.decide(probabilities)
+    labels = reference.labels if has_labels else decided
+    if absent := [name for label, name in enumerate(card.classes) if label not in labels]:
+        raise InputError(
+            f"--reference has no case {'of' if has_labels else 'that the model calls'} "
+            f"{some_of(absent)}. Give images of every class, in the site's own proportions."
+        )
+    patients = reference.cases.table["patient"]
+    labelled, units = Labelled(inputs, labels), patients.nunique()
+    hardware = Hardware(TrainSettings(device=device.type, precision="float32"))
+    source = SourceData(labelled, len(inputs), labelled, units)
+    activations = class_activations(model.network, source, hardware)
+    assert card.imported
+    changes = {
+        "source": SourceSummary.of(probabilities, labels, decided, units, activations),
+        "imported": card.imported.model_copy(
+            update={"reference_cases": len(cases), "reference_has_labels": has_labels}
+        ),
+    }
+    model = replace(model, card=model.card.model_copy(update=changes))
+    if not has_labels:
+        return model
+    positive = card.labels.positive
+    estimates = summarise(labels, probabilities, decided, patients, positive, resamples=RESAMPLES)
+    return model.with_source_results({name: one.value for name, one in estimates.items()})
+
+
+def _standardised(model: Model, reference: Inputs) -> Model:
+    """The same scores, through statistics of the features that a new site can have its own of."""
+    card, plain = model.card, model.network.head
+    architecture = card.architecture.model_copy(update={"standardised": True})
+    head = Head(plain.width, architecture, plain.class_count).to(reference.device)
+    network = Network(model.encoder, head)
+    measure_statistics(network, reference, spread_sample(len(reference)))
+    head.set_linear(*plain.as_linear())
+    return Model(
+        card.model_copy(update={"architecture": architecture}), {"source": network}, "source"
+    )

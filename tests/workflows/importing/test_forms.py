@@ -1,0 +1,254 @@
+"""Each form that a model is held in gives its own probabilities, or is refused with the cause."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from monai.networks import nets
+from numpy.testing import assert_allclose
+from safetensors.torch import save_file
+from torch import nn
+from torchvision import transforms as T
+
+import medda
+from medda import InputError, trust
+from medda.models.imported.readers import XRV_FINDINGS
+from tests.workflows.importing import makers
+from tests.workflows.importing.makers import batch, probabilities, responsive
+
+RESNET = "timm:test_resnet"
+FACTORY = "tests.workflows.importing.makers:OwnNet"
+GREY = T.Compose([T.Grayscale(), T.Resize((32, 32)), T.ToTensor(), T.Normalize(0.449, 0.226)])
+
+
+def prefixed(prefix, network):
+    return {prefix + key: value for key, value in network.state_dict().items()}
+
+
+def lightning(network):
+    settings = argparse.Namespace(data=Path("images"), best=np.float64(0.9))
+    state = prefixed("model._orig_mod.", network) | {"criterion.weight": torch.ones(2)}
+    return {"epoch": 3, "state_dict": state, "hyper_parameters": {"args": settings}}
+
+
+def separate_head(network):
+    state = prefixed("backbone.", network)
+    return {key.replace("backbone.fc", "head"): value for key, value in state.items()}
+
+
+def with_optimiser(network):
+    optimiser = torch.optim.Adam(network.parameters()).state_dict()
+    return {"model": network.state_dict(), "optimizer": optimiser, "loss": torch.tensor(0.1)}
+
+
+@pytest.mark.parametrize(
+    "saved", [lambda net: prefixed("module.", net), lightning, separate_head, with_optimiser]
+)
+def test_a_checkpoint_gives_its_own_probabilities(saved, resnet, imported, scores, photos):
+    found = scores(imported(saved(resnet), RESNET))
+    assert_allclose(found, probabilities(resnet, batch(photos)), atol=1e-4)
+    assert found.std() > 0.1
+
+
+def test_the_command_reads_safetensors_and_says_that_it_is_unchecked(resnet, cli, fresh, scores):
+    save_file(resnet.state_dict(), weights := fresh(".safetensors"))
+    options = ["--classes", "cat, dog", "--positive-class", "cat", "--threshold", 0.2]
+    done = cli("import", weights, "--architecture", RESNET, *options, "--out", out := fresh())
+    assert done.status == 0
+    assert "NOT checked" in done.out
+    assert "cat against dog, at a threshold of 0.2" in done.out
+    assert "--image-size 160" in done.out
+    assert len(scores(out)) == 6
+
+
+def test_torchvision_with_one_channel_one_logit_and_a_new_head(imported, scores, photos, fresh):
+    network, images = torchvision.models.resnet18(), batch(photos, GREY)
+    network.conv1 = nn.Conv2d(1, 64, 7, 2, 3)
+    network.fc = nn.Sequential(nn.Linear(512, 8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 1))
+    own = probabilities(responsive(network, images), images)
+    with pytest.raises(InputError, match="Add --check"):
+        imported(network.state_dict(), "torchvision:resnet18")
+    check = makers.write_scores(fresh(".csv"), photos, own)
+    model = imported(network.state_dict(), "torchvision:resnet18", check=check)
+    assert_allclose(scores(model), own, atol=1e-4)
+
+
+def test_monai_with_its_own_transforms(imported, scores, photos):
+    from monai import transforms as M
+
+    steps = M.Compose(
+        [M.LoadImage(ensure_channel_first=True), M.ScaleIntensity(), M.Resize((32, 32))]
+    )
+    images = torch.stack([steps(path).as_tensor() for path in photos])
+    images = (255 * images).round() / 255  # medda keeps 8 bits.
+    arguments = {"block_config": [1, 1], "growth_rate": 4, "init_features": 8}
+    network = responsive(nets.DenseNet(2, 3, 2, **arguments), images)
+    own = {"scaling": "minmax", "interpolation": "area", "transpose": True, "mean": 0, "std": 1}
+    model = imported(network.state_dict(), "monai:DenseNet", arguments=arguments, **own)
+    assert_allclose(scores(model), probabilities(network, images), atol=0.005)
+
+
+def test_torchxrayvision_gives_one_finding_at_its_threshold(imported):
+    network = torchvision.models.densenet121(num_classes=len(XRV_FINDINGS))
+    network.features.conv0 = nn.Conv2d(1, 64, 7, 2, 3, bias=False)
+    state = network.state_dict() | {"op_threshs": torch.tensor([torch.nan] + [0.125] * 17)}
+    options = {"architecture": "torchxrayvision:densenet121", "classes": None}
+    card = imported(state, positive_class="effusion", **options).card
+    assert (card.classes, card.decision.threshold) == (("No Effusion", "Effusion"), 0.125)
+    with pytest.raises(InputError, match="not trained for Atelectasis"):
+        imported(state, positive_class="Atelectasis", **options)
+
+
+def test_one_of_several_findings(imported, scores, photos):
+    network = makers.tiny("test_resnet", images := batch(photos), num_classes=3)
+    model = imported(network, classes=None, findings="a,b,c", positive_class="b")
+    assert_allclose(scores(model), network(images).sigmoid()[:, 1].detach(), atol=1e-4)
+
+
+def test_several_classes_keep_the_likeliest(imported, photos):
+    network = makers.tiny("test_resnet", images := batch(photos), num_classes=3)
+    table = medda.predict(imported(network, classes="z,x,y"), photos)
+    assert list(table["prediction"]) == ["zxy"[label] for label in network(images).argmax(1)]
+
+
+def test_a_transformers_folder_needs_no_options(fresh, photos, scores):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "patch_size": 8}
+    config = transformers.ViTConfig(
+        image_size=32, num_hidden_layers=2, id2label=dict(enumerate(makers.CLASSES)), **sizes
+    )
+    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=0.3)
+    images = batch(photos, lambda image: processor(image, return_tensors="pt").pixel_values[0])
+    network = responsive(transformers.ViTForImageClassification(config), images)
+    network.save_pretrained(folder := fresh())
+    processor.save_pretrained(folder)
+    model = medda.import_model(folder, out=fresh())
+    assert_allclose(scores(model), probabilities(network, images), atol=0.005)
+
+    network.vit.save_pretrained(folder)
+    with pytest.raises(InputError, match=r"would be random: classifier\.bias"):
+        medda.import_model(folder, out=fresh())
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": {}}))
+    with pytest.raises(InputError, match="runs no code"):
+        medda.import_model(folder, out=fresh())
+
+
+def test_onnx_scores_and_cannot_be_adapted(imported, scores, photos, fresh, sites):
+    images = batch(photos, GREY)
+    network = responsive(makers.OwnNet(), images)
+    torch.onnx.export(network, (images[:4],), path := fresh(".onnx"), verbose=False)
+    model = imported(path, image_size=None, reference=sites.source)
+    assert_allclose(scores(model), probabilities(network, images), atol=1e-4)
+    assert medda.evaluate(model, sites.target, out=fresh()).results["metrics"]
+    with pytest.raises(InputError, match="an ONNX file can only be run"):
+        medda.adapt(model, sites.target, out=fresh())
+
+
+def test_a_factory_needs_consent_at_each_use(imported, photos, scores, cli, fresh):
+    network = responsive(makers.OwnNet(6), images := batch(photos, GREY))
+    model = imported(network.state_dict(), FACTORY, arguments=["width=6"])
+    with medda.trusting(FACTORY):
+        assert_allclose(scores(model), probabilities(network, images), atol=1e-4)
+    assert cli("--trust", FACTORY, "predict", model, photos[0], "--out", fresh()).status == 0
+    makers.BUILT.clear()
+    refused = cli("--trust", "other:net", "predict", model, photos[0], "--out", fresh())
+    assert (refused.status, makers.BUILT) == (2, [])
+    assert f"--trust {FACTORY}" in refused.err
+
+
+def test_a_module_of_an_own_class_opens_later_with_an_instance(imported, photos, scores):
+    network = responsive(makers.OwnNet(), images := batch(photos, GREY))
+    model = imported(nn.DataParallel(network))
+    assert_allclose(first := scores(model), probabilities(network, images), atol=1e-4)
+    trust._objects.clear()  # As in another process.
+    with pytest.raises(InputError, match=r"medda\.trusting\(network\)"):
+        scores(model)
+    with medda.trusting(makers.OwnNet()):
+        assert_allclose(scores(model), first)
+
+
+def test_a_librarys_module_needs_no_consent(imported, resnet):
+    assert imported(resnet).card.architecture.backbone == RESNET
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"arguments": {"checkpoint_path": "other.pt"}},
+        {"backbone": "timm:hf-hub:someone/else"},
+        {"backbone": "monai:Identity"},
+    ],
+)
+def test_a_saved_model_cannot_name_other_sources(change, imported, resnet, scores):
+    path = imported(resnet).folder / "model.json"
+    card = json.loads(path.read_text())
+    path.write_text(json.dumps(card | {"architecture": card["architecture"] | change}))
+    with pytest.raises(InputError, match=r"could load other weights|Unknown (timm|MONAI)"):
+        scores(path.parent)
+
+
+@pytest.mark.parametrize("is_zipped", [True, False])
+def test_a_pickle_that_would_run_code_is_refused(is_zipped, resnet, imported, fresh):
+    marker = fresh()
+
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(marker),)
+
+    content = {"state_dict": resnet.state_dict(), "extra": Payload()}
+    torch.save(content, path := fresh(".pt"), _use_new_zipfile_serialization=is_zipped)
+    with pytest.raises(InputError, match=r"would run code: \w+\.mkdir"):
+        imported(path, RESNET)
+    assert not marker.exists()
+
+
+def test_a_mismatch_names_the_keys_and_the_likely_architecture(imported, tmp_path):
+    state = prefixed("module.", torchvision.models.resnet18(num_classes=2))
+    with pytest.raises(
+        InputError, match=r"(?s)missing: layer1\.2\.conv1.*like torchvision:resnet18"
+    ):
+        imported(state, "torchvision:resnet34")
+    assert [path.suffix for path in tmp_path.iterdir()] == [".pt"]
+
+
+def test_a_file_with_two_networks_needs_a_prefix(resnet, imported):
+    content = {"model": resnet.state_dict(), "ema": resnet.state_dict()}
+    with pytest.raises(InputError, match=r"under model\., ema\."):
+        imported(content, RESNET)
+    assert imported(content, RESNET, prefix="ema")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"mean": torch.zeros(3)}, {}, "1 not used: mean"),
+        ({"fc.bias": torch.full((2,), torch.nan)}, {}, "fc.bias is not finite"),
+        ({}, {"architecture": None}, "Give --architecture"),
+        ({}, {"architecture": "test_resnet"}, "say whose it is"),
+        ({}, {"architecture": "torchvision:resnet81"}, "Did you mean 'resnet18'"),
+        ({}, {"classes": "a,b,c"}, r"2 output\(s\), and 3 names"),
+        ({}, {"classes": "a,A"}, "a name of its own"),
+        ({}, {"classes": "a,b"}, "--positive-class"),
+        ({}, {"threshold": 50}, "between 0 and 1"),
+        ({}, {"mean": "0.1,0.2"}, "mean has 2 numbers"),
+        ({}, {"std": 0}, "std: Input should be greater"),
+        ({}, {"resize": "corp"}, "Did you mean 'crop'"),
+        ({}, {"image_size": "big"}, "ROWSxCOLUMNS"),
+        ({}, {"channels": 1}, "cannot take images of 1 × 32 × 32"),
+    ],
+)
+def test_bad_input_is_named(change, options, message, resnet, imported):
+    with pytest.raises(InputError, match=message):
+        imported(resnet.state_dict() | change, **{"architecture": RESNET} | options)
+
+
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04cut", b"version https://git-lfs.example"])
+def test_a_damaged_file_is_named(content, imported, fresh):
+    (path := fresh(".pth")).write_bytes(content)
+    with pytest.raises(InputError, match=r"is damaged|Git LFS pointer"):
+        imported(path, RESNET)
