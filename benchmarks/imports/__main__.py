@@ -25,7 +25,13 @@ CLASSES = {"classes": outside.CLASSES}
 STEPS: dict[str, dict[str, Any]] = {
     "densenet": {"image_size": 96, "resize": "crop", "resize_to": 110},
     "vit": {"image_size": 112, "interpolation": "bicubic", "mean": 0.5, "std": 0.5},
-    "resnet": {"image_size": 96, "resize": "crop", "resize_to": 109, "interpolation": "bicubic"},
+    "resnet": {
+        "image_size": 96,
+        "resize": "crop",
+        "resize_to": 109,
+        "floor_crop": True,
+        "interpolation": "bicubic",
+    },
 }
 OPTIONS: dict[str, dict[str, Any]] = {
     "densenet": {"architecture": "torchvision:densenet121", **CLASSES, **STEPS["densenet"]},

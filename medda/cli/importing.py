@@ -48,6 +48,9 @@ def import_model(
     resize_to: Annotated[
         int | None, Option(help="The size before the centre is cut out, as in Resize(256).")
     ] = None,
+    floor_crop: Annotated[
+        bool, Option("--floor-crop", help="Round a crop's start down, as transformers does.")
+    ] = False,
     interpolation: Annotated[
         str | None,
         Option(
@@ -109,6 +112,7 @@ def import_model(
         image_size=image_size,
         resize=resize,
         resize_to=resize_to,
+        floor_crop=floor_crop or None,
         interpolation=interpolation,
         scaling=scaling,
         mean=mean,

@@ -32,10 +32,12 @@ class Frame(ImageTransform):
             top, left = (length // 2 - side // 2 for length in image.shape[1:])
             image = image[:, top : top + side, left : left + side]
         elif own.resize == "pad":
-            image = _centred(image, _enclosing(image.shape[1:], own.image_size))
+            image = _padded(image, _enclosing(image.shape[1:], own.image_size))
         size = self._resized_size(*image.shape[1:])
         planes = [_resize(plane, size, own.interpolation) for plane in image]
-        return _centred(np.stack(planes), own.image_size)
+        image, (rows, columns) = _padded(np.stack(planes), own.image_size), own.image_size
+        top, left = map(own.crop_start, np.subtract(image.shape[1:], own.image_size))
+        return image[:, top : top + rows, left : left + columns]
 
     def _resized_size(self, rows: int, columns: int) -> Size:
         own = self.own
@@ -54,12 +56,9 @@ def _enclosing(size: tuple[int, ...], proportions: Size) -> Size:
     return round(scale * proportions[0]), round(scale * proportions[1])
 
 
-def _centred(image: np.ndarray, size: Size) -> np.ndarray:
-    """The middle of the image on black, placed as by torchvision's `CenterCrop`."""
+def _padded(image: np.ndarray, size: Size) -> np.ndarray:
     gaps = np.subtract(size, image.shape[1:]).clip(0)
-    image = np.pad(image, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps)])
-    top, left = (round(spare / 2) for spare in np.subtract(image.shape[1:], size))
-    return image[:, top : top + size[0], left : left + size[1]]
+    return np.pad(image, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps)])
 
 
 def _resize(plane: np.ndarray, size: Size, interpolation: Interpolation) -> np.ndarray:

@@ -88,7 +88,7 @@ class Restoration:
         if own is None or image.shape[1:] != own.image_size:
             return image
         spare = [max(0, (own.resize_to or 0) - side) for side in own.image_size]
-        margins = [(round(gap / 2), gap - round(gap / 2)) for gap in spare]
+        margins = [(own.crop_start(gap), gap - own.crop_start(gap)) for gap in spare]
         image = np.pad(image[::-1] if own.bgr else image, [(0, 0), *margins], "edge")
         return image.swapaxes(1, 2) if own.transpose else image
 

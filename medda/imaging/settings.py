@@ -39,6 +39,9 @@ class OwnPreprocessing(Settings):
     resize_to: Side | None = None
     """Under `crop`, the shorter side before cropping. Under `stretch`, the side of a square that
     the centre is then cut from."""
+    floor_crop: bool = False
+    """A crop starts at half the margin rounded down, as in transformers, and not rounded to even,
+    as in torchvision."""
     interpolation: Interpolation = "bilinear"
     """The first four are Pillow's, which torchvision, timm and transformers use. `area` is
     MONAI's."""
@@ -66,6 +69,9 @@ class OwnPreprocessing(Settings):
                 "image size, and does not go with padding."
             )
         return self
+
+    def crop_start(self, margin: int) -> int:
+        return margin // 2 if self.floor_crop else round(margin / 2)
 
     @property
     def normalisation(self) -> tuple[list[float], list[float]]:

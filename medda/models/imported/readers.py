@@ -243,6 +243,7 @@ def _of_image_processor(config: dict[str, Any]) -> dict[str, Any]:
         "mean": tuple((torch.tensor(mean, dtype=torch.float64).view(-1) / white).tolist()),
         "std": tuple((torch.tensor(std, dtype=torch.float64).view(-1) / white).tolist()),
         "interpolation": _PILLOW_FILTERS.get(config.get("resample", 2), "bilinear"),
+        "floor_crop": True,
         "bgr": bool(config.get("do_flip_channel_order")),
     }
     size, crop = config.get("size", 224), config.get("do_center_crop") and config.get("crop_size")

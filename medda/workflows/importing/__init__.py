@@ -57,6 +57,7 @@ def import_model(
     image_size: int | str | tuple[int, int] | None = None,
     resize: str | None = None,
     resize_to: int | None = None,
+    floor_crop: bool | None = None,
     interpolation: str | None = None,
     scaling: str | None = None,
     mean: Numbers = None,
@@ -94,7 +95,7 @@ def import_model(
         stated = {
             "image_size": size, "resize": resize, "resize_to": resize_to, "scaling": scaling,
             "interpolation": interpolation, "mean": mean, "std": std, "channels": channels,
-            "bgr": bgr, "transpose": transpose,
+            "bgr": bgr, "transpose": transpose, "floor_crop": floor_crop,
         }  # fmt: skip
         assembly = Assembly.of(
             given,

@@ -170,7 +170,7 @@ class _Search:
             changes.append({"resize": how, "resize_to": margin})
         changes += [{"interpolation": kind} for kind in get_args(Interpolation)]
         changes += [{"scaling": "minmax"}, {"bgr": own.channels == 3 and not own.bgr}]
-        changes.append({"transpose": not own.transpose})
+        changes += [{"transpose": not own.transpose}, {"floor_crop": not own.floor_crop}]
         changes.append({"scaling": "byte", "mean": (0,), "std": (1,)})
         changes += [{"image_size": (one, one), "resize_to": None} for one in USUAL_SIDES]
         for change in changes:

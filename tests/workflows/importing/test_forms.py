@@ -122,7 +122,7 @@ def test_a_transformers_folder_needs_no_options(fresh, photos, scores):
     config = transformers.ViTConfig(
         image_size=32, num_hidden_layers=2, id2label=dict(enumerate(makers.CLASSES)), **sizes
     )
-    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=0.3)
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 35}, crop_size=32)
     images = batch(photos, lambda image: processor(image, return_tensors="pt").pixel_values[0])
     network = responsive(transformers.ViTForImageClassification(config), images)
     network.save_pretrained(folder := fresh())
