@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from hashlib import sha256
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from medda.errors import InputError
 
@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from torch import nn
 
 VARIABLE = "MEDDA_TRUST"
-LAYOUT = "medda_layout"
-"""Among the arguments of a network that was given as an object: a digest of its layers."""
+TOKEN = "medda_object"
+"""Among the arguments of a network that was imported as an object: what finds its copy."""
 
-_objects: "dict[tuple[str, str], nn.Module]" = {}
-"""The networks that this process was handed. Copying one runs no code that a file names."""
+_kept: "dict[str, nn.Module]" = {}
+"""By token. Copying a network that this process was handed runs no code that a file names."""
+_lent: "list[nn.Module]" = []
 
 
 @contextmanager
@@ -28,35 +29,30 @@ def trusting(*networks: "str | nn.Module") -> Iterator[None]:
 
     A model that was imported from an `nn.Module` of your own class opens with any instance of it.
     """
-    before = os.environ.get(VARIABLE)
+    before, lent_before = os.environ.get(VARIABLE), len(_lent)
     names = [one for one in networks if isinstance(one, str)]
-    for one in networks:
-        if not isinstance(one, str):
-            keep(one)
+    _lent.extend(one for one in networks if not isinstance(one, str))
     os.environ[VARIABLE] = ",".join([*filter(None, [before]), *names])  # For workers too.
     try:
         yield
     finally:
-        del os.environ[VARIABLE]
+        del os.environ[VARIABLE], _lent[lent_before:]
         os.environ.update({} if before is None else {VARIABLE: before})
 
 
 def keep(network: "nn.Module") -> tuple[str, dict[str, Any]]:
     """Hold a copy for the life of this process. Returns the name and arguments that find it."""
-    kind = type(network)
-    layers = [(name, type(layer).__qualname__) for name, layer in network.named_modules()]
-    settings = [layer.extra_repr() for layer in network.modules()]
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    layout = sha256(repr((layers, settings)).encode()).hexdigest()[:16]
-    _objects[name, layout] = deepcopy(network).cpu()
-    return name, {LAYOUT: layout}
+    _kept[token := uuid4().hex] = deepcopy(network)
+    return _class_of(network), {TOKEN: token}
 
 
 def build_with_consent(factory: str, arguments: dict[str, Any]) -> Any:
-    if (kept := _objects.get((factory, arguments.get(LAYOUT, "")))) is not None:
-        return deepcopy(kept)
+    at_hand = [_kept.get(arguments.get(TOKEN, "")), *reversed(_lent)]
+    for network in at_hand:
+        if network is not None and _class_of(network) == factory:
+            return deepcopy(network).cpu()
     if factory not in map(str.strip, os.environ.get(VARIABLE, "").split(",")):
-        own = "network" if LAYOUT in arguments else f'"{factory}"'
+        own = "network" if TOKEN in arguments else f'"{factory}"'
         raise InputError(
             f"This model's network is built by the code at {factory}, and medda runs no code "
             f"because a model names it. If you trust that code, say so: `medda --trust {factory} "
@@ -72,4 +68,8 @@ def build_with_consent(factory: str, arguments: dict[str, Any]) -> Any:
         ) from error
     finally:
         del sys.path[-1 - sys.path[::-1].index("")]
-    return build(**{key: value for key, value in arguments.items() if key != LAYOUT})
+    return build(**{key: value for key, value in arguments.items() if key != TOKEN})
+
+
+def _class_of(network: "nn.Module") -> str:
+    return f"{type(network).__module__}:{type(network).__qualname__}"

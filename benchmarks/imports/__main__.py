@@ -140,14 +140,14 @@ def mistakes(bench: Bench) -> None:
 def adapt(bench: Bench) -> None:
     normal, ill = (bench.site[bench.site["label"] == name] for name in outside.CLASSES)
     mixes = {
-        "74%": bench.site.head(500),
+        "74%": bench.site.head(400),
         "5%": pd.concat([normal, ill.head(round(len(normal) * RARE / (1 - RARE)))]),
     }
     sites = {}
     for share, cases in mixes.items():
         sites["same", share] = bench.table(cases)
         medda.corrupt(sites["same", share], "xray_portable", out=(copy := bench.fresh()))
-        sites["portable", share] = next(copy.glob("*.csv"))
+        sites["portable", share] = copy / "manifest.csv"
     header("Model", "Reference", *(f"{scanner} scanner, {share}" for scanner, share in sites))
     for name in ("densenet", "vit"):
         for reference in (None, bench.table(bench.reference)):

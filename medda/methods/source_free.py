@@ -43,6 +43,10 @@ class AdaBN(Method):
         trainer.require_sound(baseline.with_target_statistics)
         return with_target_statistics(baseline.model, self.settings.name)
 
+    def check_origin(self, card: ModelCard, recipe: Recipe, encoder: Encoder) -> None:
+        if not card.architecture.standardised:
+            super().check_origin(card, recipe, encoder)
+
 
 class FineTuning(Method):
     """Trains the baseline's weights further. Calibration and threshold stay the baseline's."""

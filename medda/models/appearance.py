@@ -161,8 +161,8 @@ def _first_tensor(output: object) -> Tensor | None:
 
 
 def _mean_over_image(maps: Tensor) -> Tensor:
-    if maps.ndim == 4:  # Images are square, which shows where the channels are.
-        return maps.mean(dim=(2, 3) if maps.shape[2] == maps.shape[3] else (1, 2))
+    if maps.ndim == 4:  # Channels come first, unless a square shows that they come last.
+        return maps.mean(dim=(1, 2) if maps.shape[1] == maps.shape[2] != maps.shape[3] else (2, 3))
     return maps.mean(dim=1) if maps.ndim == 3 else maps
 
 

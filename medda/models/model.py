@@ -135,7 +135,8 @@ class Model:
         statistics = {site: read_statistics(network) for site, network in self.networks.items()}
         tensors = _saved_tensors(self.networks[self.card.sites[-1]], statistics)
         content = save(
-            {name: value.cpu().contiguous() for name, value in tensors.items()},
+            # Cloned, since an imported network may hold one layer under two names.
+            {name: value.cpu().contiguous().clone() for name, value in tensors.items()},
             metadata={"provenance": "SYNTHETIC"} if self.card.synthetic else None,
         )
         with atomically(folder / WEIGHTS_FILE) as scratch:

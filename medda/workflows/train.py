@@ -34,7 +34,7 @@ SYNTHETIC_NOTICE = (
 log = logging.getLogger(__name__)
 
 
-@takes_objects(images=["source", "target", "test"])
+@takes_objects(images=["data", "source", "target", "test"])
 def train(
     recipe: Place = None,
     *,

@@ -9,6 +9,7 @@ import torch
 from pydantic import ValidationError
 
 from medda.errors import InputError, some_of, unknown_name
+from medda.imaging.dicom_kinds import implied_by
 from medda.imaging.settings import OwnPreprocessing, Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace
 from medda.methods import BASELINE
@@ -20,6 +21,7 @@ from medda.models.model import Model
 from medda.models.network import Head, Network
 from medda.names import fold
 from medda.runs.card import ImportedNetwork, ImportRecord, ModelCard, SourceSummary
+from medda.runs.known import KnownImages
 from medda.settings import explain
 
 USUAL_THRESHOLD = 0.5
@@ -118,6 +120,7 @@ class Assembly:
             ),
             decision=self.decision,
             source=SourceSummary.unknown(len(classes)),
+            known={"source": KnownImages(headers=implied_by(preprocessing.modality))},
             imported=record,
         )
         if exported := given.card:  # Its graph holds the calibration, and its card the rest.

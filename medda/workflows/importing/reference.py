@@ -3,10 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from medda.data.labelling import match_labels
 from medda.data.pixels import require_pixels
 from medda.data.sources import read_cases
-from medda.data.study import CaseSet
+from medda.data.study import CaseSet, SourceSplits, Study
 from medda.errors import InputError, some_of
 from medda.metrics.summary import summarise
 from medda.models.inputs import Inputs
@@ -16,9 +18,11 @@ from medda.models.statistics import batch_norms, measure_statistics, spread_samp
 from medda.names import NamedColumns
 from medda.recipe.schema import TrainSettings
 from medda.runs.card import ONNX, SourceSummary
+from medda.runs.seen import SeenImages
 from medda.training.data import Labelled, SourceData
 from medda.training.hardware import Hardware
 from medda.training.prevalence import LEAST_CASES, class_activations
+from medda.workflows.known_images import SiteImages
 
 RESAMPLES = 200
 
@@ -58,11 +62,33 @@ def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Mod
         ),
     }
     model = replace(model, card=model.card.model_copy(update=changes))
+    images = _site_images(model, replace(reference, labels=labels), inputs)
+    model = images.introduce(model, lambda *_: logits)
     if not has_labels:
         return model
     positive = card.labels.positive
     estimates = summarise(labels, probabilities, decided, patients, positive, resamples=RESAMPLES)
     return model.with_source_results({name: one.value for name, one in estimates.items()})
+
+
+def _site_images(model: Model, reference: CaseSet, inputs: Inputs) -> SiteImages:
+    """The reference stands for every split of a source."""
+    card, cases = model.card, reference.cases
+    flow = [cases.with_outcome(domain="source", split=split) for split in ("train", "test")]
+    study = Study(
+        labels=card.labels,
+        labelling=card.labelling,
+        source=SourceSplits(reference, reference, reference, None),
+        target=None,
+        evaluated=reference,
+        transductive=False,
+        simulated_shift=False,
+        synthetic=card.synthetic,
+        seen=SeenImages.of(None, (), card.synthetic),
+        case_flow=pd.concat(flow),
+        notes=(),
+    )
+    return SiteImages(study, inputs, inputs, inputs)
 
 
 def _standardised(model: Model, reference: Inputs) -> Model:

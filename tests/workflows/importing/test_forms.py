@@ -165,7 +165,7 @@ def test_a_module_of_an_own_class_opens_later_with_an_instance(imported, photos,
     network = responsive(makers.OwnNet(), images := batch(photos, GREY))
     model = imported(nn.DataParallel(network))
     assert_allclose(first := scores(model), probabilities(network, images), atol=1e-4)
-    trust._objects.clear()  # As in another process.
+    trust._kept.clear()  # As in another process.
     with pytest.raises(InputError, match=r"medda\.trusting\(network\)"):
         scores(model)
     with medda.trusting(makers.OwnNet()):
