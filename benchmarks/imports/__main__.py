@@ -1,6 +1,6 @@
 """Import three models that other code has trained, get the settings wrong, and adapt. As Markdown.
 
-    python -m benchmarks.imports DATA WORK [--only reproduce mistakes adapt]
+    python -m benchmarks.imports DATA WORK [--only reproduce mistakes adapt] [--models densenet vit]
 
 DATA holds kermany/chest_xray. WORK keeps the trained models for the next time.
 It needs lightning, and medda's `transformers` and `onnx` extras.
@@ -20,6 +20,7 @@ from sklearn.metrics import balanced_accuracy_score
 import medda
 from benchmarks.imports import outside
 from medda.data.sources import read_cases
+from medda.runs.run import Run
 
 CLASSES = {"classes": outside.CLASSES}
 STEPS: dict[str, dict[str, Any]] = {
@@ -30,7 +31,7 @@ STEPS: dict[str, dict[str, Any]] = {
         "resize": "crop",
         "resize_to": 109,
         "floor_crop": True,
-        "interpolation": "bicubic",
+        "interpolation": "torch_bicubic",
     },
 }
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -63,7 +64,8 @@ def header(*titles: str) -> None:
 class Bench:
     """Kermany's training patients, divided into the makers' and the new site's."""
 
-    def __init__(self, data: Path, work: Path) -> None:
+    def __init__(self, data: Path, work: Path, models: list[str]) -> None:
+        self.models = models
         self.work, self.scratch = work, Path(mkdtemp(dir=work))
         cases = read_cases(data / "kermany" / "chest_xray").table
         cases = cases[cases["path"].str.contains("/train/")].sample(frac=1, random_state=0)
@@ -112,7 +114,7 @@ class Bench:
 
 def reproduce(bench: Bench) -> None:
     header("Model", "Its weights", "Its ONNX file", "medda's ONNX export", "Seconds to import")
-    for name in OPTIONS:
+    for name in bench.models:
         folder = bench.trained(name)
         own, started = pd.read_csv(folder / "own.csv"), time.monotonic()
         model = bench.imported(name, check=folder / "own.csv")
@@ -128,7 +130,7 @@ def reproduce(bench: Bench) -> None:
 
 def mistakes(bench: Bench) -> None:
     header("Model", "Mistake", "Answer", "Seconds")
-    for name, mistake in MISTAKES:
+    for name, mistake in (pair for pair in MISTAKES if pair[0] in bench.models):
         started, answer = time.monotonic(), "ACCEPTED"
         try:
             bench.imported(name, check=bench.trained(name) / "own.csv", **mistake)
@@ -149,25 +151,28 @@ def adapt(bench: Bench) -> None:
         medda.corrupt(sites["same", share], "xray_portable", out=(copy := bench.fresh()))
         sites["portable", share] = copy / "manifest.csv"
     header("Model", "Reference", *(f"{scanner} scanner, {share}" for scanner, share in sites))
-    for name in ("densenet", "vit"):
+    for name in bench.models:
         for reference in (None, bench.table(bench.reference)):
             model = bench.imported(name, reference=reference)
             runs = {key: medda.adapt(model, site, out=bench.fresh()) for key, site in sites.items()}
             changes = (f"{_accuracy(r.baseline):.3f} → {_accuracy(r):.3f}" for r in runs.values())
             row(name, "yes" if reference else "no", *changes)
-            if name == "densenet":
-                adapted = runs["portable", "74%"]
+        if name == "densenet":
+            row(
+                name, "in torchvision, differs by", "", _handed_back(bench, runs["portable", "74%"])
+            )
+
+
+def _handed_back(bench: Bench, adapted: Run) -> str:
     network = outside.plain_densenet()
     path = medda.export(adapted.folder, "state_dict", bench.fresh("adapted.pt")).path
     network.load_state_dict(torch.load(path, weights_only=True))
     images = [*map(Path, pd.read_csv(adapted.predictions)["path"][:100])]
     own = outside.predictions(network, outside.DENSENET_STEPS, images)
-    print(
-        f"\nThe adapted DenseNet in torchvision differs by {bench.difference(adapted.folder, own)}."
-    )
+    return bench.difference(adapted.folder, own)
 
 
-def _accuracy(run: Any) -> float:
+def _accuracy(run: Run) -> float:
     table = pd.read_csv(run.predictions)
     return balanced_accuracy_score(table["label"], table["prediction"])
 
@@ -178,9 +183,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--models", nargs="+", choices=OPTIONS, default=OPTIONS)
     given = parser.parse_args()
     given.work.mkdir(exist_ok=True)
-    bench = Bench(given.data.resolve(), given.work.resolve())
+    bench = Bench(given.data.resolve(), given.work.resolve(), list(given.models))
     for name in given.only:
         parts[name](bench)
 

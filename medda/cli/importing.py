@@ -55,10 +55,13 @@ def import_model(
         str | None,
         Option(
             metavar="NAME",
-            help="bilinear (the default), bicubic, nearest, lanczos, area, opencv_linear, "
-            "opencv_cubic or opencv_area.",
+            help="bilinear (the default), bicubic, nearest, lanczos, area, torch_bilinear, "
+            "torch_bicubic, opencv_linear, opencv_cubic or opencv_area.",
         ),
     ] = None,
+    float_resize: Annotated[
+        bool, Option("--float-resize", help="Resizing comes after ToTensor, and is not rounded.")
+    ] = False,
     scaling: Annotated[
         str | None,
         Option(metavar="HOW", help="unit (0 to 1, the default), byte (0 to 255) or minmax."),
@@ -114,6 +117,7 @@ def import_model(
         resize_to=resize_to,
         floor_crop=floor_crop or None,
         interpolation=interpolation,
+        float_resize=float_resize or None,
         scaling=scaling,
         mean=mean,
         std=std,

@@ -265,7 +265,7 @@ def stress(
 
 def export(
     model: Annotated[Path, Argument(help="A run folder, or its model/ folder.")],
-    format: Annotated[str, Option(help="onnx, or bundle for a MONAI bundle.")],
+    format: Annotated[str, Option(help="onnx, bundle (MONAI's), or state_dict.")],
     out: Annotated[Path, Option(help="The new ONNX file, or the new bundle folder.")],
     site: Annotated[
         str | None,

@@ -25,7 +25,6 @@ from medda.progress import track
 from medda.tables import write_csv
 from medda.tables.columns import CaseTable, parse_columns
 
-CACHE = "given"
 IMAGE_KEYS = ("image", "img", "pixel_values", "path")
 JUDGED_IMAGES = 16
 _TABLE = "table.csv"
@@ -129,8 +128,8 @@ def _record(item: Any, classes: Sequence[str]) -> Record:
     cells = {str(key): _cell(value) for key, value in others.items()}
     if others.get("label") is not None and cells["label"] is None:
         raise InputError("A label is one name or one number. Give the class, and no one-hot row.")
-    if classes and (label := cells.get("label")) in range(len(classes)):
-        cells["label"] = classes[int(label)]
+    if classes and cells.get("label") in range(len(classes)):
+        cells["label"] = classes[int(cells["label"])]
     is_ready = isinstance(image, str | os.PathLike | Image.Image)
     filled = {key: cell for key, cell in cells.items() if cell is not None}
     return {"path": image if is_ready else as_array(image), **filled}
@@ -163,7 +162,7 @@ def _absolute(cell: object) -> object:
 
 @contextmanager
 def _draft() -> Iterator[Path]:
-    with TemporaryDirectory(dir=cache_folder(CACHE)) as scratch:
+    with TemporaryDirectory(dir=cache_folder("given")) as scratch:
         (draft := Path(scratch) / "draft").mkdir()
         yield draft
 
@@ -171,7 +170,7 @@ def _draft() -> Iterator[Path]:
 def _kept(draft: Path) -> Path:
     """Named by its content, so that the same data is the same files the next time."""
     digest = hashlib.sha256(" ".join(map(sha256_of, sorted(draft.iterdir()))).encode())
-    folder = cache_folder(CACHE) / digest.hexdigest()[:16]
+    folder = cache_folder("given") / digest.hexdigest()[:16]
     with suppress(OSError):  # It is there already.
         draft.rename(folder)
     return folder / _TABLE

@@ -60,8 +60,15 @@ class PreparedCase(NamedTuple):
 class Pixels:
     """uint8 samples, each one slice of a case. Only `take` and `thumbnails` read any pixels."""
 
-    def __init__(self, cases: Iterable[PreparedCase], sample_shape: tuple[int, int, int]) -> None:
+    def __init__(
+        self,
+        cases: Iterable[PreparedCase],
+        sample_shape: tuple[int, int, int],
+        has_16_bits: bool = False,
+    ) -> None:
         self._cases = list(cases)
+        self.has_16_bits = has_16_bits
+        """For an imported model whose makers did not round. `take` then gives fractions of 255."""
         self.sample_shape = sample_shape
         """Channels, rows and columns."""
         slices = np.array([case.slices for case in self._cases], np.int64)
@@ -80,21 +87,27 @@ class Pixels:
         """A new array of samples × channels × rows × columns."""
         samples = _positions(sample_indices, len(self))
         cases = self.case_of[samples]
-        length = int(np.prod(self.sample_shape))
+        length = int(np.prod(self.sample_shape)) * (2 if self.has_16_bits else 1)
         within = _THUMBNAIL_BYTES + (samples - self._first_sample[cases]) * length
-        return self._gather(cases, within, length).reshape(len(samples), *self.sample_shape)
+        rows = self._gather(cases, within, length)
+        levels = rows.view(np.uint16) / np.float32(257) if self.has_16_bits else rows
+        return levels.reshape(len(samples), *self.sample_shape)
 
     def select(self, case_indices: ArrayLike) -> "Pixels":
         """Some of the cases, in the order given or by a mask. No pixels are copied."""
         chosen = _positions(case_indices, self.case_count)
-        return Pixels((self._cases[index] for index in chosen.tolist()), self.sample_shape)
+        return Pixels(
+            (self._cases[index] for index in chosen.tolist()), self.sample_shape, self.has_16_bits
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Pixels"]) -> "Pixels":
         shapes = {part.sample_shape for part in parts}
         if len(shapes) != 1:
             raise ValueError(f"Only pixels of one shape can be joined, not {sorted(shapes)}.")
-        return cls((case for part in parts for case in part._cases), shapes.pop())
+        return cls(
+            (case for part in parts for case in part._cases), shapes.pop(), parts[0].has_16_bits
+        )
 
     @cached_property
     def digests(self) -> list[str]:
@@ -156,7 +169,7 @@ def load_pixels(
     entries = (stored[key] for key in keys if key not in reasons)
     cases = (PreparedCase(content, preparation.key, *facts) for content, facts in entries)
     unreadable = {position: reasons[key] for position, key in enumerate(keys) if key in reasons}
-    return Pixels(cases, preparation.sample_shape), unreadable
+    return Pixels(cases, preparation.sample_shape, preparation.has_16_bits), unreadable
 
 
 def require_pixels(
@@ -201,10 +214,10 @@ def stream_readable(
         chunk.append(case)
         chunk_bytes += case.content[:].nbytes
         if chunk_bytes >= CHUNK_BYTES:
-            yield Pixels(chunk, preparation.sample_shape)
+            yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
             chunk, chunk_bytes = [], 0
     if chunk:
-        yield Pixels(chunk, preparation.sample_shape)
+        yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
 
 
 class _Preparation:
@@ -213,6 +226,7 @@ class _Preparation:
     def __init__(self, settings: Preprocessing, scanner: "VirtualScanner | None") -> None:
         self._settings, self._scanner = settings, scanner
         self.sample_shape = settings.channels, settings.image_size, settings.image_size
+        self.has_16_bits = bool(settings.own and settings.own.is_unrounded)
         # Run records hold fingerprints that are made of this, so its text never changes.
         self.key = _short_digest(f"1 {settings.model_dump_json()} {scanner and scanner.key}")
 
@@ -254,8 +268,10 @@ class _Preparation:
         slices = choose_slices(scan.pixels, settings.slices, settings.slice_span)
         if self._scanner:
             slices = self._scanner(widen_faint(slices), scan.digest)
-        parts = [_thumbnail(scan.pixels), *(self._pipeline(image).numpy() for image in slices)]
-        content = np.concatenate([quantise(part) for part in parts], axis=None)
+        depth = np.uint16 if self.has_16_bits else np.uint8
+        samples = (quantise(self._pipeline(image).numpy(), depth) for image in slices)
+        parts = [quantise(_thumbnail(scan.pixels)), *(one.view(np.uint8) for one in samples)]
+        content = np.concatenate(parts, axis=None)
         return PreparedCase(content, self.key, scan.digest, len(slices), *scan.original_shape)
 
     @cached_property

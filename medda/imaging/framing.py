@@ -7,7 +7,7 @@ from PIL import Image
 
 from medda.imaging.in_memory import has_8_bits
 from medda.imaging.scan import luma, quantise, stretch
-from medda.imaging.settings import Interpolation, OwnPreprocessing
+from medda.imaging.settings import OwnPreprocessing
 from medda.imaging.transforms import ImageTransform
 
 Size = tuple[int, int]
@@ -34,7 +34,7 @@ class Frame(ImageTransform):
         elif own.resize == "pad":
             image = _padded(image, _enclosing(image.shape[1:], own.image_size))
         size = self._resized_size(*image.shape[1:])
-        planes = [_resize(plane, size, own.interpolation) for plane in image]
+        planes = [_resize(plane, size, own) for plane in image]
         image, (rows, columns) = _padded(np.stack(planes), own.image_size), own.image_size
         top, left = map(own.crop_start, np.subtract(image.shape[1:], own.image_size))
         return image[:, top : top + rows, left : left + columns]
@@ -61,17 +61,23 @@ def _padded(image: np.ndarray, size: Size) -> np.ndarray:
     return np.pad(image, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps)])
 
 
-def _resize(plane: np.ndarray, size: Size, interpolation: Interpolation) -> np.ndarray:
+def _resize(plane: np.ndarray, size: Size, own: OwnPreprocessing) -> np.ndarray:
+    interpolation = own.interpolation
     if plane.shape == size:
         return plane
     if interpolation == "torchxrayvision":
         return _as_scikit_image(plane - 0.5, size) + 0.5
     if interpolation == "area":
         return F.adaptive_avg_pool2d(torch.tensor(plane)[None], size)[0].numpy()
-    is_whole = has_8_bits(plane)  # Such images are rounded between the passes.
+    is_whole = has_8_bits(plane) and not own.is_unrounded  # Then each pass is rounded.
     given = np.ascontiguousarray(quantise(plane) if is_whole else plane)
     library, _, kind = interpolation.upper().rpartition("_")
-    if library:
+    if library == "TORCH":
+        from torchvision.transforms import InterpolationMode
+        from torchvision.transforms.v2.functional import resize
+
+        resized = resize(torch.tensor(given)[None], [*size], InterpolationMode[kind])[0].numpy()
+    elif library == "OPENCV":
         import cv2
 
         resized = cv2.resize(given, size[::-1], interpolation=getattr(cv2, f"INTER_{kind}"))

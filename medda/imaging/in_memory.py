@@ -66,6 +66,7 @@ class Restoration:
     def picture(self, image: np.ndarray) -> Image.Image:
         if image.dtype.kind == "f" and self.normalisation and _fits(image, self.normalisation):
             image = self._unframed(_undone(image, self.normalisation).clip(0, 1))
+            image = image[:1] if np.ptp(image, axis=0).max() < 1e-5 else image
             image = quantise(image) if len(image) == 3 or has_8_bits(image) else image
         elif image.dtype.kind == "f" and (self.normalisation or len(image) == 3):
             raise InputError(

@@ -13,7 +13,7 @@ Modality = Literal[
 Resize = Literal["stretch", "crop", "pad"]
 Interpolation = Literal[
     "bilinear", "bicubic", "nearest", "lanczos", "opencv_linear", "opencv_cubic", "opencv_area",
-    "area", "torchxrayvision",
+    "torch_bilinear", "torch_bicubic", "area", "torchxrayvision",
 ]  # fmt: skip
 Scaling = Literal["unit", "byte", "minmax"]
 Side = Annotated[int, Field(ge=16, le=2048)]
@@ -43,8 +43,10 @@ class OwnPreprocessing(Settings):
     """A crop starts at half the margin rounded down, as in transformers, and not rounded to even,
     as in torchvision."""
     interpolation: Interpolation = "bilinear"
-    """The first four are Pillow's, which torchvision, timm and transformers use. `area` is
-    MONAI's."""
+    """The first four are Pillow's, which torchvision and timm use on PIL images. `torch_…` is
+    torchvision's on tensors, which transformers uses, and `area` is MONAI's."""
+    float_resize: bool = False
+    """Resizing comes after the conversion to floating point, so nothing is rounded to 8 bits."""
     scaling: Scaling = "unit"
     """Black to white is 0 to 1, or 0 to 255; `minmax` stretches each image to 0 to 1."""
     mean: tuple[float, ...] = IMAGENET_MEAN
@@ -69,6 +71,14 @@ class OwnPreprocessing(Settings):
                 "image size, and does not go with padding."
             )
         return self
+
+    @property
+    def is_unrounded(self) -> bool:
+        has_float_step = self.scaling == "minmax" or self.interpolation in (
+            "area",
+            "torchxrayvision",
+        )
+        return self.float_resize or has_float_step
 
     def crop_start(self, margin: int) -> int:
         return margin // 2 if self.floor_crop else round(margin / 2)

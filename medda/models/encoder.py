@@ -93,6 +93,14 @@ class Encoder(nn.Module):
         images = ((pixels - self.mean) / self.std).contiguous(memory_format=self._layout)
         if self.joins_depths:
             return self._from_all_depths(images)
+        if (
+            isinstance(self.backbone, Wrapper)
+            and self.training
+            and torch.distributed.is_initialized()
+        ):
+            # Several processes wait for every weight's gradient, and a wrapper leaves some unused.
+            trained = (weight for weight in self.parameters() if weight.requires_grad)
+            return self.backbone(images) + 0 * sum(weight.sum() for weight in trained)
         if not self.joins_patches:
             return self.backbone(images)
         # A class token that cannot be tuned misses local findings that the patches hold.

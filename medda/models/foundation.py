@@ -102,7 +102,7 @@ def _built(arguments: dict[str, Any], image_size: int, weights: Repository | Non
 def _timm(arguments: dict[str, Any], image_size: int, weights: Repository | None) -> nn.Module:
     """A plain timm network, so that the encoder knows its tokens and stages."""
     name = require_timm_name(arguments["config"]["architecture"])
-    options = without_sources(arguments["config"]["options"]) | {"num_classes": 0}
+    options: dict[str, Any] = without_sources(arguments["config"]["options"]) | {"num_classes": 0}
     if (known := timm.get_pretrained_cfg(name)) and known.fixed_input_size:
         options["img_size"] = image_size
     if weights:

@@ -91,7 +91,7 @@ def _scored_pixels(
 
 @torch.no_grad()
 def most_convincing_slice(pixels: Pixels, model: Model, class_index: int) -> np.ndarray:
-    slices = pixels.take(np.arange(len(pixels)))
+    slices = pixels.take(np.arange(len(pixels))).astype(np.uint8, copy=False)  # To be shown.
     if len(slices) == 1:
         return slices[0]
     evidence = log_odds(model.network(_as_input(slices, model)))[:, class_index]

@@ -147,6 +147,11 @@ def _with_starting_model(recipe: Recipe) -> Recipe:
     """An imported model under `model.weights` decides the backbone and the preprocessing."""
     stated = recipe.model
     if stated.weights in ("pretrained", "random") or not (folder := holds_model(stated.weights)):
+        if recipe.preprocessing.own:
+            raise InputError(
+                "preprocessing.own belongs to an imported model, and model.weights is none. "
+                "Give that model's folder, or remove the key."
+            )
         return recipe
     card = ModelCard.read(folder / CARD_FILE)
     if card.architecture.imported is None:

@@ -1,9 +1,10 @@
 """A MONAI bundle. Its configuration names medda's parts, so medda must be installed to run it.
 
 MONAI evaluates any text in a configuration that starts with `$`, `@` or `%`. So a class name
-stands there only behind other words, and the model's card is a file of its own.
+stands there only behind other words or inside JSON text, and the model's card is a file of its own.
 """
 
+import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -49,10 +50,11 @@ def write_bundle(model: Model, folder: Path) -> None:
 
 
 def blank_network(
-    architecture: dict[str, Any], image_size: int, class_count: int, enlarged: bool = False
+    architecture: str | dict[str, Any], image_size: int, class_count: int, enlarged: bool = False
 ) -> CalibratedNetwork:
     """A bundle's `network_def`. Until `model.pt` is loaded it gives NaN, not random answers."""
-    network = untrained_network(Architecture(**architecture), image_size, class_count, enlarged)
+    parts = json.loads(architecture) if isinstance(architecture, str) else architecture
+    network = untrained_network(Architecture(**parts), image_size, class_count, enlarged)
     blank = CalibratedNetwork(network, Calibration(temperature=1, bias=(0,) * class_count))
     blank.temperature.fill_(torch.nan)
     return blank
@@ -82,7 +84,7 @@ def _inference(model: Model) -> dict[str, Any]:
         "device": "$torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
         "network_def": {
             "_target_": f"{__name__}.{blank_network.__name__}",
-            "architecture": card.architecture.model_dump(mode="json"),
+            "architecture": card.architecture.model_dump_json(),
             "image_size": card.preprocessing.image_size,
             "class_count": len(card.classes),
             "enlarged": ENLARGED in model.network.state_dict(),

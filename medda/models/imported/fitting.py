@@ -130,7 +130,7 @@ def load_strictly(
     network: nn.Module, tensors: State, name: str, origin: object, prefix: str | None
 ) -> Fit:
     fit = Fit.of(network, tensors, prefix)
-    if fit.rivals:
+    if fit.rivals and not fit.problems["missing"]:
         raise InputError(
             f"{origin} holds the network more than once: under {some_of(fit.rivals)}. Choose one "
             "with --prefix."

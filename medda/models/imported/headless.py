@@ -112,6 +112,7 @@ class Ending(NamedTuple):
     outputs: int
     last_layer: str | None
     gives_probabilities: bool
+    has_sigmoids: bool
 
 
 @torch.no_grad()
@@ -127,13 +128,27 @@ def find_ending(network: nn.Module, shape: tuple[int, int, int]) -> Ending:
             if isinstance(layer, nn.Linear):
                 hooks.enter_context(layer.register_forward_hook(partial(record, name)))
         scores = scores_of(network, images)
+    count = scores.shape[1]
+    is_bounded = bool(((scores >= 0) & (scores <= 1)).all())
+    adds_up = bool((scores.sum(dim=1) - 1).abs().max() < 0.01)
     for name, logits in reversed(linear):
-        if logits.shape == scores.shape and any(
-            scores.allclose(form, atol=1e-5, equal_nan=True)
-            for form in (logits, logits.sigmoid(), logits.softmax(1), logits.log_softmax(1))
-        ):
-            return Ending(scores.shape[1], name, gives_probabilities=False)
-    return Ending(scores.shape[1], None, bool(((scores >= 0) & (scores <= 1)).all()))
+        if form := form_of(scores, logits):
+            return Ending(count, name, False, has_sigmoids=form == "sigmoid")
+    if isinstance(network, OnnxGraph) and network.ends_linearly:
+        is_bounded = False
+    return Ending(count, None, is_bounded, has_sigmoids=is_bounded and not adds_up)
+
+
+def form_of(scores: Tensor, logits: Tensor) -> str | None:
+    """What makes the scores of these logits, if anything usual does."""
+    forms = {
+        "nothing": logits,
+        "sigmoid": logits.sigmoid(),
+        "softmax": logits.softmax(-1),
+        "log_softmax": logits.log_softmax(-1),
+    }
+    fitting = (name for name, form in forms.items() if scores.allclose(form, atol=1e-5))
+    return next(fitting, None) if scores.shape == logits.shape else None
 
 
 def probes(shape: tuple[int, int, int]) -> Tensor:

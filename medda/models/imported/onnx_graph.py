@@ -12,6 +12,8 @@ from medda.errors import InputError
 from medda.models.wrapper import first_line, optional
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
+_RESHAPING = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Cast", "Gather")
+_LINEAR = ("Gemm", "MatMul", "Add", "Conv")
 
 
 class OnnxGraph(nn.Module):
@@ -34,6 +36,16 @@ class OnnxGraph(nn.Module):
                 f"{path} cannot be read as an ONNX model of under 2 GB ({first_line(error)}). "
                 "Copy it again, with any .data file that lay beside it."
             ) from error
+
+    @property
+    def ends_linearly(self) -> bool:
+        """Then its outputs are logits, even where those of a few images lie between 0 and 1."""
+        model = optional("onnx", "onnx").load_from_string(self.content.cpu().numpy().tobytes())
+        maker = {name: node for node in model.graph.node for name in node.output}
+        node = maker.get(self._output)
+        while node and node.op_type in _RESHAPING:
+            node = maker.get(node.input[0])
+        return bool(node and node.op_type in _LINEAR)
 
     @property
     def is_blank(self) -> bool:

@@ -15,7 +15,7 @@ from medda.models.hub import Repository, configuration_of
 from medda.models.imported.architectures import CLASSIFIER, XRV, build_network
 from medda.models.imported.checkpoints import State, read_checkpoint
 from medda.models.imported.fitting import hint, likely_architectures, load_strictly
-from medda.models.imported.headless import probes, scores_of
+from medda.models.imported.headless import form_of, probes, scores_of
 from medda.models.imported.onnx_graph import OnnxGraph
 from medda.runs.card import ONNX, ModelCard, Shapes, holds_model
 from medda.trust import keep
@@ -33,7 +33,7 @@ XRV_PREPROCESSING = {
 UNTRAINED = -1.0
 """Stands for torchxrayvision's threshold of NaN, which no sound saved model may hold."""
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_RESAMPLING = {0: "nearest", 1: "lanczos", 2: "torch_bilinear", 3: "torch_bicubic"}
 _CROP_SHARE_BELOW = 384  # ConvNeXt's processor stretches from this size on.
 
 
@@ -113,7 +113,7 @@ def _from_state(state: State, origin: object, request: Request) -> Given:
     size = request.image_size
     if library == "timm" and timm.is_model(own_name):
         config = timm.get_pretrained_cfg(own_name.partition(".")[0] if size else own_name)
-        size = size or (config and config.input_size[1:])
+        size = size or (config.input_size[1:] if config else None)
         if size and config and config.fixed_input_size:
             arguments.setdefault("img_size", list(size))
         stated = {"image_size": size} if size else {}
@@ -164,10 +164,9 @@ def _from_object(module: nn.Module, request: Request) -> Given:
 
 def _require_same_outputs(network: nn.Module, given: Given, size: Size | None) -> None:
     channels = next((t.shape[1] for t in network.parameters() if t.ndim == 4), 3)
-    images = probes((channels, *(size or given.preprocessing.get("image_size", (224, 224)))))[:3]
-    theirs, ours = scores_of(network, images), scores_of(given.network, images)
-    forms = (ours, ours.sigmoid(), ours.softmax(1), ours.log_softmax(1))
-    if theirs.shape != ours.shape or not any(theirs.allclose(one, atol=1e-5) for one in forms):
+    rows, columns = size or given.preprocessing.get("image_size", (224, 224))
+    images = probes((channels, rows, columns))[:3]
+    if not form_of(scores_of(network, images), scores_of(given.network, images)):
         raise InputError(f"With the module's weights, {given.name} gives other outputs than it.")
 
 
@@ -242,7 +241,7 @@ def _of_image_processor(config: dict[str, Any]) -> dict[str, Any]:
     stated: dict[str, Any] = {
         "mean": tuple((torch.tensor(mean, dtype=torch.float64).view(-1) / white).tolist()),
         "std": tuple((torch.tensor(std, dtype=torch.float64).view(-1) / white).tolist()),
-        "interpolation": _PILLOW_FILTERS.get(config.get("resample", 2), "bilinear"),
+        "interpolation": _RESAMPLING.get(config.get("resample", 2), "bilinear"),
         "floor_crop": True,
         "bgr": bool(config.get("do_flip_channel_order")),
     }

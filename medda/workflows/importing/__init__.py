@@ -59,6 +59,7 @@ def import_model(
     resize_to: int | None = None,
     floor_crop: bool | None = None,
     interpolation: str | None = None,
+    float_resize: bool | None = None,
     scaling: str | None = None,
     mean: Numbers = None,
     std: Numbers = None,
@@ -96,6 +97,7 @@ def import_model(
             "image_size": size, "resize": resize, "resize_to": resize_to, "scaling": scaling,
             "interpolation": interpolation, "mean": mean, "std": std, "channels": channels,
             "bgr": bgr, "transpose": transpose, "floor_crop": floor_crop,
+            "float_resize": float_resize,
         }  # fmt: skip
         assembly = Assembly.of(
             given,

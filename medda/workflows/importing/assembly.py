@@ -1,6 +1,7 @@
 """Putting a given network, its classes and its preprocessing together as a model."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,7 +26,6 @@ from medda.runs.known import KnownImages
 from medda.settings import explain
 
 USUAL_THRESHOLD = 0.5
-OWN_PROBABILITIES = "Its probabilities were not recalibrated."
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,11 @@ class Assembly:
         if ending.outputs == 1 and classes:
             findings = classes[-1:]
         _require_names(findings or classes, ending.outputs)
+        if ending.has_sigmoids and not findings:
+            raise InputError(
+                "Each of the network's outputs has a sigmoid of its own. Name them with --findings "
+                "instead of --classes, and choose one with --positive-class."
+            )
         if findings:
             classes = _of_one_finding(findings, classes, positive_class)
             positive_class = positive_class or (classes[1] if len(findings) > 1 else None)
@@ -115,16 +120,15 @@ class Assembly:
             preprocessing=preprocessing,
             architecture=head.architecture,
             sites=("source",),
-            calibration=Calibration(
-                temperature=1, bias=(0,) * len(classes), origin=OWN_PROBABILITIES
-            ),
+            calibration=Calibration(temperature=1, bias=(0,) * len(classes)),
             decision=self.decision,
             source=SourceSummary.unknown(len(classes)),
             known={"source": KnownImages(headers=implied_by(preprocessing.modality))},
             imported=record,
         )
         if exported := given.card:  # Its graph holds the calibration, and its card the rest.
-            calibration = card.calibration.model_copy(update={"prevalence": exported.prevalence})
+            shares = exported.calibration.prevalence
+            calibration = card.calibration.model_copy(update={"prevalence": shares})
             kept = {"source": exported.source, "labelling": exported.labelling}
             card = card.model_copy(update=kept | {"calibration": calibration})
         return Model(card, {"source": Network(encoder, head).to(self.device).eval()}, "source")
@@ -138,8 +142,9 @@ def _require_names(names: tuple[str, ...], outputs: int) -> None:
             f"Name {wanted} with --classes. ImageFolder orders classes by their folders' names. "
             "Outputs that each have a sigmoid of their own are named with --findings."
         )
-    if "" in names or len(set(map(fold, names))) < len(names):
-        raise InputError(f"Each output needs a name of its own, and these are: {some_of(names)}.")
+    counts = Counter(map(fold, names))
+    if odd := [name for name in names if not name or counts[fold(name)] > 1]:
+        raise InputError(f"Each output needs a name of its own, and '{odd[0]}' is none.")
 
 
 def _of_one_finding(

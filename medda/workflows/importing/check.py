@@ -165,11 +165,14 @@ class _Search:
         for mean, std in self._normalisations():
             changes += [{"mean": mean}, {"std": std}, {"mean": mean, "std": std, "scaling": "unit"}]
         changes += [{"resize": how, "resize_to": None} for how in ("stretch", "crop", "pad")]
-        margins = {256, *(int(side / share) for share in (0.875, 0.9, 0.95))}
+        margins = {256, round(side / 0.875), *(int(side / share) for share in (0.875, 0.9, 0.95))}
+        if own.resize_to:
+            margins |= {own.resize_to + step for step in (-2, -1, 1, 2)}
         for how, margin in product(("crop", "stretch"), sorted(margins)):
             changes.append({"resize": how, "resize_to": margin})
         changes += [{"interpolation": kind} for kind in get_args(Interpolation)]
         changes += [{"scaling": "minmax"}, {"bgr": own.channels == 3 and not own.bgr}]
+        changes.append({"float_resize": not own.float_resize})
         changes += [{"transpose": not own.transpose}, {"floor_crop": not own.floor_crop}]
         changes.append({"scaling": "byte", "mean": (0,), "std": (1,)})
         changes += [{"image_size": (one, one), "resize_to": None} for one in USUAL_SIDES]

@@ -37,6 +37,7 @@ def as_opencv(image):
             {"resize": "crop", "resize_to": 37, "interpolation": "bicubic"},
         ),
         (steps(T.Resize((39, 39)), T.CenterCrop(32)), {"resize_to": 39}),
+        (T.Compose([T.ToTensor(), T.Resize((32, 32)), IMAGENET]), {"float_resize": True}),
         (steps(padded, T.Resize(32)), {"resize": "pad"}),
         (steps(T.Resize((33, 48))), {"image_size": "33x48"}),
         (steps(as_opencv), {"interpolation": "opencv_linear", "bgr": True}),

@@ -85,12 +85,11 @@ def test_monai_with_its_own_transforms(imported, scores, photos):
         [M.LoadImage(ensure_channel_first=True), M.ScaleIntensity(), M.Resize((32, 32))]
     )
     images = torch.stack([steps(path).as_tensor() for path in photos])
-    images = (255 * images).round() / 255  # medda keeps 8 bits.
     arguments = {"block_config": [1, 1], "growth_rate": 4, "init_features": 8}
     network = responsive(nets.DenseNet(2, 3, 2, **arguments), images)
     own = {"scaling": "minmax", "interpolation": "area", "transpose": True, "mean": 0, "std": 1}
     model = imported(network.state_dict(), "monai:DenseNet", arguments=arguments, **own)
-    assert_allclose(scores(model), probabilities(network, images), atol=0.005)
+    assert_allclose(scores(model), probabilities(network, images), atol=1e-3)
 
 
 def test_torchxrayvision_gives_one_finding_at_its_threshold(imported):
@@ -108,6 +107,11 @@ def test_one_of_several_findings(imported, scores, photos):
     network = makers.tiny("test_resnet", images := batch(photos), num_classes=3)
     model = imported(network, classes=None, findings="a,b,c", positive_class="b")
     assert_allclose(scores(model), network(images).sigmoid()[:, 1].detach(), atol=1e-4)
+
+
+def test_sigmoids_are_not_taken_for_a_softmax(resnet, imported):
+    with pytest.raises(InputError, match="Name them with --findings"):
+        imported(nn.Sequential(resnet, nn.Sigmoid()))
 
 
 def test_several_classes_keep_the_likeliest(imported, photos):
@@ -128,7 +132,7 @@ def test_a_transformers_folder_needs_no_options(fresh, photos, scores):
     network.save_pretrained(folder := fresh())
     processor.save_pretrained(folder)
     model = medda.import_model(folder, out=fresh())
-    assert_allclose(scores(model), probabilities(network, images), atol=0.005)
+    assert_allclose(scores(model), probabilities(network, images), atol=1e-4)
 
     network.vit.save_pretrained(folder)
     with pytest.raises(InputError, match=r"would be random: classifier\.bias"):

@@ -1,9 +1,12 @@
 """An imported model is adapted, trained further and exported like any other."""
 
+import json
+
 import pandas as pd
 import pytest
 import timm
 import torch
+from monai import bundle
 from numpy.testing import assert_allclose
 from safetensors.torch import load_file
 
@@ -65,6 +68,18 @@ def test_training_starts_from_it_whatever_the_class_order(trained, imported, sit
     )
 
 
+def test_a_bundle_keeps_class_names_as_text(trained, imported, sites, fresh):
+    model = imported(trained, classes=["@no", "$1/0"], positive_class="$1/0")
+    root = medda.export(model, "bundle", fresh()).path
+    images = sites.target / "NORMAL"
+    places = {"bundle_root": root, "dataset_dir": images, "output_dir": (out := fresh())}
+    bundle.run(
+        config_file=str(root / "configs/inference.json"), **{k: str(v) for k, v in places.items()}
+    )
+    found = pd.read_csv(out / "predictions.csv")["prob_$1/0"]
+    assert_allclose(found, medda.predict(model, images)["prob_$1/0"], atol=1e-5)
+
+
 def test_only_an_imported_model_has_a_state_dict(tiny_run, fresh):
     with pytest.raises(InputError, match="Only an imported model"):
         medda.export(tiny_run.root, "state_dict", fresh(".pt"))
@@ -74,6 +89,26 @@ def test_shift_says_what_a_reference_would_add(trained, imported, sites, fresh):
     outlook = medda.shift(*sites, model=imported(trained), out=fresh()).outlook
     assert outlook.source_shares == [None, None]
     assert "without --reference" in outlook.warnings[-1]
+
+
+def test_without_a_reference_rare_disease_is_not_taken_for_a_scanner(
+    trained, imported, sites, fresh
+):
+    healthy = sorted((sites.source / "NORMAL").iterdir())
+    run = medda.adapt(imported(trained), healthy, overrides=QUICK, out=fresh())
+    assert set(pd.read_csv(run.predictions)["prediction"]) == {"NORMAL"}
+
+
+def test_a_reference_can_be_monitored_against(trained, imported, sites, fresh):
+    model = imported(trained, reference=sites.source)
+    assert model.card.known["source"].appearance
+    ill = medda.predict(model, sites.source / "PNEUMONIA")
+    medda.monitor(
+        pd.concat([ill.drop(columns=["path", "patient"])] * 5),
+        reference=model,
+        out=(out := fresh()),
+    )
+    assert json.loads((out / "monitor.json").read_text())["alarms"]
 
 
 def test_a_reference_needs_every_class(trained, imported, sites):
