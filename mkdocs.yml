@@ -20,6 +20,7 @@ nav:
   - Home: index.md
   - Tasks:
       - tutorial.md
+      - own-model.md
       - site-testing.md
       - service.md
       - compare.md

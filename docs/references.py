@@ -22,7 +22,8 @@ COMMANDS_OPENING = """\
 
 API_OPENING = """\
 These are the functions and classes that the manual uses. A command's function takes what its
-[command](commands.md) takes. Bad input raises `medda.InputError`, and messages go to the `medda`
+[command](commands.md) takes, and also [data in memory](data.md#data-in-python).
+Bad input raises `medda.InputError`, and messages go to the `medda`
 logger. `medda.__version__` is the version."""
 
 RESULTS = {
@@ -36,6 +37,7 @@ RESULTS = {
     "medda.workflows.shift": "Shift",
     "medda.workflows.corrupt": "Corrupted",
     "medda.workflows.stress": "StressTest",
+    "medda.workflows.importing": "ImportedModel",
     "medda.workflows.export": "Exported",
     "medda.workflows.download": "Download",
     "medda.workflows.cache": "CacheUse",

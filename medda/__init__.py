@@ -12,6 +12,7 @@ from medda.errors import InputError, MeddaError, TrainingError
 
 if TYPE_CHECKING:
     from medda.imaging.reading import read_image as read_image
+    from medda.trust import trusting as trusting
     from medda.workflows.adapt import adapt as adapt
     from medda.workflows.audit import audit as audit
     from medda.workflows.cache import cache as cache
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from medda.workflows.download import download as download
     from medda.workflows.evaluate import evaluate as evaluate
     from medda.workflows.export import export as export
+    from medda.workflows.importing import import_model as import_model
     from medda.workflows.listing import list as list
     from medda.workflows.monitor import monitor as monitor
     from medda.workflows.predict import predict as predict
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "train": "medda.workflows.train",
+    "import_model": "medda.workflows.importing",
     "predict": "medda.workflows.predict",
     "evaluate": "medda.workflows.evaluate",
     "report": "medda.workflows.report",
@@ -51,6 +54,7 @@ _HOMES = {
     "cache": "medda.workflows.cache",
     "list": "medda.workflows.listing",
     "read_image": "medda.imaging.reading",
+    "trusting": "medda.trust",
 }
 
 __all__ = ["InputError", "MeddaError", "TrainingError"]

@@ -48,7 +48,8 @@ class Calibration(Settings):
 class Decision(Settings):
     """The operating point, fixed on source validation data."""
 
-    rule: ThresholdRule | Literal["balanced_argmax"]
+    rule: ThresholdRule | Literal["balanced_argmax", "given"]
+    """`given` is an imported model's: its threshold, or among several classes the likeliest."""
     wanted: float | None = None
     """The sensitivity or specificity that the rule aimed for."""
     positive_class: str | None = None
@@ -213,7 +214,7 @@ class LabelSpace:
     def admits(self, decision: Decision) -> bool:
         """Whether a stored decision can be taken among these classes."""
         if decision.threshold is None:
-            return decision.rule == "balanced_argmax"
+            return decision.rule in ("balanced_argmax", "given")
         is_binary = len(self) == 2 and decision.positive_class in self.classes
         return is_binary and 0 <= decision.threshold <= 1
 
@@ -222,7 +223,9 @@ class LabelSpace:
     ) -> np.ndarray:
         """Labels. Dividing by prevalence lets a rare class win among several."""
         if decision.threshold is None or self.positive is None:
-            return np.argmax(probabilities / prevalence, axis=1)
+            return np.argmax(
+                probabilities / (1 if decision.rule == "given" else prevalence), axis=1
+            )
         return self.decide_at(probabilities, decision.threshold)
 
     def decide_at(self, scores: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:

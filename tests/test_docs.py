@@ -35,6 +35,8 @@ def check_page(text):
 
 def check_command(line, is_complete):
     name, *words = shlex.split(line, comments=True)
+    if name == "--trust":
+        _, name, *words = words
     if name == "COMMAND":
         return
     command, words = (MEDDA, [name]) if name.startswith("-") else (MEDDA.commands[name], words)

@@ -12,11 +12,13 @@ import typer
 import medda
 from medda.allocator import reuse_freed_memory
 from medda.cli import acceptance, datasets, scoring, service, training
+from medda.cli.importing import import_model
 from medda.cli.terminal import show_log
 from medda.errors import InputError, MeddaError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
+    "import": import_model,
     "predict": scoring.predict,
     "evaluate": scoring.evaluate,
     "report": scoring.report,
@@ -55,11 +57,18 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="Let this code build an imported model."),
+    ] = None,
 ) -> None:
     """The options that come before a command."""
+    if trust:
+        context.with_resource(medda.trusting(*trust))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

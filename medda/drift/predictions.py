@@ -32,8 +32,10 @@ class Outlook:
     """Of the target's cases, those that are called each class."""
 
     @property
-    def source_shares(self) -> list[float]:
-        """The same of the source's validation cases."""
+    def source_shares(self) -> list[float] | list[None]:
+        """The same of the source's validation cases, or of an imported model's reference."""
+        if not self.card.source.is_known:
+            return [None] * len(self.shares)
         called = np.sum(self.card.source.confusion, axis=0)
         return [float(count / called.sum()) for count in called]
 
@@ -55,12 +57,16 @@ class Outlook:
         }
 
     def _warnings(self) -> Iterator[str]:
+        for name, share in zip(self.card.classes, self.shares, strict=True):
+            if share.value == 1:
+                yield f"Every case at the target is called '{name}'."
+        if not self.card.source.is_known:
+            yield "The model was imported without --reference, so nothing tells its usual shares."
+            return
         confusion = np.array(self.card.source.confusion)
         # As if all of a patient's cases said the same.
         counts = confusion * min(1, self.card.source.validation_units / confusion.sum())
         for index, (name, share) in enumerate(zip(self.card.classes, self.shares, strict=True)):
-            if share.value == 1:
-                yield f"Every case at the target is called '{name}'."
             # Any mix of the classes is called this one at a rate between the classes' own.
             rates = [
                 wilson(row[index], row.sum()) if row.any() else Estimate(None, 0, 1, "no cases")

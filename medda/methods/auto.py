@@ -13,6 +13,7 @@ from medda.methods.source_free import with_target_statistics
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network
+from medda.models.statistics import batch_norms
 from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
 from medda.runs.card import FROZEN, ModelCard
 from medda.runs.record import Candidate, Choice
@@ -36,7 +37,10 @@ class Auto(Method):
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
         self.tried: list[Candidate] = []
-        is_linear = trainer.require_baseline().model.card.architecture.is_linear_on_frozen
+        origin = trainer.require_baseline().model
+        is_linear = origin.card.architecture.is_linear_on_frozen
+        if origin.encoder.imported and not (data.source or batch_norms(origin.encoder)):
+            is_linear = True  # Only its last layer can follow a site.
         model, chosen, reason = (_concentrated if is_linear else self._choose)(trainer, data)
         trainer.log.choice = Choice(candidates=tuple(self.tried), chosen=chosen, reason=reason)
         trainer.log.notes.append(reason)
@@ -46,7 +50,8 @@ class Auto(Method):
         return settings.balance_classes
 
     def check_origin(self, card: ModelCard, recipe: Recipe, encoder: Encoder) -> None:
-        create_method(MethodSettings(name="adabn")).check_origin(card, recipe, encoder)
+        if not encoder.imported:
+            create_method(MethodSettings(name="adabn")).check_origin(card, recipe, encoder)
 
     def _choose(self, trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
         """The model, the candidate that it is, and why."""

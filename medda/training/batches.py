@@ -83,7 +83,13 @@ class Batches:
             return inputs.take(samples)
         pixels = inputs.pixels.take(samples)
         if settings.corruptions:
-            pixels = corrupt_batch(pixels, settings.corruptions, rng, self.part, self.parts)
+            pixels = corrupt_batch(
+                pixels.astype(np.uint8, copy=False),
+                settings.corruptions,
+                rng,
+                self.part,
+                self.parts,
+            )
         images = upload(pixels, self.device) / 255
         if not settings.augment:
             return images

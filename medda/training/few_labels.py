@@ -55,6 +55,8 @@ def refit(model: Model, given: FewLabels, target: Inputs, method: str) -> Model:
     probabilities = softmax(out_of_fold + np.log(card.prevalence), axis=1)
     rule, wanted = card.decision.rule, card.decision.wanted
     decision = card.decision
+    if rule == "given":
+        rule, decision = "youden", decision.model_copy(update={"rule": "balanced_argmax"})
     if rule != "balanced_argmax":
         decision = card.labels.fit_decision(probabilities, given.labels, rule, wanted)
         decision = card.labels.steady_decision(decision, np.array(card.prevalence))

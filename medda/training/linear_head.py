@@ -51,7 +51,9 @@ def concentrate(network: Network, target: Inputs) -> None:
     centre, mean_logits = features.mean(dim=0), logits.mean(dim=0)
     features, logits = features - centre, logits - mean_logits
     count, width = features.shape
-    kernel = features @ features.T + count * width * LEAST_VARIANCE * torch.eye(count)
+    is_standardised = not isinstance(network.head.standardise, torch.nn.Identity)
+    variance = width if is_standardised else features.var(dim=0).sum().clamp(min=1e-12)
+    kernel = features @ features.T + count * variance * LEAST_VARIANCE * torch.eye(count)
     kept = features.T @ torch.linalg.solve(kernel, logits)
 
     def with_the_same_spread(weights: Tensor) -> Tensor:

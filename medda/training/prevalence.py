@@ -39,6 +39,7 @@ CLEAR_GAIN = 1.25
 RELIABLE_AUC = 0.95
 MOST_DOUBT = 2.0
 MOST_UNEXPLAINED_CHANGE = 0.15
+LEAST_SEPARATION = 0.5  # On chest X-rays, a like prevalence gives 0.8 and a far lower one 0.35.
 LEAST_REMIXED = 10
 LEAST_EARLY_GAP = 0.2  # In deviations. On chest X-rays, prevalence gives 0.09 and scanners 0.28.
 COMPARED_SAMPLES = 1024
@@ -65,6 +66,9 @@ class Evidence(NamedTuple):
     scanner_gap: float = 0.0
     """The mean squared distance between the sites' mean activations, in deviations, that no mix
     of classes explains. Zero without batch norm."""
+    separation: float | None = None
+    """For a model that knows nothing of its source: the share of the variance in the target's
+    scores, under the target's statistics, that lies between the decisions. Zero without any."""
 
     @property
     def can_guide_training(self) -> bool:
@@ -106,6 +110,11 @@ class Evidence(NamedTuple):
                 "and a model without batch norm cannot tell whether prevalence is the cause"
             )
         # Statistics from another mix of classes put the commonest one astride the threshold.
+        if self.separation is not None and self.separation < LEAST_SEPARATION:
+            return (
+                "prevalence may differ, and nothing rules that out for a model that was imported "
+                "without --reference"
+            )
         if self.doubt > MOST_DOUBT and self.information_after < self.information_before:
             return (
                 f"the target's statistics leave the model {self.doubt:.1f} times as unsure as at "
@@ -159,18 +168,24 @@ def gather_evidence(
             validation = source.validation.inputs
             after = _probabilities(at_source, card, validation, spread_sample(len(validation)))
             explained = _explained_before_training(untrained, source, target, samples)
-        else:
+        elif card.source.is_known:
             change = _change_in_shares(card, predicted)
-    source_doubt = 1 - np.mean(card.source.confidence_quantiles)
+    separation = None
+    if not (source or card.source.is_known):
+        separation = _separation(after, card.decide(after)) if baseline.has_site_statistics else 0
+    doubt, quantiles = 1 - after.max(axis=1).mean(), card.source.confidence_quantiles
+    # A model that its user has in service is trusted, where nothing tells how good it is.
+    unknown_auc = RELIABLE_AUC if card.imported else 0
     evidence = Evidence(
         explained,
         information(before),
         information(after),
-        source_auc or card.source.test_metrics.get("auc") or 0,
-        doubt=float((1 - after.max(axis=1).mean()) / source_doubt),
+        source_auc or card.source.test_metrics.get("auc") or unknown_auc,
+        doubt=float(doubt / max(1 - np.mean(quantiles), 1e-9)) if quantiles else 1.0,
         cases=len(set(target.pixels.keys)),
         unexplained_change=change,
         scanner_gap=gap,
+        separation=separation,
     )
     return hardware.broadcast(evidence)
 
@@ -253,6 +268,13 @@ def _shows_a_scanner(layers: list[np.ndarray]) -> bool:
     """A scanner moves a network's first layers, which a finding hardly does."""
     early = [layer.mean(axis=0) for layer in layers[: len(layers) // 4]]
     return bool(early) and np.sqrt(np.mean(np.concatenate(early) ** 2)) >= LEAST_EARLY_GAP
+
+
+def _separation(probabilities: np.ndarray, decided: np.ndarray) -> float:
+    scores = np.log(probabilities.clip(1e-12))
+    scores -= scores.mean(axis=1, keepdims=True)
+    means = class_means(scores, decided)[np.unique(decided, return_inverse=True)[1]]
+    return float(means.var(axis=0).sum() / max(scores.var(axis=0).sum(), 1e-12))
 
 
 def _change_in_shares(card: ModelCard, predicted: np.ndarray) -> float:

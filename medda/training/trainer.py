@@ -16,7 +16,7 @@ from medda.models.model import Model
 from medda.models.network import HEAD_WIDTHS, Head, Network
 from medda.models.statistics import Statistics, use_statistics
 from medda.recipe.schema import Recipe
-from medda.runs.card import Architecture, ModelCard, Site, SourceSummary
+from medda.runs.card import ModelCard, Site, SourceSummary
 from medda.runs.record import Choice
 from medda.training import prevalence
 from medda.training.checkpoint import Checkpoint
@@ -164,13 +164,10 @@ class Trainer:
         """The backbone under a new head, of the head's usual width unless another is given."""
         settings = self.recipe.model
         assert settings.head is not None
-        architecture = Architecture(
-            backbone=settings.backbone,
-            freeze=settings.freeze,
-            head=settings.head,
-            width=width or HEAD_WIDTHS.get(settings.head, self.encoder.width),
-        )
+        width = width or HEAD_WIDTHS.get(settings.head, self.encoder.width)
+        architecture = self.encoder.architecture(settings.head, width)
         head = Head(self.encoder.width, architecture, len(data.labels))
+        head.start_as_imported(self.encoder, data.labels.classes)
         return Network(self.encoder, head).copy().to(self.hardware.device)
 
     def train(self, method: "Method", network: Network, data: TrainingData) -> dict[str, float]:
@@ -248,14 +245,8 @@ class Trainer:
             boundary = calibration.apply(np.zeros((1, len(shares))))[0] if is_balanced else shares
             decision = data.labels.steady_decision(decision, shares, boundary)
         decided = data.labels.decide(probabilities, decision, shares)
-        summary = SourceSummary(
-            prevalence=shares.tolist(),
-            mean_probabilities=probabilities.mean(axis=0).tolist(),
-            confusion=(one_hot[labels].T @ one_hot[decided]).tolist(),
-            validation_units=source.validation_units,
-            confidence_quantiles=np.percentile(probabilities.max(axis=1), np.arange(101)).tolist(),
-            class_activations=prevalence.class_activations(network, source, self.hardware),
-        )
+        classes = prevalence.class_activations(network, source, self.hardware)
+        summary = SourceSummary.of(probabilities, labels, decided, source.validation_units, classes)
         return ModelCard(
             classes=data.labels.classes,
             method=self.recipe.method.name,

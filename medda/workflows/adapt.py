@@ -20,6 +20,7 @@ from medda.runs.run import Run
 from medda.training.hardware import Hardware
 from medda.training.trainer import Baseline
 from medda.workflows.experiment import Experiment
+from medda.workflows.objects import takes_objects
 from medda.workflows.train import Place, resumable, run_recipe
 
 ADJUSTABLE = (
@@ -30,6 +31,7 @@ ADJUSTABLE = (
 INHERITED_NOTE = "Calibration and threshold are those of the original model."
 
 
+@takes_objects(images=["target", "labelled", "test"])
 def adapt(
     model: str | Path,
     target: str | Path,
@@ -62,6 +64,7 @@ def adapt(
     recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
     hardware = Hardware(recipe.train)
     original = load_model(folder, device=hardware.device)
+    original.require_weights("Adapting")
     create_method(recipe.method).check_origin(original.card, recipe, original.encoder)
     with timings.of("images"):
         study = Study.for_model(

@@ -23,6 +23,7 @@ from medda.scanner.copies import copy_case
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
+from medda.workflows.objects import takes_objects
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Corrupted:
         return self.folder / "parameters.csv"
 
 
+@takes_objects(images=["data"])
 def corrupt(
     data: str | Path,
     scanner: ScannerLike,

@@ -79,6 +79,8 @@ class SiteImages:
     def _appearance(self, encoder: nn.Module, site: Site, most_kinds: int) -> Appearance | None:
         """Models and sites on one frozen backbone share the measurement."""
         study, measured = self._study, self._measured.setdefault(encoder, {})
+        if not list(encoder.parameters()):  # An ONNX graph shows no layers.
+            return None
         if site == "source" and study.source:
             pixels, labels = study.source.train.pixels, study.source.train.labels
         elif site == "target" and study.target:

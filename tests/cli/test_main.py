@@ -14,6 +14,7 @@ def test_every_command_has_help_and_a_function_of_its_name(name, cli):
     shown = cli(name, "--help")
     assert shown.status == 0
     assert "<bool>" not in shown.out
+    name = "import_model" if name == "import" else name  # Python keeps that word.
     assert name in dir(medda)
     assert inspect.isfunction(getattr(medda, name))
 

@@ -76,7 +76,7 @@ def test_a_wrong_option_is_refused_by_name(kind, options, message):
         ("ssrt", {"model__freeze": "all"}, 1, "timm ViT"),
         ("tca", {"model__freeze": "none"}, 1, "model.freeze=all"),
         ("tca", {"method__dimensions": 5000}, 1, "cannot keep more"),
-        ("tent", {"model__backbone": "test_vit"}, 1, "has none"),
+        ("adabn", {"model__backbone": "test_vit"}, 1, "has none"),
         ("dann", {"method__temperature": 2}, 1, "dann: method: Unknown key 'temperature'"),
         ("dsan", {"model__head": "projection"}, 1, "cannot use the projection head"),
         ("dsan", {"model__freeze": "all", "train__corruptions": ["blur"]}, 1, "cached features"),

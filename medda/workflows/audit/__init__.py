@@ -16,12 +16,14 @@ from medda.tables.columns import Columns, parse_columns
 from medda.workflows.audit.page import audit_report, contact_sheet_of
 from medda.workflows.audit.results import AuditResults, check, list_duplicates, list_problems
 from medda.workflows.audit.survey import survey
+from medda.workflows.objects import takes_objects
 
 WITHOUT_RECIPE = Preprocessing(image_size=128)
 SHEET_FORMATS = {"html", "pdf"}
 """Those that keep the images inside their one file, away from the figures that are shared."""
 
 
+@takes_objects(images=["data"])
 def audit(
     *data: str | Path,
     out: str | Path,

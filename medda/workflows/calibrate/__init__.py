@@ -22,6 +22,7 @@ from medda.runs.card import CARD_FILE, ModelCard
 from medda.runs.ledger import SpentCases
 from medda.workflows.calibrate import fitting
 from medda.workflows.calibrate.page import calibration_page
+from medda.workflows.objects import takes_objects
 
 MOST_DEVICES = 30
 
@@ -34,6 +35,7 @@ class Calibrated:
     report: Document
 
 
+@takes_objects(tables=["scores", "reference", "labels"])
 def calibrate(
     scores: str | Path,
     *,

@@ -148,6 +148,8 @@ class Parent:
         if site.method != "recalibration" or threshold is None:
             origin = site.origin + (f" It belongs to the device with {device}." if device else "")
             decision = decision.model_copy(update={"origin": origin})
+        if threshold is None:
+            decision = decision.model_copy(update={"rule": "balanced_argmax"})
         for rate, wanted in site.guaranteed.items():
             decision = decision.model_copy(update={"rule": rate, "wanted": wanted})
         if local := site.recalibration:

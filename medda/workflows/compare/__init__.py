@@ -19,6 +19,7 @@ from medda.recipe.schema import Recipe
 from medda.reporting.formats import check_formats
 from medda.runs.run import Run
 from medda.runs.versioned import RESTORE
+from medda.workflows.objects import takes_objects
 from medda.workflows.train import Place, recipe_with_data
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Comparison:
     report: "Document"
 
 
+@takes_objects(images=["data", "source", "target", "test"])
 def compare(
     recipe: str | Path,
     *,
@@ -140,10 +142,10 @@ def _recipes(
 
 
 def _check_methods(base: Recipe, names: Iterable[str]) -> None:
-    from medda.models.encoder import Encoder
+    from medda.models.model import starting_encoder
 
     model = base.model
-    encoder = Encoder(model.backbone, model.image_size, model.freeze, model.weights)
+    encoder = starting_encoder(model.backbone, model.image_size, model.freeze, model.weights)
     for name in names:
         recipe = with_overrides(base, {"method.name": name})
         create_method(recipe.method).check(recipe, encoder)

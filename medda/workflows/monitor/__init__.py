@@ -17,8 +17,10 @@ from medda.tables.columns import CaseTable, parse_columns
 from medda.workflows.monitor.page import Findings, monitor_page
 from medda.workflows.monitor.signals import FEWEST_REFERENCE, newcomers, traces
 from medda.workflows.monitor.streams import Stream, add_labels, settle_classes
+from medda.workflows.objects import takes_objects
 
 
+@takes_objects(tables=["scores", "reference", "labels"])
 def monitor(
     scores: str | Path,
     *,

@@ -24,6 +24,7 @@ from medda.runs.ledger import DrawnWorklist, SpentCases
 from medda.runs.run import Run, marked
 from medda.runs.seen import short_digest
 from medda.tables import worklists
+from medda.workflows.objects import takes_objects
 from medda.workflows.sample import page
 
 LEAST_FOR_TESTING = 10
@@ -41,6 +42,7 @@ class Worklist:
     """What to expect of it. `report.results` has the figures."""
 
 
+@takes_objects(tables=["scores", "labels"])
 def sample(
     scores: str | Path,
     *,

@@ -17,6 +17,7 @@ from medda.errors import InputError, MeddaError
 from medda.files import sha256_of, sole_writer
 from medda.models.model import model_folder
 from medda.runs.card import WEIGHTS_FILE
+from medda.workflows.objects import takes_objects
 from medda.workflows.predict import open_model
 from medda.workflows.serve.answers import Answerer
 from medda.workflows.serve.inbox import Arrival, cases_of, identify, list_inbox
@@ -41,6 +42,7 @@ class Served(NamedTuple):
     set_aside: int
 
 
+@takes_objects()
 def serve(
     model: str | Path,
     *,

@@ -21,6 +21,7 @@ from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
 from medda.runs.versioned import FORMAT_VERSION
 from medda.tables.columns import parse_columns
+from medda.workflows.objects import takes_objects
 from medda.workflows.shift.acquisition import TagDifference, compare_tags
 from medda.workflows.shift.appearance import Difference, as_shown, joint_features, rank_differences
 from medda.workflows.shift.page import Spread, shift_report
@@ -40,6 +41,7 @@ FEW_PATIENTS = 30
 DEGREES = ((0.9, "very different from"), (0.7, "clearly different from"))
 
 
+@takes_objects(images=["source", "others"])
 def shift(
     source: str | Path,
     *others: str | Path,

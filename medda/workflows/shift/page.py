@@ -164,7 +164,7 @@ def _predictions(outlook: Outlook) -> Table:
         "The share of cases that are called each class.",
         ("Predicted class", "Source validation", "Target"),
         [
-            (name, Formatted(source, f"{source:.1%}"), _percent(target))
+            (name, None if source is None else Formatted(source, f"{source:.1%}"), _percent(target))
             for name, source, target in rows
         ],
         note="95% intervals in brackets.",

@@ -24,6 +24,7 @@ from medda.scanner import CORRUPTIONS
 from medda.scanner.corruption import SEVERITIES
 from medda.scanner.profile import parse_scanner
 from medda.tables import write_csv
+from medda.workflows.objects import takes_objects
 from medda.workflows.stress.curves import METRICS, Curves, measure_curves
 from medda.workflows.stress.page import stress_report
 
@@ -36,6 +37,7 @@ Floor = float | str | Mapping[str, float] | Sequence[str]
 """One number for every metric, numbers by metric, or texts such as `0.8` and `auc=0.9`."""
 
 
+@takes_objects(images=["data"])
 def stress(
     model: str | Path,
     data: str | Path,

@@ -50,11 +50,14 @@ def methods(evaluation: Evaluation) -> Iterator[Block]:
 
 def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
     card, record = run.card, run.record
-    size = card.preprocessing.image_size
+    (rows, columns), modality = card.preprocessing.shape, card.preprocessing.modality
+    steps = "the model's own steps" if card.preprocessing.own else f"medda's '{modality}' pipeline"
     yield (
-        f"Images were prepared with medda's '{card.preprocessing.modality}' pipeline at {size} × "
-        f"{size} pixels and classified with the backbone {run.backbone}."
+        f"Images were prepared with {steps} at {rows} × {columns} pixels and classified with the "
+        f"backbone {run.backbone}."
     )
+    if card.imported:
+        yield card.imported.sentence
     if record.command == "evaluate":
         yield f"The saved model (method '{card.method}') was applied unchanged."
     elif record.command == "adapt":
@@ -66,7 +69,9 @@ def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
     if "adabn" in evaluation.cohort.outputs:
         yield "AdaBN is the unadapted model with the target's normalisation statistics."
     when = ", before adaptation" if run.inherits_from_source and run.is_adapted else ""
-    yield f"A temperature and a bias calibrated the model on the source's validation data{when}."
+    if not card.imported:
+        data = f"the source's validation data{when}"
+        yield f"A temperature and a bias calibrated the model on {data}."
     if card.calibration.origin:
         yield card.calibration.origin
     elif shares := card.calibration.prevalence:
@@ -87,7 +92,10 @@ def _training(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
     record, used = run.record, run.cases["split"].value_counts()
     if weights := run.section("model").get("weights"):
         start = _STARTS.get(weights, "the weights in a local file")
-        yield f"It started from {start}, and {_FREEZING[run.card.architecture.freeze]}."
+        trained = _FREEZING[run.card.architecture.freeze]
+        if rank := run.section("model").get("lora_rank"):
+            trained = f"it was tuned on the source by LoRA of rank {rank}, before it was frozen"
+        yield f"It started from {start}, and {trained}."
     seed = f" (seed {run.recipe['seed']})" if "seed" in run.recipe else ""
     trained = wording.counted(int(used.get("train", 0)), "source case")
     yield (
