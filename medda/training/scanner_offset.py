@@ -19,8 +19,9 @@ from medda.runs.card import ModelCard
 # With two classes, the log odds move by the pull × their deviation over the target's cases
 # × (the expected share − the mean probability).
 PULL_OF_GAP = 8
-STATED_PULL = 4
-STATED_PULL_OF_GAP = 12
+STATED_PULL = 1.5
+STATED_PULL_OF_GAP = 14
+USUAL_GAP = 0.3  # Between real hospitals. It stands in where the gap cannot be measured.
 
 
 def scanner_offset(
@@ -33,7 +34,9 @@ def scanner_offset(
     """
     count = len(card.classes)
     shares = np.full(count, 1 / count) if stated is None else np.array(stated)
-    pull = PULL_OF_GAP * gap if stated is None else STATED_PULL + STATED_PULL_OF_GAP * gap
+    pull = PULL_OF_GAP * gap
+    if stated is not None:
+        pull = STATED_PULL + STATED_PULL_OF_GAP * (gap or USUAL_GAP)
     calibration = card.at_prevalence(shares).calibration
     scores = logits / calibration.temperature + calibration.bias
     differences = scores - scores.mean(axis=1, keepdims=True)

@@ -53,7 +53,7 @@ def test_the_offset_is_nil_for_a_like_site_bounded_for_any_and_whole_for_a_very_
     card, logits = model.card, model.logits(target)
     raised = logits + np.array([0, 6]) * card.calibration.temperature
     assert not scanner_offset(card, raised, 0, None).any()
-    bounded = scanner_offset(card, logits + np.array([0, 99]), 0, [0.5, 0.5])
+    bounded = scanner_offset(card, logits + np.array([0, 99]), 1e-9, [0.5, 0.5])
     deviation = np.diff(logits).std() / card.calibration.temperature
     assert np.diff(bounded)[0] == pytest.approx(-STATED_PULL * deviation / 2, abs=0.01)
     moves = [np.diff(scanner_offset(card, one, 1e4, None))[0] for one in (logits, raised)]
