@@ -118,7 +118,7 @@ def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str
         return baseline.model, BASELINE, f"Not adapted, because {futility}."
     network = baseline.model.network.copy()
     concentrate(network, data.target)
-    model = baseline.model.adapted("auto", {"target": network})
+    model = baseline.model.with_last_layer_of(network, "auto")
     if data.prevalence is None:  # Otherwise the trainer does it, as for every method.
         model = trainer.without_scanner_offset(model, data)
     return model, "concentrated", CONCENTRATED

@@ -65,6 +65,13 @@ class Model:
         card = self.card.model_copy(update={"method": method, "decision": decision})
         return self._assembled(card, networks)
 
+    def with_last_layer_of(self, network: Network, method: str) -> Self:
+        """At the target. The source keeps its own only where that layer belongs to a site."""
+        networks: dict[Site, Network] = {"target": network}
+        if self.card.architecture.is_linear_on_frozen and "source" in self.networks:
+            networks = {"source": self.networks["source"], **networks}
+        return self.adapted(method, networks)
+
     @classmethod
     def _assembled(cls, card: ModelCard, networks: Mapping[Site, Network]) -> Self:
         sites = tuple(networks)

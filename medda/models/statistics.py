@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from medda.models.network import Network
 
 Statistics = dict[str, Tensor]
 
-SITE_BUFFERS = (".running_mean", ".running_var", ".projection")
+SITE_BUFFERS: tuple[str, ...] = (".running_mean", ".running_var", ".projection")
 MOST_SAMPLES = 2048  # The standard error of a mean is then 2% of a deviation.
 SAMPLED_CHANNELS = 256
 
@@ -24,13 +25,18 @@ def batch_norms(network: nn.Module) -> list[_BatchNorm]:
 
 
 def read_statistics(network: Network) -> Statistics:
-    buffers = network.trainable_part().named_buffers()
-    return {name: value.clone() for name, value in buffers if name.endswith(SITE_BUFFERS)}
+    """A linear head on frozen features is adapted by its weights, so they are the site's too."""
+    part, endings = network.trainable_part(), SITE_BUFFERS
+    if network.head.architecture.is_linear_on_frozen:
+        endings += (".classifier.weight", ".classifier.bias")
+    tensors = (*part.named_buffers(), *part.named_parameters())
+    return {name: value.detach().clone() for name, value in tensors if name.endswith(endings)}
 
 
+@torch.no_grad()
 def use_statistics(network: Network, statistics: Statistics) -> None:
     for name, value in statistics.items():
-        network.get_buffer(name).copy_(value)
+        attrgetter(name)(network).copy_(value)
 
 
 def with_statistics(network: Network, statistics: Statistics) -> Network:

@@ -54,8 +54,8 @@ def scanner_offset(
 
 @torch.no_grad()
 def with_offset(model: Model, offset: np.ndarray, method: str) -> Model:
-    """A model for the target alone. The offset is in its last bias, so every export has it."""
+    """The offset goes into the last bias, so every export has it."""
     network = model.network.copy()
     bias = network.head.last_layer.bias
     bias.add_(torch.from_numpy(offset * model.card.calibration.temperature).to(bias))
-    return model.adapted(method, {"target": network})
+    return model.with_last_layer_of(network, method)

@@ -75,6 +75,12 @@ def test_predict_repeats_the_run_and_adapt_needs_no_source_image(run, sites, tmp
     np.testing.assert_allclose(*(t.sort_values("path")["prob_NORMAL"] for t in tables), atol=1e-5)
 
 
+def test_the_source_keeps_its_own_classifier(run, sites):
+    ours = medda.predict(run.folder, sites.source, site="source")["prob_NORMAL"]
+    assert ours.equals(medda.predict(run.baseline.model, sites.source)["prob_NORMAL"])
+    assert not ours.equals(medda.predict(run.folder, sites.source)["prob_NORMAL"])
+
+
 def test_patients_whose_labels_are_handed_over_are_never_scored(run, manifests, tmp_path, cli):
     target, out = manifests / "target.csv", tmp_path / "run"
     options = ("--labelled", manifests / "read.csv", "--prevalence", 0.4, "--out", out)
