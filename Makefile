@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint docs references gpu-checks
 
 demo: .venv/installed
-	@$(BIN)/medda train --recipe pneumonia_dsan.yaml
+	@$(BIN)/medda train --recipe pneumonia_dsan.yaml --set model.image_size=112
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal

@@ -14,9 +14,5 @@ data:
 preprocessing:
   modality: chest_xray
 
-model:
-  backbone: resnet18.tv_in1k
-  image_size: 128
-
 method:
   name: dsan

@@ -4,6 +4,7 @@ Each goes on from a finished comparison's baseline and its cached features, in s
 """
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -55,29 +56,17 @@ class _Site:
             shares[is_other] *= (1 - shares[~is_other].sum()) / shares[is_other].sum()
             stated = dict(zip(self.auto.card.classes, shares.tolist(), strict=True))
             yield self._row(name, self._fit(stated), everyone)
-        for count in COUNTS:
-            for draw in range(DRAWS):
-                for name, chosen in self._picks(count, draw).items():
-                    if 2 * count <= self.patients.max():
-                        yield self._with_labels(f"{count} {name}", np.isin(self.patients, chosen))
+        patients = self.patients.max() + 1
+        for count, draw in product(COUNTS, range(DRAWS)):
+            if 2 * count <= patients:
+                chosen = pick_for_training(patients, count, draw)
+                yield self._with_labels(f"{count} labels", np.isin(self.patients, chosen))
         for fold in range(FOLDS):
             yield self._with_labels("ceiling", self.patients % FOLDS != fold)
 
     def _fit(self, prevalence: dict[str, float] | None) -> Model:
         recipe = self.recipe.changed("decision", prevalence=prevalence)
         return self.experiment.fit(recipe, self.folder / "checkpoints", self.baseline).model
-
-    def _picks(self, count: int, seed: int) -> dict[str, np.ndarray]:
-        even = self.auto.probabilities(self.inputs) / self.auto.card.prevalence
-        features, probabilities = (
-            pd.DataFrame(values).groupby(self.patients).mean().to_numpy()
-            for values in (self.auto.features(self.inputs), even / even.sum(1, keepdims=True))
-        )
-        count = min(count, len(features))
-        return {
-            "picked": pick_for_training(features, probabilities, count, seed),
-            "random": np.random.default_rng(seed).permutation(len(features))[:count],
-        }
 
     def _with_labels(self, name: str, is_given: np.ndarray) -> dict[str, object]:
         assert isinstance(self.inputs, EncodedInputs)

@@ -21,6 +21,7 @@ def print_summary(tasks: dict[str, Task], out: Path) -> None:
     for title, names in _rows(tasks):
         mean = means.loc[names].mean()
         cells = [" / ".join(f"{mean[metric, one]:.1f}" for metric in METRICS) for one in methods]
+        cells = [cell.replace("nan / nan", "") for cell in cells]  # Not run on that task.
         _print_row(title, *cells, _conduct(out / names[0]) if len(names) == 1 else "")
 
     tables = [

@@ -15,7 +15,12 @@ from PIL import Image
 
 SIDE = 128
 # Random labels teach nothing, which the guard would rightly object to.
-SHORT_RUN = ("train.steps=20", "train.checkups=1", "train.guard=false")
+SHORT_RUN = (
+    "model.backbone=resnet18.tv_in1k",
+    "train.steps=20",
+    "train.checkups=1",
+    "train.guard=false",
+)
 
 
 def write_images(folder: Path, count: int, seed: int) -> None:

@@ -38,7 +38,6 @@ def sample(
     decision: DecisionFolder = None,
     column: Column = None,
     seed: Annotated[int, Option(help="For the draw.")] = 0,
-    device: Device = "auto",
 ) -> None:
     """Choose the patients to label, as a blinded worklist."""
     worklist = medda.sample(
@@ -55,7 +54,6 @@ def sample(
         decision=decision,
         columns=column,
         seed=seed,
-        device=device,
     )
     print_summary(worklist.report)
     echo(f"\nWrote {out}. Fill in its label column, from the top down.")

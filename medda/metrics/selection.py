@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 BAND_EDGES = ((), (0.3,), (0.15, 0.45))
 """Where one, two or three bands divide the patients of a decision, from the least sure on."""
@@ -69,22 +68,6 @@ def _shares(sizes: np.ndarray, count: int) -> np.ndarray:
     return takes
 
 
-def pick_for_training(
-    features: np.ndarray, probabilities: np.ndarray, count: int, seed: int
-) -> np.ndarray:
-    """Patients who are doubtful and unlike each other: CLUE (Prabhu et al., ICCV 2021).
-
-    Both arrays have a row for each patient. The picks are no sample of the site.
-    """
-    from sklearn.cluster import KMeans  # Slow to import.
-
-    doubt = entr(probabilities).sum(axis=1) + 1e-6
-    clusters = min(count, len(np.unique(features, axis=0)))
-    centres = (
-        KMeans(clusters, random_state=seed).fit(features, sample_weight=doubt).cluster_centers_
-    )
-    is_taken = np.zeros(len(features), bool)
-    for centre in np.resize(centres, (count, features.shape[1])):
-        distances = np.linalg.norm(features - centre, axis=1)
-        is_taken[np.where(is_taken, np.inf, distances).argmin()] = True
-    return np.random.default_rng(seed).permutation(np.flatnonzero(is_taken))
+def pick_for_training(patients: int, count: int, seed: int) -> np.ndarray:
+    """At random. On real sites, doubtful and diverse patients (CLUE) taught a model no more."""
+    return np.random.default_rng([seed, 1]).permutation(patients)[:count]

@@ -76,8 +76,11 @@ def run_recipe(
     """
     from medda.workflows.experiment import MODEL_STAGE, Experiment  # Loads torch.
     from medda.workflows.report import write_run_report
+    from medda.workflows.resuming import Identity
 
-    experiment = experiment or Experiment.prepare(recipe)
+    if experiment is None:
+        started = Identity.of_run(run)  # Its format may have had another default backbone.
+        experiment = Experiment.prepare(started.with_its_defaults(recipe) if started else recipe)
     hardware, timings = experiment.hardware, Timings()
     run = hardware.broadcast(run)
     log.info("Run folder: %s. Hardware: %s.", run.folder, hardware.describe())

@@ -23,7 +23,9 @@ def test_a_complete_recipe_stays_as_it_is_and_so_does_its_baseline(method, publi
 
 @pytest.mark.parametrize(("images", "steps"), [(100, 200), (4000, 500), (10**6, 2000)])
 def test_default_steps_are_two_passes_within_limits(images, steps):
-    assert complete(load_recipe("pneumonia_dsan"), images).train.steps == steps
+    whole = load_recipe("pneumonia_dsan", ["model.backbone=resnet18"])
+    assert complete(whole, images).train.steps == steps
+    assert complete(load_recipe("pneumonia_dsan"), images).train.tuning_steps == max(steps, 250)
 
 
 def test_published_settings_are_the_reference_codes():

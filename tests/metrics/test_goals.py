@@ -7,7 +7,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from medda.metrics.goals import judge_goal
 from medda.metrics.resampling import Bootstrap
-from medda.metrics.selection import pick_for_testing, pick_for_training
+from medda.metrics.selection import pick_for_testing
 from medda.metrics.summary import Extras, Scored, assess
 from medda.metrics.weighting import Sampling, WeightedBootstrap
 
@@ -85,13 +85,3 @@ def test_every_part_of_a_worklist_serves_every_stratum(site, count):
     draw = pick_for_testing(site[1] >= 0.5, abs(site[1] - 0.5), 1, count, 0)
     assert (len(set(draw.chosen)), draw.sizes.sum()) == (count, 6000)
     assert len(set(draw.strata[: max(count // 4, 4)])) == len(draw.sizes)
-
-
-def test_picks_for_training_are_doubtful_and_spread_out():
-    groups, doubtful = np.arange(400) % 4, np.arange(400) < 40
-    features = np.column_stack([10 * groups, doubtful, np.random.default_rng(0).random(400) / 9])
-    probabilities = np.where(doubtful[:, None], 0.5, [0.9999, 0.0001])
-    picks = pick_for_training(features, probabilities, 4, 0)
-    assert sorted(groups[picks]) == [0, 1, 2, 3]
-    assert doubtful[picks].all()
-    assert len(set(pick_for_training(0 * features, probabilities, 9, 0))) == 9

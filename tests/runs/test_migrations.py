@@ -3,6 +3,7 @@ from pathlib import Path
 from medda.recipe.loading import load_recipe
 from medda.runs.record import RunRecord
 from medda.runs.versioned import FORMAT_VERSION, MIGRATIONS, migrate
+from medda.workflows.resuming import Identity
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -28,3 +29,10 @@ def test_a_checkpoint_is_migrated_only_from_its_own_format():
         "network.weight": 2,
     }
     assert migrate("checkpoint", state, since=FORMAT_VERSION) == state
+
+
+def test_work_begun_in_format_1_keeps_its_backbone_and_drops_the_time_budget():
+    recipe = load_recipe("pneumonia_auto", ["method.minutes=5"])
+    model = Identity(recipe, {}, format_version=1).with_its_defaults(recipe).model
+    assert (model.backbone, model.image_size, model.freeze) == ("resnet18.tv_in1k", 128, "none")
+    assert not recipe.method.options

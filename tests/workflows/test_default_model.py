@@ -109,4 +109,4 @@ def test_the_benchmark_keeps_up(run, tmp_path, monkeypatch):
     folder = shutil.copytree(run.folder, tmp_path / "runs/task/auto/seed-0")
     knowledge.measure_knowledge(tmp_path)
     trials = pd.read_csv(folder / knowledge.FILE)
-    assert {"stated", "8 picked", "8 random", "ceiling"} < set(trials["trial"])
+    assert {"stated", "8 labels", "ceiling"} < set(trials["trial"])

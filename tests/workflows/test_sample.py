@@ -109,7 +109,7 @@ def test_a_spoilt_worklist_is_refused(truth, results, spoil, message):
 
 def test_patients_picked_for_training_are_never_tested_on(truth, results):
     picked = draw("train.csv", 40, "training")
-    assert abs(truth.set_index("path")["score"][picked.table["path"]] - 0.5).mean() < 0.3
+    assert picked.table["patient"].nunique() == 40
     assert not set(draw(n=560).table["patient"]) & set(picked.table["patient"])
     with pytest.raises(medda.InputError, match="picked for training"):
         results(fill(picked.path, truth, "filled.csv"))

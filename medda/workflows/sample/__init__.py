@@ -1,6 +1,5 @@
 """`medda sample`: a blinded, shuffled worklist of the patients whose labels are worth most."""
 
-import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ import pandas as pd
 
 from medda.errors import InputError, unknown_name
 from medda.files import new_file
-from medda.metrics.forecast import assumed_probabilities
 from medda.metrics.selection import Draw, pick_for_testing, pick_for_training
 from medda.names import NamedColumns
 from medda.recipe.report import Goals, parse_goals
@@ -19,9 +17,8 @@ from medda.reporting.clinical.cohort import Cohort
 from medda.reporting.clinical.evaluation import require_judgeable
 from medda.reporting.clinical.scores import Place, Scores, score_source
 from medda.reporting.document import Document
-from medda.runs.card import WEIGHTS_FILE
 from medda.runs.ledger import DrawnWorklist, SpentCases
-from medda.runs.run import Run, marked
+from medda.runs.run import marked
 from medda.runs.seen import short_digest
 from medda.tables import worklists
 from medda.workflows.objects import takes_objects
@@ -29,8 +26,6 @@ from medda.workflows.sample import page
 
 LEAST_FOR_TESTING = 10
 NAME_DIGITS = 12
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,6 @@ def sample(
     decision: Place = None,
     columns: NamedColumns = None,
     seed: int = 0,
-    device: str = "auto",
 ) -> Worklist:
     """Choose `n` patients of a run or a table of scores, for the `purpose` testing or training.
 
@@ -81,7 +75,7 @@ def sample(
             design = _design(draw).iloc[places]
         else:
             cohort = _require_patients(model.cohort(), n, model)
-            cases, _ = cohort.cases_of(_for_training(model, cohort, n, seed, device))
+            cases, _ = cohort.cases_of(pick_for_training(cohort.patient_count, n, seed))
             report, design = page.for_training(model, cohort, cases), pd.DataFrame(index=cases)
         rows = cohort.rows[cases]
         table = _blinded(model, rows, out, labels).join(design.reset_index(drop=True))
@@ -141,39 +135,6 @@ def _design(draw: Draw) -> pd.DataFrame:
     weights = (draw.sizes / np.bincount(draw.strata))[draw.strata]
     cells = worklists.stratum_cells(draw.strata, draw.sizes)
     return pd.DataFrame({worklists.WEIGHT: weights, worklists.STRATUM: cells})
-
-
-def _for_training(model: Scores, cohort: Cohort, n: int, seed: int, device: str) -> np.ndarray:
-    probabilities = assumed_probabilities(cohort.scored("model"), None)
-    if (threshold := cohort.outputs["model"].threshold) and 0 < threshold < 1:
-        # Doubt is greatest at the threshold, and not at one half.
-        is_finding = np.arange(2) == cohort.label_space.positive
-        probabilities /= np.where(is_finding, threshold, 1 - threshold)
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
-    features = _features(model, cohort, device)
-    features, probabilities = (
-        pd.DataFrame(values).groupby(cohort.patients).mean().to_numpy()
-        for values in (probabilities if features is None else features, probabilities)
-    )
-    return pick_for_training(features, probabilities, n, seed)
-
-
-def _features(model: Scores, cohort: Cohort, device: str) -> np.ndarray | None:
-    """Those of a run's own model, if it is there with its images."""
-    if not (model.card and (Run(model.source.path).model / WEIGHTS_FILE).is_file()):
-        return None
-    from medda.data.pixels import stream_readable  # Loads torch.
-    from medda.imaging.discovery import ref_for
-    from medda.workflows.predict import open_model
-
-    refs = [ref_for(path) for path in model.table.whole_paths(model.table.paths.iloc[cohort.rows])]
-    loaded, unreadable = open_model(model.source.path, None, device), dict[int, str]()
-    chunks = stream_readable(refs, loaded.card.preprocessing, unreadable)
-    parts = [loaded.features(chunk) for chunk in chunks]
-    if unreadable:
-        log.warning("%d images cannot be read now, so only the scores choose.", len(unreadable))
-        return None
-    return np.concatenate(parts)
 
 
 def _blinded(model: Scores, rows: np.ndarray, out: Path, labels: Place) -> pd.DataFrame:

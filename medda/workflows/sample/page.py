@@ -23,8 +23,8 @@ USUAL_GOAL = 0.8
 
 def for_training(model: Scores, cohort: Cohort, cases: np.ndarray) -> Document:
     text = (
-        f"The worklist has {cohort.select(cases)}, chosen from {cohort} as doubtful and unlike "
-        "each other. They are for `medda adapt --labelled`, and will never be tested on."
+        f"The worklist has {cohort.select(cases)}, drawn at random from {cohort}. "
+        "They are for `medda adapt --labelled`, and will never be tested on."
     )
     return _document(model, cohort, [Paragraph(text, "neutral")], {})
 
