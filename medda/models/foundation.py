@@ -51,6 +51,8 @@ def hub_backbone(
     name: str, image_size: int, weights: str, arguments: dict[str, Any] | None
 ) -> nn.Module:
     """`name` is `OWNER/NAME`. Before it may stand the library, for a model that suits several."""
+    if arguments == {}:  # A saved model must describe its backbone, or opening it would fetch.
+        raise InputError(f"Unknown backbone '{name}': the saved model does not describe it.")
     if arguments is not None:
         return _built(arguments, image_size, None)
     *libraries, place = name.split(":")

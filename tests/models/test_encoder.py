@@ -141,9 +141,9 @@ def test_weights_of_another_network_or_a_pickle_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["resnet18.tv_in1", "hf-hub:someone/model"])
-def test_an_unregistered_backbone_is_refused(name):
+def test_a_saved_model_cannot_name_an_unregistered_backbone(name):
     with pytest.raises(InputError, match="Unknown backbone"):
-        Encoder(name, 32, "none", "random")
+        Encoder(name, 32, "none", "random", arguments={})
 
 
 def test_scoring_gives_a_transformers_ordinary_features():
