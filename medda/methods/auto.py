@@ -23,8 +23,8 @@ from medda.training.trainer import CollapseError, Trainer
 from medda.training.validation import Validation, collapse, validate
 
 CONCENTRATED = (
-    "Adapted, by concentrating the classifier on what varies among the target's images, and by "
-    "allowing for the scanner's offset in the scores."
+    "Adapted, by concentrating the classifier on what varies among the target's images but not "
+    "with their acquisition, and by allowing for the scanner's offset in the scores."
 )
 
 
@@ -117,7 +117,7 @@ def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str
     if futility := baseline.evidence.futility:
         return baseline.model, BASELINE, f"Not adapted, because {futility}."
     network = baseline.model.network.copy()
-    concentrate(network, data.target)
+    concentrate(network, data.target, baseline.acquisition_changes)
     model = baseline.model.with_last_layer_of(network, "auto")
     if data.prevalence is None:  # Otherwise the trainer does it, as for every method.
         model = trainer.without_scanner_offset(model, data)

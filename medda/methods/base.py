@@ -236,6 +236,7 @@ class SourceOnly(Method):
     """The baseline. No target image passes through it, so not even its batch norm adapts."""
 
     needs = Needs(target=False)
+    _label_smoothing = 0.0
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
         network = trainer.new_network(data)
@@ -249,7 +250,7 @@ class SourceOnly(Method):
 
     def forward(self, batch: Batch) -> Losses:
         logits, labels = gather(self.network(batch.source)), gather(batch.labels)
-        return {"classification": self.label_space.loss(logits, labels)}
+        return {"classification": self.label_space.loss(logits, labels, self._label_smoothing)}
 
 
 def gather(rows: Tensor) -> Tensor:

@@ -7,28 +7,22 @@ from dataclasses import replace
 
 from torch import nn
 
-from medda.methods.base import Batch, Losses, Method, Needs, Optimisation, gather
+from medda.methods.base import Optimisation, SourceOnly
 from medda.models.encoder import Encoder
 from medda.models.network import Head, Network
 from medda.recipe.schema import MethodSettings, Recipe
-from medda.runs.card import Architecture
 from medda.training.data import TrainingData
 from medda.training.trainer import Trainer
 
 BATCH_SIZE = 16
-LABEL_SMOOTHING = 0.05
 
 
-class Tuning(Method):
-    needs = Needs(target=False)
+class Tuning(SourceOnly):
     optimisation = Optimisation(
         rate=1e-3, adam=True, weight_decay=0.05, backbone_factor=0.05, warm_up=0.1, clip=1.0
     )
     strong_augmentation = True
-
-    def forward(self, batch: Batch) -> Losses:
-        logits, labels = gather(self.network(batch.source)), gather(batch.labels)
-        return {"classification": self.label_space.loss(logits, labels, LABEL_SMOOTHING)}
+    _label_smoothing = 0.05
 
 
 class LoRA(Tuning):
@@ -44,10 +38,7 @@ def tune_backbone(trainer: Trainer, data: TrainingData) -> Encoder:
     rank = recipe.model.lora_rank
     with trainer.hardware.own_randomness(recipe.seed):
         encoder = trainer.encoder.thawed(rank)
-        linear = Architecture(
-            backbone=recipe.model.backbone, freeze="early", head="linear", width=encoder.width
-        )
-        head = Head(encoder.width, linear, len(data.labels))
+        head = Head(encoder.width, encoder.architecture("linear", encoder.width), len(data.labels))
         for weight in head.parameters():  # Random ones would send noise into the backbone.
             nn.init.zeros_(weight)
         network = Network(encoder, head).to(trainer.hardware.device)

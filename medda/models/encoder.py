@@ -1,6 +1,5 @@
 """From pixels to one feature vector per image."""
 
-import logging
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from medda.models.backbones import create_backbone, size_for_whole_patches, unfi
 from medda.models.imported.architectures import is_own_code
 from medda.models.imported.headless import Headless
 from medda.models.lora import add_lora, merged_state
+from medda.models.optic_disc import close_up
 from medda.models.wrapper import Wrapper
 from medda.runs.card import FROZEN, Architecture, Freeze, HeadKind
 
@@ -30,8 +30,6 @@ CLASSIFIER_NOTE = (
     "Only the backbone is taken from the file in model.weights. Any classifier in that file is "
     "not used: a new one is trained on the source's labels."
 )
-
-log = logging.getLogger(__name__)
 
 
 class Encoder(nn.Module):
@@ -53,8 +51,13 @@ class Encoder(nn.Module):
         *,
         may_enlarge: bool = True,
         arguments: dict[str, Any] | None = None,
+        optic_disc: bool = False,
     ) -> None:
-        """`weights` is `model.weights` or an imported network, and `arguments` a saved model's."""
+        """`weights` is `model.weights` or an imported network, and `arguments` a saved model's.
+
+        With `optic_disc`, the features end in those of the disc's close-up, from a second copy of
+        the backbone. That is never tuned, so it learns no shortcut of the source's.
+        """
         super().__init__()
         self.name, self.freeze, self.side = name, freeze, image_size
         self.backbone: Any = weights
@@ -68,12 +71,13 @@ class Encoder(nn.Module):
                 self.register_buffer("enlarged_to", torch.tensor(self.side))
             self.notes = () if weights in ("pretrained", "random") else (CLASSIFIER_NOTE,)
         self.enlarges = self.side != image_size
-        for note in self.notes:
-            log.warning(note)
         self.frozen = freeze in FROZEN
         self.has_tokens = isinstance(self.backbone, VisionTransformer)
         self.joins_patches = self.frozen and self.has_tokens
         self.joins_depths = freeze == "after_tuning" and self.has_tokens
+        self.disc_encoder: Encoder | None = None
+        if optic_disc and self.joins_depths:
+            self.disc_encoder = Encoder(name, image_size // 2, "all", weights, arguments=arguments)
         for statistic in ("mean", "std"):
             values = torch.tensor(self.backbone.pretrained_cfg[statistic])
             self.register_buffer(statistic, values.view(1, -1, 1, 1))
@@ -88,6 +92,20 @@ class Encoder(nn.Module):
         self.width = self._measure_width(name, image_size)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        whole = self._encode(pixels)
+        if self.disc_encoder is None:
+            return whole
+        disc = self.disc_encoder(close_up(pixels, self.disc_encoder.side))
+        return torch.cat([whole, disc], dim=1)
+
+    @property
+    def views(self) -> list[slice]:
+        """Where the features of the whole image lie, and then those of a close-up."""
+        if self.disc_encoder is None:
+            return [slice(None)]
+        return [slice(-self.disc_encoder.width), slice(-self.disc_encoder.width, None)]
+
+    def _encode(self, pixels: Tensor) -> Tensor:
         if self.enlarges:
             pixels = F.interpolate(pixels, (self.side, self.side), mode="bilinear")
         images = ((pixels - self.mean) / self.std).contiguous(memory_format=self._layout)
@@ -124,17 +142,19 @@ class Encoder(nn.Module):
             head=head,
             width=width,
             arguments=getattr(self.backbone, "arguments", {}),
+            optic_disc=self.disc_encoder is not None,
             imported=self.imported and self.imported.description,
         )
 
     def thawed(self, lora_rank: int | None = None) -> Self:
         """A copy of a frozen encoder, whose top stages or low-rank updates can be trained."""
         copy = deepcopy(self)
+        copy.disc_encoder = None
         if lora_rank:
             add_lora(copy.backbone, lora_rank)
         else:
             copy.requires_grad_(True)._freeze_early_stages(UNTUNED_SHARE)
-        copy.frozen = copy.joins_depths = False
+        copy.freeze, copy.frozen, copy.joins_depths = "early", False, False
         if self.has_tokens:
             prefix = self.backbone.num_prefix_tokens
             copy.backbone.patch_drop = PatchDropout(DROPPED_PATCHES, prefix)
@@ -143,7 +163,7 @@ class Encoder(nn.Module):
 
     def with_weights_of(self, tuned: "Encoder") -> Self:
         copy = deepcopy(self)
-        copy.load_state_dict(merged_state(tuned))
+        copy.load_state_dict(self.state_dict() | merged_state(tuned))
         return copy
 
     def train(self, mode: bool = True) -> Self:

@@ -40,6 +40,9 @@ class Inputs:
     def take(self, samples: np.ndarray) -> Tensor:
         return upload(self.pixels.take(samples), self.device) / 255
 
+    def as_pixels(self) -> "Inputs":
+        return Inputs(self.pixels, self.device)
+
     def pool(self, values: Tensor) -> np.ndarray:
         """Average one row per sample into one row per case."""
         case_of = self.pixels.case_of

@@ -1,5 +1,6 @@
 """The finished model: a network, each site's statistics, and the card that explains them."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,8 @@ IMPORTED_START = (
     "Training began with an imported model. If that had learnt from the source's validation or "
     "test cases, the results at the source flatter."
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,14 +202,20 @@ def untrained_network(
             Headless.blank(architecture) if architecture.imported else "random",
             may_enlarge=enlarged,
             arguments=architecture.arguments,
+            optic_disc=architecture.optic_disc,
         )
         return Network(encoder, Head(encoder.width, architecture, class_count))
 
 
-def starting_encoder(backbone: str, image_size: int, freeze: Freeze, weights: str) -> Encoder:
+def starting_encoder(
+    backbone: str, image_size: int, freeze: Freeze, weights: str, *, optic_disc: bool = False
+) -> Encoder:
     """What training begins with. `weights` may be the folder of an imported model."""
     if weights in ("pretrained", "random") or not holds_model(weights):
-        return Encoder(backbone, image_size, freeze, weights)
+        encoder = Encoder(backbone, image_size, freeze, weights, optic_disc=optic_disc)
+        for note in encoder.notes:
+            log.warning(note)
+        return encoder
     model = load_model(weights, device=torch.device("cpu"))
     model.require_weights("Training")
     encoder = Encoder(backbone, image_size, freeze, model.as_imported())

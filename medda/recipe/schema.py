@@ -59,6 +59,9 @@ class ModelSettings(Settings):
     """`early` fixes the first 60% of the stages. `all` trains a head on cached features.
     `after_tuning` does so once the top third of the stages is tuned on the source. That is the
     default for the default backbone, a hub's, and under LoRA, and otherwise `none`."""
+    optic_disc: bool = True
+    """For `fundus` images and a vision transformer under `after_tuning`: also judge a close-up of
+    the optic disc, as far as that tells the source's classes apart."""
     head: HeadKind | None = None
     """The layers after the backbone. By default the method's own, which after tuning is `linear`
     unless the method aligns the sites."""

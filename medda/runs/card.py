@@ -67,6 +67,8 @@ class Architecture(Settings):
     imported: ImportedNetwork | None = None
     standardised: bool = False
     """An imported network without batch norm has its features standardised for each site."""
+    optic_disc: bool = False
+    """The features end in those of a close-up of the optic disc."""
 
     @property
     def is_linear_on_frozen(self) -> bool:

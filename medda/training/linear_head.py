@@ -4,6 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medda.imaging.augmentation import augment
+from medda.imaging.settings import Modality
+from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_outputs, scoring
 from medda.models.inputs import Inputs
 from medda.models.network import Network
@@ -11,59 +14,111 @@ from medda.models.statistics import spread_sample
 from medda.training.batches import source_sampler
 from medda.training.data import SourceData
 
-# Both are shares of the features' total variance, and flat within a factor of three.
+# These are shares of the features' total variance, and flat within a factor of three.
 RIDGE = 4e-4
+CLOSE_UP_RIDGE = 5e-3
 LEAST_VARIANCE = 0.015
 
+CLOSE_UP_TRUST = (0.05, 0.2)
+"""Shares of the labels' variance. A close-up that explains the first counts for nothing, and one
+that explains the second as much as the whole image, whose lead may be a shortcut."""
 TRUSTED_SAMPLES = 30
 """With so many target samples, the concentrated weights count as much as the source's."""
+VARIED_SAMPLES = 256
+ACQUISITION_WEIGHT = 4
+"""How much worse it is to follow an image's acquisition than to stray from the source's scores."""
 
 
 @torch.no_grad()
 def fit_to_labels(network: Network, source: SourceData, *, balanced: bool) -> None:
-    """Ridge regression on the classes, for a network that has the source's statistics."""
-    head, train = network.head, source.train
-    labels = torch.from_numpy(train.sample_labels)
-    weights = torch.from_numpy(source_sampler(source, balanced).chances()).float()
-    # The features, a constant and the classes, side by side.
-    moments = torch.zeros((head.width + 1 + head.class_count,) * 2)
+    """Ridge regression on the classes, for a network that has the source's statistics.
+
+    Each view is fitted alone. Fitted together, the one with a shortcut would take all the weight.
+    """
+    chances = torch.from_numpy(source_sampler(source, balanced).chances()).float()
+    mean, covariance = _moments(network, source, chances)
+    width, (whole, *close_ups) = network.head.width, _views(network)
+    among, with_classes = covariance[:width].tensor_split([width], dim=1)
+    weights = torch.zeros_like(with_classes)
+    weights[whole] = _ridge(among[whole, whole], with_classes[whole], RIDGE)
+    for view in close_ups:
+        fitted = _ridge(among[view, view], with_classes[view], CLOSE_UP_RIDGE)
+        # Generalised cross-validation, by Golub, Heath and Wahba (1979).
+        explained = (fitted * (2 * with_classes[view] - among[view, view] @ fitted)).sum()
+        error = 1 - explained / covariance.diagonal()[width:].sum()
+        freedom = _ridge(among[view, view], among[view, view], CLOSE_UP_RIDGE).trace()
+        error /= (1 - freedom * chances.square().sum()).clamp(min=1e-6) ** 2
+        weights[view] = fitted * np.interp(1 - float(error), CLOSE_UP_TRUST, (0, 1))
+    _set(network, weights, mean[width:] - mean[:width] @ weights)
+
+
+def acquisition_changes(network: Network, target: Inputs, modality: Modality) -> Tensor:
+    """How the features of some target images move when these are framed and exposed otherwise."""
+    samples, rng = spread_sample(len(target), VARIED_SAMPLES), np.random.default_rng(0)
+    features, pixels = sample_outputs(network, target, samples).features, target.as_pixels()
     with scoring():
-        for part in batches(train.inputs, np.arange(len(labels))):
-            features = sample_outputs(network, train.inputs, part).features.cpu()
-            classes = torch.eye(head.class_count)[labels[part]]
-            rows = torch.cat([features, torch.ones(len(part), 1), classes], dim=1)
-            moments += rows.T @ (weights[part, None] * rows)
-    given, wanted = moments[: head.width + 1].double().tensor_split([head.width + 1], dim=1)
-    given.diagonal()[:-1] += RIDGE * head.width
-    solution = torch.linalg.solve(given, wanted).T
-    _set(network, solution[:, :-1], solution[:, -1])
+        varied = [
+            network.embed(augment(pixels.take(part), modality, rng, strong=True)).features
+            for part in batches(pixels, samples)
+        ]
+    return (torch.cat(varied) - features).cpu().double()
 
 
 @torch.no_grad()
-def concentrate(network: Network, target: Inputs) -> None:
-    """Keep of the classifier what lies in the directions in which the target's images vary most.
+def concentrate(network: Network, target: Inputs, changes: Tensor) -> None:
+    """Keep of the classifier what varies most among the target's images, and least by `changes`.
 
-    A finding is among those. The rest of the weights fit what is peculiar to the source, and add
-    noise at another site. The target's scores keep their mean and their spread.
+    A finding does both. The rest of the weights fit what is peculiar to the source, and add noise
+    at another site. The target's scores keep their mean, and each view's their spread.
     """
     outputs = sample_outputs(network, target, spread_sample(len(target)))
     features, logits = (values.cpu().double() for values in outputs)
-    centre, mean_logits = features.mean(dim=0), logits.mean(dim=0)
-    features, logits = features - centre, logits - mean_logits
-    count, width = features.shape
+    centre, weights = features.mean(dim=0), network.head.last_layer.weight.cpu().double().T
+    features = features - centre
     is_standardised = not isinstance(network.head.standardise, torch.nn.Identity)
-    variance = width if is_standardised else features.var(dim=0).sum().clamp(min=1e-12)
-    kernel = features @ features.T + count * variance * LEAST_VARIANCE * torch.eye(count)
-    kept = features.T @ torch.linalg.solve(kernel, logits)
+    variance = 1 if is_standardised else float(features.var(dim=0).mean().clamp(min=1e-12))
+    for view in _views(network):
+        weights[view] = _concentrated(weights[view], features[:, view], changes[:, view], variance)
+    _set(network, weights, logits.mean(dim=0) - centre @ weights)
+
+
+def _concentrated(own: Tensor, features: Tensor, changes: Tensor, variance: float) -> Tensor:
+    """Ridge regression of the scores on the centred features, and of zero on their changes."""
+    (count, width), scores = features.shape, features @ own
+    rows = torch.cat([features, changes * (ACQUISITION_WEIGHT * count / len(changes)) ** 0.5])
+    wanted = torch.cat([scores, scores.new_zeros(len(changes), scores.shape[1])])
+    kernel = rows @ rows.T + LEAST_VARIANCE * count * width * variance * torch.eye(len(rows))
+    kept = rows.T @ torch.linalg.solve(kernel, wanted)
 
     def with_the_same_spread(weights: Tensor) -> Tensor:
-        return weights * logits.norm() / (features @ weights).norm().clamp(min=1e-12)
+        return weights * scores.norm() / (features @ weights).norm().clamp(min=1e-12)
 
-    own = network.head.last_layer.weight.cpu().double().T
-    weights = own.lerp(with_the_same_spread(kept), count / (count + TRUSTED_SAMPLES))
-    weights = with_the_same_spread(weights)
-    _set(network, weights.T, mean_logits - centre @ weights)
+    trust = count / (count + TRUSTED_SAMPLES)
+    return with_the_same_spread(own.lerp(with_the_same_spread(kept), trust))
 
 
-def _set(network: Network, weight: Tensor, bias: Tensor) -> None:
-    network.head.last_layer.load_state_dict({"weight": weight, "bias": bias})
+def _moments(network: Network, source: SourceData, chances: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and covariance of the features and the classes, side by side."""
+    head, train = network.head, source.train
+    labels, size = torch.from_numpy(train.sample_labels), head.width + head.class_count
+    mean, products = torch.zeros(size), torch.zeros(size, size)
+    with scoring():
+        for part in batches(train.inputs, np.arange(len(labels))):
+            features = sample_outputs(network, train.inputs, part).features.cpu()
+            rows = torch.cat([features, torch.eye(head.class_count)[labels[part]]], dim=1)
+            mean += chances[part] @ rows
+            products += rows.T @ (chances[part, None] * rows)
+    return mean.double(), products.double() - mean.double().outer(mean.double())
+
+
+def _ridge(among: Tensor, with_wanted: Tensor, share: float) -> Tensor:
+    return torch.linalg.solve(among + share * len(among) * torch.eye(len(among)), with_wanted)
+
+
+def _views(network: Network) -> list[slice]:
+    assert isinstance(network.encoder, Encoder)
+    return network.encoder.views
+
+
+def _set(network: Network, weights: Tensor, bias: Tensor) -> None:
+    network.head.last_layer.load_state_dict({"weight": weights.T, "bias": bias})

@@ -3,7 +3,8 @@
 Without labels the two can only be weighed. The scores are moved towards those that the expected
 prevalence would give, and the further, the more unlike the sites look in other respects. The
 move is bounded, so a model that tells the classes well apart keeps its decisions if the
-expectation is wrong.
+expectation is wrong. Where the scores fall into two clear groups, those say more than any
+expectation, and the threshold goes between them.
 """
 
 from collections.abc import Sequence
@@ -19,9 +20,14 @@ from medda.runs.card import ModelCard
 # With two classes, the log odds move by the pull × their deviation over the target's cases
 # × (the expected share − the mean probability).
 PULL_OF_GAP = 8
-STATED_PULL = 1.5
-STATED_PULL_OF_GAP = 14
+STATED_PULL = 10
+STATED_PULL_OF_GAP = 30
 USUAL_GAP = 0.3  # Between real hospitals. It stands in where the gap cannot be measured.
+
+CLEAR_GROUPS = (0.7, 0.9)
+"""Shares of the scores' variance between two groups, from not trusted to fully. Halving one bell
+curve gives 0.64."""
+LEAST_GROUP = 5
 
 
 def scanner_offset(
@@ -41,15 +47,35 @@ def scanner_offset(
     scores = logits / calibration.temperature + calibration.bias
     differences = scores - scores.mean(axis=1, keepdims=True)
     pull *= np.sqrt(2 * differences.var(axis=0).sum() / (count - 1))
-    if pull == 0:
-        return np.zeros(count)
+    offset = _towards(shares, scores, pull) if pull else np.zeros(count)
+    for finding in card.labels.thresholded:
+        even = scores + offset - np.log(shares)
+        offset[finding] -= _between_groups(2 * even[:, finding] - even.sum(axis=1))
+    return offset
 
+
+def _towards(shares: np.ndarray, scores: np.ndarray, pull: float) -> np.ndarray:
     def loss_and_gradient(offset: np.ndarray) -> tuple[float, np.ndarray]:
         misfit = logsumexp(scores + offset, axis=1).mean() - shares @ offset
         surplus = softmax(scores + offset, axis=1).mean(axis=0) - shares
         return misfit + offset @ offset / pull, surplus + 2 * offset / pull
 
-    return minimize(loss_and_gradient, np.zeros(count), jac=True, tol=1e-10).x
+    return minimize(loss_and_gradient, np.zeros_like(shares), jac=True, tol=1e-10).x
+
+
+def _between_groups(log_odds: np.ndarray) -> float:
+    """The midpoint of the two groups that 2-means finds from zero, as far as they are trusted."""
+    middle = 0.0
+    for _ in range(20):
+        is_high = log_odds > middle
+        if min(is_high.sum(), (~is_high).sum()) < LEAST_GROUP:
+            return 0
+        low, high = log_odds[~is_high].mean(), log_odds[is_high].mean()
+        middle = (low + high) / 2
+    if not low < 0 < high:  # One class, as two devices show it.
+        return 0
+    between = is_high.var() * (high - low) ** 2 / log_odds.var()
+    return float(middle * np.interp(between, CLEAR_GROUPS, (0, 1)))
 
 
 @torch.no_grad()

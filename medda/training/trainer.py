@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from torch import Tensor
 
 from medda.errors import TrainingError
 from medda.label_space import Calibration
@@ -23,6 +24,7 @@ from medda.training.checkpoint import Checkpoint
 from medda.training.data import TrainingData
 from medda.training.few_labels import refit
 from medda.training.hardware import Hardware
+from medda.training.linear_head import acquisition_changes
 from medda.training.loop import History, Loop, Observer
 from medda.training.scanner_offset import scanner_offset, with_offset
 from medda.training.validation import (
@@ -89,6 +91,11 @@ class Baseline:
         return prevalence.gather_evidence(self.model, self.data, self.encoder, self.hardware, auc)
 
     @cached_property
+    def acquisition_changes(self) -> Tensor:
+        modality = self.model.card.preprocessing.modality
+        return acquisition_changes(self.model.network, self.data.target, modality)
+
+    @cached_property
     def pseudo_labels(self) -> np.ndarray:
         return prevalence.pseudo_labels(self.model, self.data, self.hardware)
 
@@ -121,7 +128,8 @@ class Trainer:
                     "Lower train.learning_rate or method.weight."
                 ) from None
             model, self.log.notes = self.baseline.model, []
-            self._warn(f"{error} This run's model is the unadapted baseline.")
+            kept = "has the baseline's weights" if stated else "is the unadapted baseline"
+            self._warn(f"{error} This run's model {kept}.")
         if data.prevalence is not None:
             model = self._at_stated_prevalence(model, method, data)
         if data.few_labels:
@@ -132,9 +140,14 @@ class Trainer:
 
     def _at_stated_prevalence(self, model: Model, method: "Method", data: TrainingData) -> Model:
         assert data.prevalence is not None
-        if method.needs.target and len(data.target.pixels.keys) >= prevalence.LEAST_CASES:
+        baseline = self.baseline
+        evidence = baseline and baseline.evidence
+        cases = len(set(data.target.pixels.keys))
+        is_futile = evidence.futility if evidence else cases < prevalence.LEAST_CASES
+        if method.needs.target and not is_futile:
+            what = "Only the" if baseline and model is baseline.model else "The"
             model = self.without_scanner_offset(model, data)
-            self.log.notes.append("The threshold was placed by the stated prevalence.")
+            self.log.notes.append(f"{what} threshold was placed by the stated prevalence.")
         return model.at_prevalence(data.prevalence)
 
     def without_scanner_offset(self, model: Model, data: TrainingData) -> Model:

@@ -68,9 +68,10 @@ class Experiment:
         """Read the recipe's images, once it is known that its method and backbone go together."""
         timings, hardware, model = Timings(), Hardware(recipe.train), recipe.model
         method = create_method(recipe.method)
+        has_disc = model.optic_disc and recipe.preprocessing.modality == "fundus"
         with hardware.own_randomness(recipe.seed):
             encoder = starting_encoder(
-                model.backbone, model.image_size, model.freeze, model.weights
+                model.backbone, model.image_size, model.freeze, model.weights, optic_disc=has_disc
             )
         method.check(recipe, encoder, hardware.fabric.world_size)
         with timings.of("images"):
