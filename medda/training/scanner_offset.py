@@ -20,11 +20,11 @@ from medda.runs.card import ModelCard
 # With two classes, the log odds move by the pull × their deviation over the target's cases
 # × (the expected share − the mean probability).
 PULL_OF_GAP = 8
-STATED_PULL = 10
+STATED_PULL = 4
 STATED_PULL_OF_GAP = 30
 USUAL_GAP = 0.3  # Between real hospitals. It stands in where the gap cannot be measured.
 
-CLEAR_GROUPS = (0.7, 0.9)
+CLEAR_GROUPS = (0.68, 0.8)
 """Shares of the scores' variance between two groups, from not trusted to fully. Halving one bell
 curve gives 0.64."""
 LEAST_GROUP = 5
@@ -49,8 +49,9 @@ def scanner_offset(
     pull *= np.sqrt(2 * differences.var(axis=0).sum() / (count - 1))
     offset = _towards(shares, scores, pull) if pull else np.zeros(count)
     for finding in card.labels.thresholded:
-        even = scores + offset - np.log(shares)
-        offset[finding] -= _between_groups(2 * even[:, finding] - even.sum(axis=1))
+        contrast = 2 * np.eye(count)[finding] - 1
+        log_odds = (scores + offset - np.log(shares)) @ contrast
+        offset[finding] -= _between_groups(log_odds, unmoved=offset @ contrast)
     return offset
 
 
@@ -63,8 +64,11 @@ def _towards(shares: np.ndarray, scores: np.ndarray, pull: float) -> np.ndarray:
     return minimize(loss_and_gradient, np.zeros_like(shares), jac=True, tol=1e-10).x
 
 
-def _between_groups(log_odds: np.ndarray) -> float:
-    """The midpoint of the two groups that 2-means finds from zero, as far as they are trusted."""
+def _between_groups(log_odds: np.ndarray, unmoved: float) -> float:
+    """The midpoint of the two groups that 2-means finds, as far as they are trusted.
+
+    The boundary is at zero, and was at `unmoved` before the pull.
+    """
     middle = 0.0
     for _ in range(20):
         is_high = log_odds > middle
@@ -72,7 +76,7 @@ def _between_groups(log_odds: np.ndarray) -> float:
             return 0
         low, high = log_odds[~is_high].mean(), log_odds[is_high].mean()
         middle = (low + high) / 2
-    if not low < 0 < high:  # One class, as two devices show it.
+    if not (low < 0 < high or low < unmoved < high):  # One class, as two devices show it.
         return 0
     between = is_high.var() * (high - low) ** 2 / log_odds.var()
     return float(middle * np.interp(between, CLEAR_GROUPS, (0, 1)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -40,10 +41,38 @@ def test_concentrating_drops_what_a_small_source_taught_by_chance(tmp_path):
     features, labels = site(600, 3)
     model, target = fitted(tmp_path, (features, labels), train=site(100, 1))
     network = model.network.copy()
-    concentrate(network, target)
+    concentrate(network, target, torch.zeros(1, network.head.width).double())
     before, after = (np.diff(case_logits(one, target))[:, 0] for one in (model.network, network))
     assert roc_auc_score(labels, after) > roc_auc_score(labels, before) + 0.005
     assert_allclose([after.mean(), after.std()], [before.mean(), before.std()], atol=1e-4)
+
+
+def test_concentrating_drops_what_the_targets_acquisition_changes(tmp_path):
+    features, labels = site(600, 3)
+    lamp = np.zeros(features.shape[1])
+    lamp[:8] = 2  # At the source, these features held nothing but the finding.
+    rng = np.random.default_rng(4)
+    model, target = fitted(tmp_path, (features + rng.normal(size=(600, 1)) * lamp, labels))
+    changes, aucs = torch.from_numpy(rng.normal(size=(100, 1)) * lamp), []
+    for known in (0 * changes, changes):
+        concentrate(network := model.network.copy(), target, known)
+        aucs.append(roc_auc_score(labels, np.diff(case_logits(network, target))[:, 0]))
+    assert aucs[1] > aucs[0] + 0.1
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "stated", "threshold"),
+    [(-2, 8, None, 3), (-2, 8, [0.8, 0.2], 3), (-9, -2, None, 0), (2, 9, None, 0)],
+)
+def test_the_threshold_goes_between_two_clear_groups_unless_both_are_of_one_class(
+    low, high, stated, threshold, tmp_path
+):
+    card = fitted(tmp_path, site(20, 3))[0].card
+    calibration = card.at_prevalence([0.5, 0.5]).calibration
+    log_odds = np.random.default_rng(0).normal(np.repeat([low, high], 500), 1)
+    logits = (np.outer(log_odds, [0, 1]) - calibration.bias) * calibration.temperature
+    offset = scanner_offset(card, logits, 0, stated)
+    assert -np.diff(offset)[0] == pytest.approx(threshold, abs=0.1)
 
 
 def test_the_offset_is_nil_for_a_like_site_bounded_for_any_and_whole_for_a_very_unlike_one(
@@ -51,6 +80,7 @@ def test_the_offset_is_nil_for_a_like_site_bounded_for_any_and_whole_for_a_very_
 ):
     model, target = fitted(tmp_path, site(400, 3, prevalence=0.5))
     card, logits = model.card, model.logits(target)
+    logits = np.random.default_rng(0).normal(logits.mean(axis=0), logits.std(axis=0), (4000, 2))
     raised = logits + np.array([0, 6]) * card.calibration.temperature
     assert not scanner_offset(card, raised, 0, None).any()
     bounded = scanner_offset(card, logits + np.array([0, 99]), 1e-9, [0.5, 0.5])
