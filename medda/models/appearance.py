@@ -2,7 +2,8 @@
 
 Confidence cannot: a chest model is sure of its answer for a knee. But each kind of image moves the
 middle layers in a direction of its own, away from where pictures of nothing in particular lie.
-Another hospital's images of the same kind share most of that direction.
+Another hospital's images share most of that direction, once the parts of it are discounted that
+change with the view and the scanner, or among those pictures: Fisher's linear discriminant.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from medda.imaging.augmentation import augment
+from medda.imaging.settings import Modality
 from medda.models.inference import IMAGES_PER_BATCH, scoring
 from medda.runs.known import Appearance, Kind, Tap, directions, levelled, pack, unit_rows
 
@@ -25,43 +28,39 @@ FEWEST_OF_A_KIND = 8
 MOST_KINDS = 4
 DEPTHS = (1 / 2, 2 / 3, 5 / 6)
 """Earlier layers see the scanner, and the last ones little but the classes."""
-OF_KNOWN, OF_PICTURES = 0.52, 0.35
-"""An image needs this share of the known images' median similarity, plus this share of the
-deviation of the generated pictures'. Where those come close, so do other kinds of image."""
 MEMBER = 0.62
 """The share of a kind's median similarity that a known image needs to count towards its centre."""
+SHRINKAGE = 0.025
+"""Ways in which the images vary by less than this are hardly discounted."""
+OF_UNUSUAL = 0.78
+"""An image needs this share of the similarity that nine in ten known ones have, varied or not."""
 SPREADS_OF_ROOM = 5
 """Diverse images get more room: so many steps from their median to their lower quartile."""
 
+_FOLDS = 4
 _PICTURES, _PICTURE_SIDE = 32, 160
 _LARGEST_BLOCK = 1 / 6  # Of a network's layers.
 
 
 def measure_appearance(
-    network: nn.Module, images: Tensor, most_kinds: int = MOST_KINDS
+    network: nn.Module, images: Tensor, most_kinds: int = MOST_KINDS, modality: Modality = "neutral"
 ) -> Appearance:
     """From a sample of images, as the network takes them: (n, channels, size, size) in 0 to 1."""
     network.eval()
-    layers = _layers_to_tap(network, images[:2])
+    layers, rng = _layers_to_tap(network, images[:2]), np.random.default_rng(0)
     pictures = F.interpolate(_pictures(), images.shape[2:], mode="bilinear", antialias=True)
     if images.shape[1] == 1:
         pictures = pictures.mean(dim=1, keepdim=True)
-    own, generic = (_outputs(network, layers, some) for some in (images, pictures.to(images)))
+    own, varied, generic = (
+        _outputs(network, layers, some)
+        for some in (images, augment(images, modality, rng, strong=True), pictures.to(images))
+    )
     taps = [
         Tap(layer=layer, origin=pack(levelled(outputs).mean(axis=0)))
         for layer, outputs in zip(layers, generic, strict=True)
     ]
-    rows = directions(taps, own)
-    centres = np.stack(list(islice(_kinds(rows), most_kinds)))
-    unusual, usual = np.percentile((rows @ centres.T).max(axis=1), [25, 50])
-    by_chance = (directions(taps, generic) @ centres[0]).std()
-    least = min(
-        OF_KNOWN * usual + OF_PICTURES * by_chance, usual - SPREADS_OF_ROOM * (usual - unusual)
-    )
-    kinds = [
-        Kind(centre=pack(centre), least_similarity=round(float(least), 4)) for centre in centres
-    ]
-    return Appearance(taps=taps, kinds=kinds)
+    views = np.stack([directions(taps, own), directions(taps, varied)], axis=1)
+    return Appearance(taps=taps, kinds=_kinds(views, directions(taps, generic), most_kinds))
 
 
 @contextmanager
@@ -74,19 +73,47 @@ def watching(network: nn.Module, appearance: Appearance | None) -> Iterator[list
         margins += appearance.margins([np.concatenate(one) for one in outputs]).tolist()
 
 
-def _kinds(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The centre of the commonest kind, then that of the commonest among the rest, and so on."""
-    is_first = True
-    while is_first or len(rows) >= FEWEST_OF_A_KIND:
-        is_member = np.ones(len(rows), bool)
+def _kinds(views: np.ndarray, generic: np.ndarray, most: int) -> list[Kind]:
+    """From directions: images × (as it is, varied) × channels, and the pictures'."""
+    groups = np.stack(list(islice(_groups(views[:, 0]), most)))
+
+    def centres(members: np.ndarray) -> np.ndarray:
+        return np.stack([_discriminant(views[group], generic) for group in members])
+
+    # An image is always like a centre that it has helped to make, so each is held out in turn.
+    similarity, folds = np.empty(views.shape[:2]), np.arange(len(views)) % _FOLDS
+    for group in groups:
+        folds[group] = np.arange(group.sum()) % _FOLDS
+    for is_out in (folds == fold for fold in range(_FOLDS)):
+        similarity[is_out] = (views[is_out] @ centres(groups & ~is_out).T).max(axis=2)
+    unusual, usual = np.percentile(similarity[:, 0], [25, 50])
+    least = min(
+        OF_UNUSUAL * np.percentile(similarity[groups.any(axis=0)], 10),
+        usual - SPREADS_OF_ROOM * (usual - unusual),
+    )
+    return [Kind(centre=pack(one), least_similarity=round(least, 4)) for one in centres(groups)]
+
+
+def _groups(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Which are of the commonest kind, then of the commonest among the rest, and so on."""
+    is_left, fewest = np.ones(len(rows), bool), 1
+    while is_left.sum() >= fewest:
+        is_member = is_left
         for _ in range(5):
-            [centre] = unit_rows(rows[is_member].mean(axis=0, keepdims=True))
-            similarity = rows @ centre
-            is_member = similarity >= MEMBER * np.median(similarity[is_member])
-        if not is_first and is_member.sum() < FEWEST_OF_A_KIND:
+            similarity = rows @ rows[is_member].mean(axis=0)
+            is_member = is_left & (similarity >= MEMBER * np.median(similarity[is_member]))
+        if is_member.sum() < fewest:
             return
-        yield centre
-        rows, is_first = rows[~is_member], False
+        yield is_member
+        is_left, fewest = is_left & ~is_member, FEWEST_OF_A_KIND
+
+
+def _discriminant(views: np.ndarray, generic: np.ndarray) -> np.ndarray:
+    """Their mean over the sum of both covariances, solved among the rows, which are few."""
+    rows = views.reshape(-1, views.shape[-1])
+    spread = np.vstack([(one - one.mean(axis=0)) / len(one) ** 0.5 for one in (rows, generic)])
+    mean, kernel = rows.mean(axis=0), spread @ spread.T + SHRINKAGE * np.eye(len(spread))
+    return np.asarray(unit_rows((mean - np.linalg.solve(kernel, spread @ mean) @ spread)[None])[0])
 
 
 def _layers_to_tap(network: nn.Module, images: Tensor) -> list[str]:
@@ -168,7 +195,10 @@ def _mean_over_image(maps: Tensor) -> Tensor:
 
 @cache
 def _pictures() -> Tensor:
-    """Overlapping ellipses under a cloudy texture, from one large and sharp to many and faint."""
+    """Overlapping ellipses under a cloudy texture, from one large and sharp to many and faint.
+
+    Each comes again, turned and varied, and half of those are grey.
+    """
     rng, side = np.random.default_rng(0), _PICTURE_SIDE
     frequency = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)).clip(1 / side)
     across = np.linspace(-1, 1, side)
@@ -193,4 +223,7 @@ def _pictures() -> Tensor:
         noise = rng.normal(size=(side, side)) + rng.normal(0, 0.3, picture.shape)
         cloud = filtered(noise, frequency ** -rng.uniform(0.5, 2.5))
         pictures.append(picture * (1 + rng.uniform(0, 0.4) * cloud / cloud.std()))
-    return torch.from_numpy(np.clip(pictures, 0, 1)).float()
+    plain = torch.from_numpy(np.clip(pictures, 0, 1)).float()
+    varied = augment(plain, "microscopy", rng, strong=True)
+    varied[::2] = varied[::2].mean(dim=1, keepdim=True)
+    return torch.cat([plain, varied])

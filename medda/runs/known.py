@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from medda.settings import Settings
 
-STRICTER = 0.1
+STRICTER = 0.05
 """A second site's images get so much less room, or the two together would let others in."""
 
 
@@ -49,7 +49,7 @@ class Kind(Settings):
     """Of image."""
 
     centre: str
-    """Their mean direction, packed."""
+    """The direction that tells them best from other pictures, packed."""
     least_similarity: float
     """The cosine to it that an image needs."""
 

@@ -57,27 +57,28 @@ class SiteImages:
         stated = {**implied_by(card.preprocessing.modality), **self._source_kinds}
         source = card.known.get("source", KnownImages(headers=stated))
         if self._study.source and "source" in card.sites:
-            encoder = model.networks["source"].encoder
-            source = known_at("source", stated, self._appearance(encoder, "source", MOST_KINDS))
+            appearance = self._appearance(model.at_site("source"), "source", MOST_KINDS)
+            source = known_at("source", stated, appearance)
         known = {"source": source}
         if "target" in card.sites:
             headers = {
                 aspect: sorted({*kinds, *self._target_kinds.get(aspect, ())})
                 for aspect, kinds in {**self._target_kinds, **source.headers}.items()
             }
-            appearance = self._at_target(model.networks["target"].encoder, source.appearance)
+            appearance = self._at_target(model.at_site("target"), source.appearance)
             known["target"] = known_at("target", headers, appearance)
         kept = {site: known[site] for site in card.sites}
         return replace(model, card=card.model_copy(update={"known": kept}))
 
-    def _at_target(self, encoder: nn.Module, inherited: Appearance | None) -> Appearance | None:
+    def _at_target(self, model: Model, inherited: Appearance | None) -> Appearance | None:
         """Both sites' images. The target may have no more kinds of image than the source."""
-        of_source = self._appearance(encoder, "source", MOST_KINDS) or inherited
-        own = self._appearance(encoder, "target", len(of_source.kinds) if of_source else 1)
+        of_source = self._appearance(model, "source", MOST_KINDS) or inherited
+        own = self._appearance(model, "target", len(of_source.kinds) if of_source else 1)
         return own.joined(of_source) if own else of_source
 
-    def _appearance(self, encoder: nn.Module, site: Site, most_kinds: int) -> Appearance | None:
+    def _appearance(self, model: Model, site: Site, most_kinds: int) -> Appearance | None:
         """Models and sites on one frozen backbone share the measurement."""
+        encoder, modality = model.network.encoder, model.card.preprocessing.modality
         study, measured = self._study, self._measured.setdefault(encoder, {})
         if not list(encoder.parameters()):  # An ONNX graph shows no layers.
             return None
@@ -90,7 +91,7 @@ class SiteImages:
         samples = _even_sample(labels[pixels.case_of])
         if site not in measured and len(set(pixels.case_of[samples])) >= FEWEST_OF_A_KIND:
             images = Inputs(pixels, next(encoder.parameters()).device).take(samples)
-            measured[site] = measure_appearance(encoder, images, most_kinds)
+            measured[site] = measure_appearance(encoder, images, most_kinds, modality)
         return measured.get(site)
 
     @cached_property
