@@ -1,6 +1,8 @@
 """`python -m benchmarks.serve speed|trial MODEL IMAGES`, with a chest model and its radiographs."""
 
 import argparse
+import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import medda
-from benchmarks.serve.orthanc import wait_until
+from benchmarks.serve.orthanc import ISOLATED, has_only_loopback, wait_until
 from benchmarks.serve.studies import radiograph, study_uid
 from benchmarks.serve.trial import WAIT, Service, trial
 
@@ -59,6 +61,8 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--outbox", type=Path, help="a new folder, best on a disk of under 1 GB")
     given = parser.parse_args()
+    if given.what == "trial" and not has_only_loopback():
+        os.execvp(ISOLATED[0], [*ISOLATED, sys.executable, *sys.orig_argv[1:]])
     images = [
         medda.read_image(path)[0] for path in sorted(given.images.rglob("*.jp*g"))[:MOST_IMAGES]
     ]

@@ -1,4 +1,7 @@
-"""A private Orthanc, connected as the manual says, which takes calls from this machine alone."""
+"""A private Orthanc, connected as the manual says.
+
+It listens on every interface and cannot be told otherwise, so it runs where there is only loopback.
+"""
 
 import json
 import re
@@ -14,6 +17,25 @@ from urllib.request import ProxyHandler, Request, build_opener
 LOOPBACK = "127.0.0.1"
 PROGRAM = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
 MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
+ISOLATED = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "-",
+]
+"""Runs the command that follows in a network namespace of its own."""
+
+
+def can_isolate() -> bool:
+    return bool(shutil.which("unshare")) and not subprocess.run([*ISOLATED, "true"]).returncode
+
+
+def has_only_loopback() -> bool:
+    links = json.loads(subprocess.check_output(["ip", "-json", "link", "show", "up"]))
+    return [link["ifname"] for link in links if link] == ["lo"]
 
 
 def free_port() -> int:
@@ -43,15 +65,12 @@ class Orthanc:
             "HttpPort": self._http,
             "RemoteAccessAllowed": False,
             "DicomPort": dicom,
-            "DicomAlwaysAllowEcho": False,
-            "DicomAlwaysAllowStore": False,
-            "DicomCheckModalityHost": True,
-            "DicomModalities": {"medda": ["MEDDA", LOOPBACK, free_port()]},
         }
         (folder / "orthanc.json").write_text(json.dumps(settings))
 
     def start(self) -> None:
         assert PROGRAM
+        assert has_only_loopback(), "Orthanc would be open to the network."
         with (self._folder / "orthanc.log").open("a") as log:
             self._process = subprocess.Popen([PROGRAM, self._folder / "orthanc.json"], stderr=log)
         wait_until(self._answers)

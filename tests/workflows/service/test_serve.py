@@ -1,6 +1,8 @@
 import errno
 import gc
 import shutil
+import subprocess
+import sys
 import weakref
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pandas as pd
 import pydicom
 import pytest
 import torch
+from PIL import Image
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 import medda
@@ -240,14 +243,18 @@ def test_a_file_that_is_not_its_log_is_left_alone(site):
 
 
 @pytest.mark.skipif(
-    not (orthanc.PROGRAM and shutil.which("dciodvfy")), reason="needs Orthanc and dicom3tools"
+    not (orthanc.PROGRAM and shutil.which("dciodvfy") and orthanc.can_isolate()),
+    reason="needs Orthanc, dicom3tools and a network namespace",
 )
 def test_through_orthanc_with_kills_an_outage_and_a_full_disk(tiny_run, chests, tmp_path):
-    from benchmarks.serve.trial import trial  # Linux only.
-
-    images = list(chests.values())
-    outcome = trial(tiny_run.root, images, tmp_path, tmp_path / "outbox", studies=8, kills=1)
-    assert outcome.faults == []
+    for name, image in chests.items():
+        Image.fromarray((255 * image).astype("uint8")).save(tmp_path / f"{name}.jpg", quality=100)
+    arguments = ["trial", tiny_run.root, tmp_path, "--studies=8", "--kills=1"]
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks.serve", *arguments],
+        cwd=orthanc.MANUAL.parents[1], capture_output=True, text=True, check=False,
+    )  # fmt: skip
+    assert "No fault." in done.stdout, done.stdout + done.stderr
 
 
 def test_a_heat_map_leaves_nothing_behind(tiny_run):
