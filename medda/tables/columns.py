@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -142,6 +142,14 @@ class CaseTable:
                 "spreadsheet's error. Correct the cell, or leave it empty."
             )
         return without_missing(cells)
+
+
+def share_columns(tables: Sequence[CaseTable]) -> None:
+    """One --column serves tables from different programs. A name that none has is still refused."""
+    for role, name in {role: name for one in tables for role, name in one.asked.items()}.items():
+        lacking = [table for table in tables if not table.spelt_like(name)]
+        for table in lacking if len(lacking) < len(tables) else ():
+            table.asked.pop(role, None)
 
 
 def _without_totals(frame: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -12,11 +12,11 @@ from medda.names import NamedColumns
 from medda.reporting.clinical.prediction_table import PredictionTable
 from medda.reporting.document import Document
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_document
-from medda.runs.card import CARD_FILE, ModelCard
-from medda.tables.columns import CaseTable, parse_columns
+from medda.runs.card import CARD_FILE, ModelCard, holds_model
+from medda.tables.columns import parse_columns, share_columns
 from medda.workflows.monitor.page import Findings, monitor_page
 from medda.workflows.monitor.signals import FEWEST_REFERENCE, newcomers, traces
-from medda.workflows.monitor.streams import Stream, add_labels, settle_classes
+from medda.workflows.monitor.streams import Stream, add_labels, settle_classes, spelt_alike
 from medda.workflows.objects import takes_objects
 
 
@@ -48,7 +48,7 @@ def monitor(
         tables = [
             PredictionTable(Path(path).expanduser(), parse_columns(columns)) for path in paths
         ]
-        _share_columns(tables)
+        share_columns(tables)
         notes = [add_labels(tables[0], tables.pop())] if labels else []
         label_space = settle_classes(tables, card, positive)
         if threshold is not None and not (
@@ -59,6 +59,7 @@ def monitor(
             threshold = card.decision.threshold
         stream, *others = (Stream.of_table(table, label_space, threshold) for table in tables)
         usual = Stream.of_model(card, place, threshold) if card else others[0]
+        stream, usual = spelt_alike(stream, usual)
         if since is not None:
             stream = _since(stream, since, tables[0].path)
         known = usual.rows.loc[~usual.rows["refused"], "patient"].nunique()
@@ -89,19 +90,10 @@ def monitor(
     return document
 
 
-def _card(folder: Path) -> ModelCard:
-    for path in (folder / "model" / CARD_FILE, folder / CARD_FILE):
-        if path.is_file():
-            return ModelCard.read(path)
-    raise InputError(f"{folder} holds no medda model. Give --reference one, or a table of scores.")
-
-
-def _share_columns(tables: Sequence[CaseTable]) -> None:
-    """One --column serves all the tables. A name that none of them has is still refused."""
-    for role, name in list(tables[0].asked.items()):
-        lacking = [table for table in tables if not table.spelt_like(name)]
-        for table in lacking if len(lacking) < len(tables) else ():
-            del table.asked[role]
+def _card(place: Path) -> ModelCard:
+    if folder := holds_model(place):
+        return ModelCard.read(folder / CARD_FILE)
+    raise InputError(f"{place} holds no medda model. Give --reference one, or a table of scores.")
 
 
 def _since(stream: Stream, since: str | date, path: Path) -> Stream:

@@ -43,7 +43,7 @@ NAMES = {
     "specificity": "specificity",
 }
 _SCORES_MOVED = (
-    "Ask what changed then: a scanner, its software, a protocol or the patients. `medda shift` "
+    "Ask what changed then: a scanner, its software, a protocol or the patients. medda shift "
     "compares the images before and after. Have a sample of the newer cases read before you trust "
     "the results, and set the threshold anew if it no longer holds."
 )
@@ -56,7 +56,7 @@ ADVICE = {
     **dict.fromkeys(("score", "score_spread", "flag_rate"), _SCORES_MOVED),
     **dict.fromkeys(("new_device", "new_software"), _UNTESTED),
     **dict.fromkeys(("sensitivity", "specificity"), _ERRS_MORE),
-    "refusals": "Read the `reason` column: other studies may be routed here, or files may have "
+    "refusals": "Read the column 'reason': other studies may be routed here, or files may have "
     "become unreadable.",
 }
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,7 @@ import pandas as pd
 from medda.class_names import NO, YES
 from medda.errors import InputError, some_of
 from medda.label_space import LabelSpace
-from medda.names import column_key, fold, names_nobody, one_spelling, without_missing
+from medda.names import column_key, fold, names_nobody, one_spelling
 from medda.reporting.clinical.prediction_table import UNLABELLED, PredictionTable
 from medda.runs.card import ModelCard
 from medda.tables.columns import CaseTable
@@ -26,6 +27,8 @@ USUAL_NAMES = {
 }
 """Where a table has several, the first counts."""
 KEY_KINDS = {"study UID": r"study(instance)?uid", "accession number": r"accession.*"}
+DECIMAL_COMMA = re.compile(r"^(\d+),(\d+)$")
+"""As a spreadsheet writes a version that it takes for a number."""
 PATIENTS_BETWEEN_VISITS = 250
 """A patient who is back sooner is not counted again: the two results are too much alike."""
 
@@ -54,8 +57,8 @@ class Stream:
         rows = pd.DataFrame(
             {
                 "date": parse_dates(dates, table.path),
-                "device": one_spelling(_cells(table, "device")),
-                "software": one_spelling(_cells(table, "software")),
+                "device": _cells(table, "device"),
+                "software": _each(_cells(table, "software"), partial(DECIMAL_COMMA.sub, r"\1.\2")),
                 "patient": _patients(table),
                 "refused": is_refused,
                 "score": np.where(is_refused, np.nan, labels.likeliest_finding(scores)[1]),
@@ -99,6 +102,16 @@ class Stream:
 
     def since(self, day: pd.Timestamp) -> Self:
         return type(self)(self.rows[self.rows["date"].ffill().bfill() >= day])
+
+
+def spelt_alike(*streams: Stream) -> list[Stream]:
+    """A device or version is not new because another export writes its name in capitals."""
+    names = pd.concat(dict(enumerate(one.rows[["device", "software"]] for one in streams)))
+    names = names.apply(one_spelling)
+    return [
+        replace(one, rows=one.rows.assign(**dict(names.loc[place].items())))
+        for place, one in enumerate(streams)
+    ]
 
 
 def settle_classes(
@@ -176,9 +189,10 @@ def _findings(names: list[str], positive: str | None) -> frozenset[str]:
     if len(names) == 1 and positive:
         return frozenset([fold(positive)])
     if not LabelSpace.takes_one_score(names):
+        remedy = "Correct the labels" if names[1:] else "Name the finding with --positive"
         raise InputError(
             f"One column of scores needs two classes, and the tables name {len(names)}: "
-            f"{some_of(names)}. Name the finding with --positive, or correct the labels."
+            f"{some_of(names)}. {remedy}."
         )
     return frozenset([LabelSpace.of(names, positive, "--positive").positive_class or ""])
 
@@ -195,7 +209,7 @@ def _cells(table: CaseTable, role: str) -> pd.Series:
     name = table.name(role) if role in table.asked else next(usual, None)
     if name is None:
         return pd.Series("", table.frame.index, name=role)
-    cells = without_missing(table.frame[name])
+    cells = table.known(table.frame[name])
     return cells if role == "date" else cells.mask(_each(cells, names_nobody).astype(bool), "")
 
 

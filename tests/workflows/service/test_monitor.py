@@ -64,6 +64,16 @@ def test_an_update_is_found_in_the_order_of_time_and_the_page_names_nobody(tmp_p
     assert steady.status == 0
 
 
+def test_a_device_is_not_new_because_another_export_spells_it_otherwise(monitor):
+    reference = scores(300, 0, device="Müller CR", software="2.1")
+    assert not signals(monitor(scores(300, 1, device="MU\u0308LLER CR", software="2,1"), reference))
+
+
+def test_a_failed_formula_is_no_device(monitor):
+    with pytest.raises(InputError, match="spreadsheet's error"):
+        monitor(scores(30, 1, device="#REF!"))
+
+
 def test_a_small_device_is_named_and_so_is_a_new_one(monitor):
     reference = pd.concat([scores(1200, 0, device="big"), scores(300, 1, device="small")])
     parts = [scores(1900, 2, device="big"), scores(100, 3, 2, device="small")]
