@@ -1,7 +1,9 @@
 """The commands that use a finished model, or its predictions."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option, echo
 from typer.models import OptionInfo
@@ -33,14 +35,30 @@ Labels = Annotated[
 DecisionFolder = Annotated[
     Path | None, Option(help="Decide as in this folder that `medda calibrate` wrote.")
 ]
-Title = Annotated[str | None, Option(help="The report's heading.")]
-IntendedUse = Annotated[str | None, Option(help="What the model is for, for page one.")]
-ModelName = Annotated[str | None, Option(help="What the report calls the model.")]
-SiteName = Annotated[str | None, Option(help="The hospital, where no site column names it.")]
-SourceName = Annotated[str | None, Option(help="The hospital that the model was developed at.")]
-SmallestGroup = Annotated[
-    int | None, Option(help="The fewest patients of a subgroup that is shown.", show_default="10")
-]
+PRESENTATION = {
+    "title": Annotated[str | None, Option(help="The report's heading.")],
+    "intended_use": Annotated[str | None, Option(help="What the model is for, for page one.")],
+    "model_name": Annotated[str | None, Option(help="What the report calls the model.")],
+    "site_name": Annotated[str | None, Option(help="The hospital, where no site column names it.")],
+    "source_name": Annotated[
+        str | None, Option(help="The hospital that the model was developed at.")
+    ],
+    "smallest_group": Annotated[
+        int | None,
+        Option(help="The fewest patients of a subgroup that is shown.", show_default="10"),
+    ],
+}
+
+
+def _with_presentation(command: Callable[..., None]) -> Callable[..., None]:
+    """Spell out its `**presentation` for Typer."""
+    *own, _ = signature(command).parameters.values()
+    shared = (
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in PRESENTATION.items()
+    )
+    vars(command)["__signature__"] = Signature([*own, *shared])
+    return command
 
 
 def predict(
@@ -75,6 +93,7 @@ def predict(
     echo(f"Wrote {out}: {counts}.")
 
 
+@_with_presentation
 def evaluate(
     model: Model,
     data: Annotated[Path, Argument(help="Class folders, or a manifest with labels.")],
@@ -92,12 +111,7 @@ def evaluate(
     any_image: AnyImage = False,
     formats: Formats = None,
     goal: Goal = None,
-    title: Title = None,
-    intended_use: IntendedUse = None,
-    model_name: ModelName = None,
-    site_name: SiteName = None,
-    source_name: SourceName = None,
-    smallest_group: SmallestGroup = None,
+    **presentation: Any,
 ) -> None:
     """Score a model on labelled images, at its stored threshold."""
     report = medda.evaluate(
@@ -110,14 +124,9 @@ def evaluate(
         exclude_seen=exclude_seen,
         formats=formats or DEFAULT_FORMATS,
         goals=goal or (),
-        title=title,
-        intended_use=intended_use,
-        model_name=model_name,
-        site_name=site_name,
-        source_name=source_name,
-        smallest_group=smallest_group,
         other_patients=other_patients,
         any_image=any_image,
+        **presentation,
     )
     print_summary(report)
     echo(f"The report is {out / 'report.html'}")
@@ -128,6 +137,7 @@ def _table_option(text: str) -> OptionInfo:
     return option
 
 
+@_with_presentation
 def report(
     predictions: Annotated[
         Path, Argument(help="A run folder, a table of predictions, or a filled worklist.")
@@ -135,12 +145,6 @@ def report(
     out: Annotated[Path, Option(help="A new folder for the report.")],
     formats: Formats = None,
     goal: Goal = None,
-    title: Title = None,
-    intended_use: IntendedUse = None,
-    model_name: ModelName = None,
-    site_name: SiteName = None,
-    source_name: SourceName = None,
-    smallest_group: SmallestGroup = None,
     labels: Labels = None,
     decision: DecisionFolder = None,
     baseline: Annotated[
@@ -173,6 +177,7 @@ def report(
         str | None, _table_option("Short for --column prediction=NAME.")
     ] = None,
     patient_column: Annotated[str | None, _table_option("Short for --column patient=NAME.")] = None,
+    **presentation: Any,
 ) -> None:
     """Write the clinical report of a run, or of any model's predictions."""
     document = medda.report(
@@ -194,14 +199,9 @@ def report(
         labels=labels,
         decision=decision,
         goals=goal or (),
-        title=title,
-        intended_use=intended_use,
-        model_name=model_name,
-        site_name=site_name,
-        source_name=source_name,
-        smallest_group=smallest_group,
         gradcam=gradcam,
         device=device,
+        **presentation,
     )
     print_summary(document)
     echo(f"\nWrote the report to {out}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from platformdirs import user_state_path
+from pydantic import field_validator
 
 from medda.errors import MeddaError
 from medda.runs.seen import short_digest
@@ -44,9 +45,20 @@ class DrawnWorklist(Versioned):
     """Leads from a filled worklist, which is blind to the scores, back to them."""
 
     source: ScoreSource
+    sizes: tuple[int, ...] = ()
+    """Of a worklist for testing: the site's patients in each stratum."""
+    patients: int = 0
+    """How many of them it lists."""
+    strata: dict[str, int] = {}
+    """By each mark of a listed case. They outlast the columns that a reader may delete."""
 
     def record(self, name: str) -> None:
         _record(self, f"worklist-{name}")
+
+    @classmethod
+    def for_testing(cls) -> dict[str, Self]:
+        paths = sorted(ledger_folder().glob("worklist-testing-*.json"))
+        return {path.stem.removeprefix("worklist-"): cls.read(path) for path in paths}
 
     @classmethod
     def named(cls, name: str) -> Self | None:
@@ -65,6 +77,11 @@ class SpentCases(Versioned):
     @staticmethod
     def marks_of(keys: Iterable[str]) -> list[str]:
         return [key and short_digest(key) for key in keys]
+
+    @field_validator("marks")
+    @classmethod
+    def _drop_blanks(cls, marks: frozenset[str]) -> frozenset[str]:
+        return marks - {""}
 
     def record(self) -> None:
         content = " ".join([str(self.threshold), *sorted(self.marks)])

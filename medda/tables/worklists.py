@@ -4,7 +4,7 @@ Those columns are on every row, so they survive sorting, deleting rows, and `med
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -34,7 +34,7 @@ class Strata(NamedTuple):
     """The site's patients in each; 0 where the table has no row of it."""
 
 
-def stratum_cells(strata: np.ndarray, sizes: np.ndarray) -> list[str]:
+def stratum_cells(strata: Iterable[int], sizes: Sequence[int]) -> list[str]:
     return [f"{one + 1} of {len(sizes)} ({sizes[one]} patients)" for one in strata]
 
 
@@ -53,6 +53,12 @@ def worklist_names(rows: pd.DataFrame) -> pd.Series:
 def is_for_training(rows: pd.DataFrame) -> np.ndarray:
     names = worklist_names(rows)
     return names.isin([name for name in names.unique() if "training" in name]).to_numpy()
+
+
+def states_design(table: CaseTable) -> bool:
+    """Whether the table or its user says how its rows were chosen, or that they count alike."""
+    columns = table.frame.filter([*table.usual_names(WEIGHT), STRATUM])
+    return WEIGHT in table.asked or bool(columns.ne("").any(axis=None))
 
 
 def read_strata(table: CaseTable, has_label: np.ndarray) -> Strata | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import yaml
 
@@ -9,20 +10,23 @@ from medda.data.cases import Cases
 from medda.data.new_cases import TrainingSet
 from medda.errors import InputError
 from medda.files import new_folder, write_text
+from medda.label_space import LabelSpace
 from medda.methods import BASELINE
 from medda.models.model import model_folder
 from medda.names import NamedColumns
 from medda.recipe.report import Goals, ReportSettings, parse_goals
 from medda.reporting.clinical.evaluation import require_judgeable
+from medda.reporting.clinical.prediction_table import PredictionTable
 from medda.reporting.clinical.report import Report
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
 from medda.tables import write_csv
-from medda.tables.worklists import is_for_training
+from medda.tables.columns import Columns, parse_columns
+from medda.tables.worklists import DESIGN_COLUMNS, STRATUM, WEIGHT, is_for_training
 from medda.workflows.objects import takes_objects
 from medda.workflows.predict import open_model, scored_table, write_predictions
-from medda.workflows.report import settings_with, write_run_report
+from medda.workflows.report import Presentation, settings_with, write_run_report
 from medda.workflows.screening import Screen
 
 
@@ -40,12 +44,7 @@ def evaluate(
     any_image: bool = False,
     goals: Goals = (),
     formats: str | Sequence[str] = DEFAULT_FORMATS,
-    title: str | None = None,
-    intended_use: str | None = None,
-    model_name: str | None = None,
-    site_name: str | None = None,
-    source_name: str | None = None,
-    smallest_group: int | None = None,
+    **presentation: Unpack[Presentation],
 ) -> Report:
     """Score at the model's stored threshold; write predictions, metrics.json and report.html.
 
@@ -55,16 +54,7 @@ def evaluate(
     A filled worklist brings its sampling weights. The options from `goals` on are `report`'s.
     """
     formats = check_formats(formats)
-    settings = settings_with(
-        ReportSettings(),
-        goals=parse_goals(goals),
-        title=title,
-        intended_use=intended_use,
-        model_name=model_name,
-        site_name=site_name,
-        source_name=source_name,
-        smallest_group=smallest_group,
-    )
+    settings = settings_with(ReportSettings(), goals=parse_goals(goals), **presentation)
     with new_folder(Path(out).expanduser()) as draft:
         run, timings, loaded = Run(draft), Timings(), open_model(model, site, device)
         require_judgeable(settings.goals, loaded.card.labels)
@@ -82,9 +72,10 @@ def evaluate(
         synthetic = card.synthetic or cases.is_synthetic
         table = scored_table(given, card, probabilities, screen, overlap.is_new)
         write_predictions(table, run.predictions)
+        _settle_design(run.predictions, card.labels, parse_columns(columns))
         write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
         card.write(run.card)
-        if not source_name and (sites := past.site_names(settings.smallest_group)):
+        if not settings.source_name and (sites := past.site_names(settings.smallest_group)):
             settings = settings_with(settings, source_name="; ".join(sites))
         if stated := settings.model_dump(mode="json", exclude_defaults=True):
             write_text(run.recipe, yaml.safe_dump({"report": stated}, allow_unicode=True))
@@ -103,6 +94,16 @@ def evaluate(
             notes=(scored_with, *overlap.notes, *cases.notes),
         ).write(run.record)
         return write_run_report(run.folder, formats)
+
+
+def _settle_design(predictions: Path, labels: LabelSpace, columns: Columns) -> None:
+    """Write down how the cases were chosen, for a report on a computer without this ledger."""
+    table = PredictionTable(predictions)
+    if columns.get(WEIGHT) == "":
+        rows = table.frame.drop(columns=list(DESIGN_COLUMNS), errors="ignore")
+        write_csv(rows.assign(**{STRATUM: "none"}), predictions)
+    elif table.restore_design(labels):
+        write_csv(table.frame, predictions)
 
 
 def _refuse_picks_for_training(cases: Cases, data: str | Path) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 
@@ -24,6 +24,17 @@ if TYPE_CHECKING:
     from medda.reporting.clinical.sections.gradcam import Explanation
 
 GRADCAM_CASES = 6
+
+
+class Presentation(TypedDict, total=False):
+    """The `ReportSettings` that say what a report names."""
+
+    title: str | None
+    intended_use: str | None
+    model_name: str | None
+    site_name: str | None
+    source_name: str | None
+    smallest_group: int | None
 
 
 @takes_objects(tables=["predictions", "baseline", "labels"])
@@ -47,14 +58,9 @@ def report(
     goals: Goals = (),
     labels: str | Path | None = None,
     decision: str | Path | None = None,
-    title: str | None = None,
-    intended_use: str | None = None,
-    model_name: str | None = None,
-    site_name: str | None = None,
-    source_name: str | None = None,
-    smallest_group: int | None = None,
     gradcam: bool = False,
     device: str = "auto",
+    **presentation: Unpack[Presentation],
 ) -> "Report":
     """Write the report of a run folder or a predictions table into the new folder `out`.
 
@@ -63,6 +69,8 @@ def report(
     `labels` is a filled worklist or another table of labels, and `decision` a folder that
     `calibrate` wrote. A filled worklist can also be given in place of its predictions.
     `gradcam` is for runs, and puts patient images in the report. It runs on `device`.
+    The `presentation` options are `title`, `intended_use`, `model_name`, `site_name`,
+    `source_name` and `smallest_group`, as under `report` in a recipe.
     """
     path, formats = Path(predictions), check_formats(formats)
     short = {
@@ -86,15 +94,10 @@ def report(
             evaluation,
             subgroups,
             goals,
-            title=title,
-            intended_use=intended_use,
-            model_name=model_name,
-            site_name=site_name,
-            source_name=source_name,
-            smallest_group=smallest_group,
             primary_endpoint=primary_endpoint,
             prevalence=prevalence,
             resamples=resamples,
+            **presentation,
         )
         errors = None
         if gradcam:
@@ -161,6 +164,8 @@ def _with_options(
 
 def settings_with(settings: ReportSettings, **options: Any) -> ReportSettings:
     """With those of a command's options that were given."""
+    if unknown := options.keys() - ReportSettings.model_fields.keys():
+        raise TypeError(unknown_name("option", min(unknown), Presentation.__annotations__))
     chosen = {name: value for name, value in options.items() if value is not None}
     try:
         return ReportSettings.model_validate(settings.model_dump() | chosen)

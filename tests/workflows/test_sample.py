@@ -80,6 +80,42 @@ def test_half_a_worklist_stands_for_the_site_too(truth, results):
     assert results("deleted.csv")["metrics"] == found["metrics"]
 
 
+@pytest.mark.parametrize("rows", [60, None])
+def test_a_worklist_that_has_lost_its_sampling_columns_is_weighted_as_before(truth, results, rows):
+    draw("other.csv", seed=1)
+    filled = pd.read_csv(fill(draw().path, truth, "filled.csv", rows), dtype=str)
+    draw("longer.csv", 200)
+    expected = results("filled.csv")
+    forms = {
+        "bare.csv": filled[["path", "label"]],
+        "by_patient.csv": filled[["patient", "label"]].dropna().drop_duplicates(),
+        "named.csv": filled[["path", "label", "worklist"]],
+    }
+    for name, form in forms.items():
+        form.to_csv(name, index=False)
+    for how in ("inner", "left"):
+        truth.drop(columns="label").merge(forms["bare.csv"], how).to_csv(f"{how}.csv", index=False)
+    found = [results("scores.csv", labels=name) for name in forms]
+    for one in (*found, results("inner.csv"), results("left.csv")):
+        assert one["metrics"]["auc"] == pytest.approx(expected["metrics"]["auc"])
+    assert not results("inner.csv", columns=["sampling_weight="])["weighted"]
+
+
+def test_labels_that_only_overlap_a_worklist_are_not_taken_for_it(truth, results):
+    for n in (100, 590):
+        draw(f"{n}.csv", n)
+    for size in (40, 300, len(truth)):
+        truth[:size].to_csv("consecutive.csv", index=False)
+        assert not results("consecutive.csv")["weighted"]
+
+
+def test_a_bare_worklist_with_further_cases_is_refused(truth, results):
+    is_listed = truth["path"].isin(draw().table["path"])
+    pd.concat([truth[is_listed], truth[~is_listed][:10]]).to_csv("more.csv", index=False)
+    with pytest.raises(medda.InputError, match="a table of its own"):
+        results("more.csv")
+
+
 def test_a_longer_worklist_keeps_the_labels_of_a_shorter(truth):
     longer = draw("longer.csv", 200, labels=fill(draw().path, truth, "filled.csv")).table
     assert (longer["label"] != "").sum() == 200
@@ -91,7 +127,6 @@ def test_a_longer_worklist_keeps_the_labels_of_a_shorter(truth):
         (lambda rows: rows[:4], "none in 4 of its 6 strata"),
         (lambda rows: rows.assign(label=""), "has no label yet"),
         (lambda rows: rows.assign(label=["cnacer", *rows.label[1:]]), r"dcm in a\.csv"),
-        (lambda rows: rows[["path", "label", "worklist"]], "Put the columns back"),
         (lambda rows: rows.replace({"path": {rows.path[0]: "other.dcm"}}), "row 2 has a path that"),
         (lambda rows: rows.assign(patient=rows.patient[::-1].array), "is another patient's"),
         (
@@ -156,6 +191,13 @@ def test_a_runs_worklists_are_manifests(tiny_run, tmp_path, cli):
     assert (found["weighted"], found["cases"], list(found["acceptance"])) == (True, 20, ["auc"])
     assert read_run(tmp_path / "out").settings.title == "Our: test"
 
+    short = medda.sample(tiny_run.root, n=12, purpose="testing", out=tmp_path / "short.csv").path
+    pd.read_csv(fill(short, truth, short))[["path", "label"]].to_csv(short, index=False)
+    for name, columns in {"restored": [], "as_they_are": ["sampling_weight="]}.items():
+        medda.evaluate(tiny_run.root, short, out=tmp_path / name, columns=columns, formats="json")
+        assert bool(read_run(tmp_path / name).cohort.sampling) == (not columns)
+    assert "patients" in pd.read_csv(tmp_path / "restored/predictions.csv")["sampling_stratum"][0]
+
 
 @pytest.mark.parametrize(
     ("options", "message"),
@@ -185,6 +227,9 @@ def test_a_worklist_from_another_computer_asks_for_its_scores(
     monkeypatch.setenv("MEDDA_STATE", str(tmp_path / "elsewhere"))
     with pytest.raises(medda.InputError, match=r"add --labels filled\.csv"):
         results("filled.csv")
+    pd.read_csv("filled.csv")[["path", "label", "worklist"]].to_csv("cut.csv", index=False)
+    with pytest.raises(medda.InputError, match="Put the columns back"):
+        results("scores.csv", labels="cut.csv")
 
 
 def test_the_task_pages_commands_on_tables_run_without_torch(truth):

@@ -67,6 +67,7 @@ class Cohort:
         `spent` gives, by reason, the rows of the model's table that are no test of it.
         """
         table, _ = models["model"]
+        table.restore_design(label_space)
         labels = table.encode(table.labels, label_space)
         outputs, is_refused = {}, np.zeros(len(labels), bool)
         for role, (own, output) in models.items():

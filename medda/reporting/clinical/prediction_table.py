@@ -1,20 +1,23 @@
 """A table of predictions, and which of its rows are another table's."""
 
+import logging
 import os
 import posixpath
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from medda.class_names import NO
 from medda.errors import InputError, unknown_name
 from medda.label_space import LabelSpace
 from medda.metrics.weighting import Sampling
 from medda.names import MISSING, fold, without_missing
-from medda.tables import parse_numbers
+from medda.runs.ledger import DrawnWorklist, SpentCases
+from medda.tables import parse_numbers, worklists
 from medda.tables.columns import CaseTable, Columns
 from medda.tables.units import Units, find_units, identifier_key, read_groupings, read_identifiers
 from medda.tables.worklists import DESIGN_COLUMNS, read_strata, read_weights, with_usual_headings
@@ -23,6 +26,10 @@ UNLABELLED = -1
 PROBABILITY_PREFIX = "prob_"
 IDENTITY_ROLES = ("patient", "lesion", "id")
 SUBGROUP_ROLES = ("site", "scanner", "sex", "age")
+MOSTLY_LISTED, BY_CHANCE = 0.8, 1e-3
+"""Labels are a worklist's if it lists this share of their patients, and luck would so rarely."""
+
+log = logging.getLogger(__name__)
 
 
 class PredictionTable(CaseTable):
@@ -84,6 +91,51 @@ class PredictionTable(CaseTable):
             return np.zeros(len(self.frame), bool)
         cells = self.frame[names[0]]
         return cells.isin([cell for cell in cells.unique() if fold(cell) in NO - {"-"}]).to_numpy()
+
+    def marks(self, label_space: LabelSpace) -> pd.DataFrame:
+        """A whole path names an image anywhere. Other names do so only beside the same score."""
+        paths, names = self.paths.tolist(), self.units.names.tolist()
+        _, scores = label_space.likeliest_finding(self.scores(label_space))
+        whole = (path if path[:1] == "/" or PureWindowsPath(path).drive else "" for path in paths)
+        scored = (
+            f"{identifier_key(name) if name else path} {score:.6g}"
+            for name, path, score in zip(names, paths, scores, strict=True)
+        )
+        marks = {"path": SpentCases.marks_of(whole), "score": SpentCases.marks_of(scored)}
+        return pd.DataFrame(marks, dtype=object)
+
+    def restore_design(self, label_space: LabelSpace) -> bool:
+        """Give a worklist's labels their strata again, if they have come back without them."""
+        if worklists.states_design(self):
+            return False
+        has_label = self.encode(self.labels, label_space) != UNLABELLED
+        patients = self.patients[has_label]
+        count = len(np.unique(patients))
+        candidates = {
+            name: drawn
+            for name, drawn in DrawnWorklist.for_testing().items()
+            if drawn.patients >= MOSTLY_LISTED * count > 0
+        }
+        if not candidates:
+            return False
+        marks, found = self.marks(label_space), []
+        for name, drawn in candidates.items():
+            strata = marks["path"].map(drawn.strata).fillna(marks["score"].map(drawn.strata))
+            listed = len(np.unique(patients[strata[has_label].notna()]))
+            chance = bdtrc(listed - 1, count, drawn.patients / sum(drawn.sizes))
+            if listed >= MOSTLY_LISTED * count and chance < BY_CHANCE:
+                found.append((chance, drawn.patients, name, strata))
+        if not found:
+            return False
+        *_, name, strata = min(found, key=lambda one: one[:3])
+        log.warning(
+            "%s has the labels of a worklist, without its sampling columns. They are restored. If "
+            "these patients were chosen in another way, add --column sampling_weight=.",
+            self.source_of_labels.name,
+        )
+        cells = worklists.stratum_cells(strata.fillna(0).astype(int), candidates[name].sizes)
+        self.frame = self.frame.assign(**{worklists.STRATUM: np.where(strata.notna(), cells, "")})
+        return True
 
     def sampling(self, has_label: np.ndarray) -> Sampling | None:
         """How the labelled rows stand for the site, if the table says so."""

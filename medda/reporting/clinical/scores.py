@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -21,8 +21,7 @@ from medda.runs.calibrated import CalibrationFolder, SiteDecision
 from medda.runs.card import ModelCard
 from medda.runs.ledger import DrawnWorklist, ScoreSource, SpentCases
 from medda.runs.run import Run
-from medda.tables.columns import parse_columns
-from medda.tables.units import identifier_key
+from medda.tables.columns import parse_columns, share_columns
 from medda.tables.worklists import worklist_names
 
 Place = str | Path | None
@@ -92,7 +91,7 @@ class Scores:
             card, path = ModelCard.read(Run(path).card), Run(path).predictions
         table = PredictionTable(path, None if card else source.columns)
         if beside:
-            _let_one_use_usual_names(table, beside)
+            share_columns([table, beside])
         if not table.has_scores and (names := set(worklist_names(table.frame)) - {""}):
             return cls.read(
                 _drawn_from(source, min(names)),
@@ -197,9 +196,10 @@ class Scores:
             cells[name] = self.table.known(self.table.frame[found[0]])
         return pd.DataFrame(cells)
 
-    def marks(self, rows: np.ndarray) -> frozenset[str]:
-        """What recognises these rows in another table."""
-        return frozenset(self._marks.iloc[rows].to_numpy().flat) - {""}
+    def marks(self, rows: np.ndarray) -> pd.DataFrame:
+        """For each of these rows, what recognises it in another table, wherever that lies."""
+        whole = self.table.whole_paths(self.table.paths.iloc[rows])
+        return self._marks.iloc[rows].assign(found=SpentCases.marks_of(whole))
 
     def spent(self, *, by_calibration: bool = True) -> dict[str, np.ndarray]:
         """By reason, the rows of the patients who are no test of these decisions."""
@@ -223,16 +223,7 @@ class Scores:
 
     @cached_property
     def _marks(self) -> pd.DataFrame:
-        """A whole path names an image anywhere. Other names do so only beside the same score."""
-        paths, names = self.table.paths.tolist(), self.table.units.names.tolist()
-        _, scores = self.label_space.likeliest_finding(self.values)
-        whole = (path if path[:1] == "/" or PureWindowsPath(path).drive else "" for path in paths)
-        scored = (
-            f"{identifier_key(name) if name else path} {score:.6g}"
-            for name, path, score in zip(names, paths, scores, strict=True)
-        )
-        marks = {"path": SpentCases.marks_of(whole), "score": SpentCases.marks_of(scored)}
-        return pd.DataFrame(marks, dtype=object)
+        return self.table.marks(self.label_space)
 
     def _decides_at(self, entry: SpentCases) -> bool:
         """Whether the threshold that these cases set is the one in use, typed or built in."""
@@ -290,13 +281,6 @@ class Scores:
             )
 
 
-def _let_one_use_usual_names(*tables: PredictionTable) -> None:
-    """The two may come from different programs. A name that neither has is still refused."""
-    for role, name in (tables[0].asked | tables[1].asked).items():
-        if len(lacking := [table for table in tables if not table.spelt_like(name)]) == 1:
-            lacking[0].asked.pop(role, None)
-
-
 def _drawn_from(source: ScoreSource, worklist: str) -> ScoreSource:
     """The options given now outrank those that the worklist was drawn with."""
     drawn = DrawnWorklist.named(worklist)
@@ -329,7 +313,8 @@ def _classes(table: PredictionTable, positive_class: str | None, needs_labels: b
     if not scored and table.column("score") is None:
         raise InputError(
             f"{table.path} has neither a 'score' column nor 'prob_<class>' columns, only: "
-            f"{some_of(list(table.frame.columns))}. Name the scores with --column score=NAME."
+            f"{some_of(list(table.frame.columns))}. Name the scores with --column score=NAME. If "
+            "it holds only labels, give the table of scores, and this one as --labels."
         )
     labels = table.known(table.labels)
     classes = distinct(labels)

@@ -121,7 +121,7 @@ def calibrate(
         report = calibration_page(decision, site, cohort, checked.notes if checked else ())
         write_document(report, draft, "html")
         if reference is None:
-            _record_spent(decision, site.marks(cohort.rows), place)
+            _record_spent(decision, frozenset(site.marks(cohort.rows).stack()), place)
     return Calibrated(Path(out), decision, report)
 
 

@@ -72,20 +72,23 @@ def sample(
             draw = draw_for_testing(cohort, n, seed)
             report = page.for_testing(model, cohort, draw, goals, expected, prevalence)
             cases, places = cohort.cases_of(draw.chosen)
-            design = _design(draw).iloc[places]
+            design, drawn = (
+                _design(draw).iloc[places],
+                _drawn(model, draw, cohort.rows[cases], places),
+            )
         else:
             cohort = _require_patients(model.cohort(), n, model)
             cases, _ = cohort.cases_of(pick_for_training(cohort.patient_count, n, seed))
             report, design = page.for_training(model, cohort, cases), pd.DataFrame(index=cases)
+            drawn = DrawnWorklist(source=model.source.whole())
         rows = cohort.rows[cases]
         table = _blinded(model, rows, out, labels).join(design.reset_index(drop=True))
-        origin = model.source.whole()
-        name = f"{purpose}-{short_digest(f'{origin} {table.to_csv()}')[:NAME_DIGITS]}"
+        name = f"{purpose}-{short_digest(f'{drawn.source} {table.to_csv()}')[:NAME_DIGITS]}"
         table = marked(table.assign(**{worklists.NAME: name}), model.table.is_synthetic)
         worklists.write_worklist(table, model.label_space.classes, draft)
-        DrawnWorklist(source=origin).record(name)
+        drawn.record(name)
         if purpose == "training":
-            SpentCases(use="training", marks=model.marks(rows)).record()
+            SpentCases(use="training", marks=frozenset(model.marks(rows).stack())).record()
     return Worklist(out, table, report)
 
 
@@ -130,10 +133,20 @@ def draw_for_testing(cohort: Cohort, n: int, seed: int) -> Draw:
     return pick_for_testing(called[telling], sureness[telling], positive, n, seed)
 
 
+def _drawn(model: Scores, draw: Draw, rows: np.ndarray, places: np.ndarray) -> DrawnWorklist:
+    listed = zip(model.marks(rows).to_numpy(), draw.strata[places].tolist(), strict=True)
+    return DrawnWorklist(
+        source=model.source.whole(),
+        sizes=draw.sizes.tolist(),
+        patients=len(draw.chosen),
+        strata={mark: stratum for marks, stratum in listed for mark in marks if mark},
+    )
+
+
 def _design(draw: Draw) -> pd.DataFrame:
     """A row for each chosen patient."""
     weights = (draw.sizes / np.bincount(draw.strata))[draw.strata]
-    cells = worklists.stratum_cells(draw.strata, draw.sizes)
+    cells = worklists.stratum_cells(draw.strata, draw.sizes.tolist())
     return pd.DataFrame({worklists.WEIGHT: weights, worklists.STRATUM: cells})
 
 

@@ -188,10 +188,11 @@ def _statistics(evaluation: Evaluation) -> Iterator[str]:
             )
     if evaluation.differences:
         yield from _testing(evaluation)
-    yield (
-        "Intervals describe these trained models on cases like these; they do not include the "
-        "spread between training seeds."
-    )
+    if evaluation.run:
+        yield (
+            "Intervals describe these trained models on cases like these; they do not include the "
+            "spread between training seeds."
+        )
 
 
 def _testing(evaluation: Evaluation) -> Iterator[str]:
