@@ -34,6 +34,8 @@ SHRINKAGE = 0.025
 """Ways in which the images vary by less than this are hardly discounted."""
 OF_UNUSUAL = 0.78
 """An image needs this share of the similarity that nine in ten known ones have, varied or not."""
+OF_USUAL = 0.5
+"""But at least this share of their median, should the network not know them once they are varied."""
 SPREADS_OF_ROOM = 5
 """Diverse images get more room: so many steps from their median to their lower quartile."""
 
@@ -87,10 +89,8 @@ def _kinds(views: np.ndarray, generic: np.ndarray, most: int) -> list[Kind]:
     for is_out in (folds == fold for fold in range(_FOLDS)):
         similarity[is_out] = (views[is_out] @ centres(groups & ~is_out).T).max(axis=2)
     unusual, usual = np.percentile(similarity[:, 0], [25, 50])
-    least = min(
-        OF_UNUSUAL * np.percentile(similarity[groups.any(axis=0)], 10),
-        usual - SPREADS_OF_ROOM * (usual - unusual),
-    )
+    of_varied = OF_UNUSUAL * np.percentile(similarity[groups.any(axis=0)], 10)
+    least = min(max(of_varied, OF_USUAL * usual), usual - SPREADS_OF_ROOM * (usual - unusual))
     return [Kind(centre=pack(one), least_similarity=round(least, 4)) for one in centres(groups)]
 
 
