@@ -91,7 +91,8 @@ def _kinds(views: np.ndarray, generic: np.ndarray, most: int) -> list[Kind]:
     unusual, usual = np.percentile(similarity[:, 0], [25, 50])
     of_varied = OF_UNUSUAL * np.percentile(similarity[groups.any(axis=0)], 10)
     least = min(max(of_varied, OF_USUAL * usual), usual - SPREADS_OF_ROOM * (usual - unusual))
-    return [Kind(centre=pack(one), least_similarity=round(least, 4)) for one in centres(groups)]
+    cut = round(float(least), 4)
+    return [Kind(centre=pack(centre), least_similarity=cut) for centre in centres(groups)]
 
 
 def _groups(rows: np.ndarray) -> Iterator[np.ndarray]:
