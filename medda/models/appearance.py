@@ -35,7 +35,7 @@ SHRINKAGE = 0.025
 OF_UNUSUAL = 0.78
 """An image needs this share of the similarity that nine in ten known ones have, varied or not."""
 OF_USUAL = 0.5
-"""But at least this share of their median, should the network not know them once they are varied."""
+"""But at least this share of their median, in case the network is thrown by the variation."""
 SPREADS_OF_ROOM = 5
 """Diverse images get more room: so many steps from their median to their lower quartile."""
 
