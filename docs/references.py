@@ -195,6 +195,7 @@ def _parameter_list(function: ast.FunctionDef) -> list[str]:
         *map(_parameter, leading, defaults),
         *star,
         *map(_parameter, given.kwonlyargs, given.kw_defaults),
+        *([f"**{given.kwarg.arg}"] if given.kwarg else []),
     ]
     return [one for one in listed if one not in ("self", "cls")]
 
