@@ -76,7 +76,8 @@ class _Site:
         features = self.inputs.features[is_given[pixels.case_of]]
         inputs = EncodedInputs(pixels.select(is_given), self.inputs.device, features)
         given = FewLabels(inputs, self.labels[is_given], pd.factorize(self.patients[is_given])[0])
-        return self._row(name, refit(self.auto, given, self.inputs, "auto"), ~is_given)
+        refitted = refit(self.auto, given, self.inputs, self.baseline.acquisition_changes, "auto")
+        return self._row(name, refitted, ~is_given)
 
     def _row(self, name: str, model: Model, is_scored: np.ndarray) -> dict[str, object]:
         row: dict[str, object] = {"trial": name}

@@ -56,6 +56,12 @@ class Head(nn.Module):
         assert isinstance(last, nn.Linear)
         return last
 
+    @torch.no_grad()
+    def last_inputs(self, features: Tensor) -> Tensor:
+        """What reaches the last layer."""
+        layers = self.classifier
+        return layers[:-1](features) if isinstance(layers, nn.Sequential) else features
+
     def forward(self, encoded: Tensor) -> Outputs:
         with torch.autocast(encoded.device.type, enabled=False):
             features = self.bottleneck(self.standardise(encoded.float()))

@@ -1,5 +1,6 @@
 """Spending a few labels of the target: the last layer is refitted, close to what it was."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ CANDIDATES = (0.5, 1.4, 4.0)
 """For the weights. Cross-validation weighs them."""
 BIAS_CHANGE = 0.5
 SCALE_CHANGE = 0.3
+STEADY_VARIANCE = 1e-3
+"""A share of the features' total. Weights are the harder to change in a direction, the more than
+this an image's acquisition moves them there."""
 
 FOLDS = 5
 
@@ -33,23 +37,34 @@ class Change(NamedTuple):
         return features @ self.weights + self.bias
 
 
-def refit(model: Model, given: FewLabels, target: Inputs, method: str) -> Model:
-    """A model for the target alone, with a threshold that is set on out-of-fold scores."""
+class Prior(NamedTuple):
+    old: np.ndarray
+    """The weights, which may be scaled."""
+    spread: Callable[[np.ndarray], np.ndarray]
+    """Multiplies rows by the root of the covariance of the weights' change."""
+
+
+def refit(
+    model: Model, given: FewLabels, target: Inputs, changes: torch.Tensor, method: str
+) -> Model:
+    """A model for the target alone, with a threshold that is set on out-of-fold scores.
+
+    `changes` are the model's `acquisition_changes`.
+    """
     card, network = model.card, model.network.copy()
     last, temperature = network.head.last_layer, card.calibration.temperature
     at_large = _last_inputs(network, target, spread_sample(len(target))).cpu().double().numpy()
     centre = at_large.mean(axis=0)
-    size = max(np.sqrt(at_large.var(axis=0).sum()), 1e-12)
 
     features = given.inputs.pool(_last_inputs(network, given.inputs, np.arange(len(given.inputs))))
-    features = (features - centre) / size
-    old = last.weight.detach().cpu().double().numpy().T * size / temperature
+    old, bias = (one.detach().cpu().double().numpy().T for one in (last.weight, last.bias))
     # As if all classes were equally common.
-    logits = np.log(model.probabilities(given.inputs).clip(1e-300) / card.prevalence)
-    change, out_of_fold = _cross_validated(features, logits, old, given)
+    logits = np.log(card.calibration.apply(features @ old + bias).clip(1e-300) / card.prevalence)
+    prior = Prior(old / temperature, _spread(at_large, changes.numpy()))
+    change, out_of_fold = _cross_validated(features - centre, logits, prior, given)
 
     with torch.no_grad():
-        weights = temperature * change.weights / size
+        weights = temperature * change.weights
         last.weight.add_(torch.from_numpy(weights.T).to(last.weight))
         last.bias.add_(torch.from_numpy(temperature * change.bias - centre @ weights).to(last.bias))
     probabilities = softmax(out_of_fold + np.log(card.prevalence), axis=1)
@@ -69,31 +84,51 @@ def refit(model: Model, given: FewLabels, target: Inputs, method: str) -> Model:
     return Model.of(card, network, {"target": read_statistics(network)})
 
 
+def _spread(at_large: np.ndarray, changes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Scaled so that a change of usual size moves the site's logits by one."""
+    _, sizes, directions = np.linalg.svd(changes / len(changes) ** 0.5, full_matrices=False)
+    steady = max(STEADY_VARIANCE * at_large.var(axis=0).sum(), 1e-24)
+    discounts = 1 - (1 + sizes**2 / steady) ** -0.5
+
+    def discounted(rows: np.ndarray) -> np.ndarray:
+        return rows - rows @ directions.T * discounts @ directions
+
+    size = max(np.sqrt(discounted(at_large).var(axis=0).sum()), 1e-12)
+    return lambda rows: discounted(rows) / size
+
+
 def _cross_validated(
-    features: np.ndarray, logits: np.ndarray, old: np.ndarray, given: FewLabels
+    features: np.ndarray, logits: np.ndarray, prior: Prior, given: FewLabels
 ) -> tuple[Change, np.ndarray]:
     """The candidates' mean, each weighed by how well it foretells labels that it has not seen.
     With it come each case's logits from the fits that left its patient out."""
     labels, folds = given.labels, given.patients % FOLDS
     held_out = np.tile(logits, (len(CANDIDATES), 1, 1))
-    for place, freedom in enumerate(CANDIDATES):
-        for fold in np.unique(folds):
-            if (is_seen := folds != fold).any():
-                change = _fit(features[is_seen], logits[is_seen], labels[is_seen], old, freedom)
+    for fold in np.unique(folds):
+        if (is_seen := folds != fold).any():
+            changes = _candidates(features[is_seen], logits[is_seen], labels[is_seen], prior)
+            for place, change in enumerate(changes):
                 held_out[place, ~is_seen] += change.of(features[~is_seen])
     log_likelihoods = log_softmax(held_out + _log_counts(labels, logits), axis=2)
     shares = softmax(log_likelihoods[:, np.arange(len(labels)), labels].sum(axis=1))
-    fits = [_fit(features, logits, labels, old, freedom) for freedom in CANDIDATES]
+    fits = _candidates(features, logits, labels, prior)
     mean = Change(*(np.tensordot(shares, parts, 1) for parts in zip(*fits, strict=True)))
     return mean, np.tensordot(shares, held_out, 1)
 
 
+def _candidates(
+    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, prior: Prior
+) -> list[Change]:
+    # No label tells of other directions.
+    basis = prior.spread(np.linalg.svd(prior.spread(features), full_matrices=False).Vh).T
+    return [_fit(features, logits, labels, prior.old, freedom * basis) for freedom in CANDIDATES]
+
+
 def _fit(
-    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, old: np.ndarray, freedom: float
+    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, old: np.ndarray, basis: np.ndarray
 ) -> Change:
     """The likeliest change, under a normal prior on the weights, the biases and the old scale."""
-    basis = np.linalg.svd(features, full_matrices=False).Vh.T  # No label tells of other directions.
-    design = np.column_stack([freedom * features @ basis, np.full(len(labels), BIAS_CHANGE)])
+    design = np.column_stack([features @ basis, np.full(len(labels), BIAS_CHANGE)])
     along_old = SCALE_CHANGE * features @ old
     start, truth = logits + _log_counts(labels, logits), np.eye(logits.shape[1])[labels]
 
@@ -107,7 +142,7 @@ def _fit(
     count = 1 + design.shape[1] * truth.shape[1]
     scale, *rest = minimize(loss_and_gradient, np.zeros(count), jac=True, method="L-BFGS-B").x
     *weights, bias = np.reshape(rest, (design.shape[1], -1))
-    return Change(SCALE_CHANGE * scale * old + freedom * basis @ weights, BIAS_CHANGE * bias)
+    return Change(SCALE_CHANGE * scale * old + basis @ weights, BIAS_CHANGE * bias)
 
 
 def _log_counts(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
@@ -116,7 +151,4 @@ def _log_counts(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 
 def _last_inputs(network: Network, inputs: Inputs, samples: np.ndarray) -> torch.Tensor:
-    seen: list[torch.Tensor] = []
-    with network.head.last_layer.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
-        sample_outputs(network, inputs, samples)
-    return torch.cat(seen)
+    return network.head.last_inputs(sample_outputs(network, inputs, samples).features)

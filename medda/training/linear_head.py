@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from medda.imaging.augmentation import augment
-from medda.imaging.settings import Modality
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_outputs, scoring
 from medda.models.inputs import Inputs
+from medda.models.model import Model
 from medda.models.network import Network
 from medda.models.statistics import spread_sample
 from medda.training.batches import source_sampler
@@ -52,8 +52,9 @@ def fit_to_labels(network: Network, source: SourceData, *, balanced: bool) -> No
     _set(network, weights, mean[width:] - mean[:width] @ weights)
 
 
-def acquisition_changes(network: Network, target: Inputs, modality: Modality) -> Tensor:
-    """How the features of some target images move when these are framed and exposed otherwise."""
+def acquisition_changes(model: Model, target: Inputs) -> Tensor:
+    """How the last layer's inputs move when target images are framed and exposed otherwise."""
+    network, modality = model.network, model.card.preprocessing.modality
     samples, rng = spread_sample(len(target), VARIED_SAMPLES), np.random.default_rng(0)
     features, pixels = sample_outputs(network, target, samples).features, target.as_pixels()
     with scoring():
@@ -61,7 +62,8 @@ def acquisition_changes(network: Network, target: Inputs, modality: Modality) ->
             network.embed(augment(pixels.take(part), modality, rng, strong=True)).features
             for part in batches(pixels, samples)
         ]
-    return (torch.cat(varied) - features).cpu().double()
+    after, before = map(network.head.last_inputs, (torch.cat(varied), features))
+    return (after - before).cpu().double()
 
 
 @torch.no_grad()

@@ -13,6 +13,7 @@ from medda.errors import TrainingError
 from medda.label_space import Calibration
 from medda.models.encoder import Encoder
 from medda.models.inference import case_logits
+from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import HEAD_WIDTHS, Head, Network
 from medda.models.statistics import Statistics, use_statistics
@@ -21,7 +22,7 @@ from medda.runs.card import ModelCard, Site, SourceSummary
 from medda.runs.record import Choice
 from medda.training import prevalence
 from medda.training.checkpoint import Checkpoint
-from medda.training.data import TrainingData
+from medda.training.data import FewLabels, TrainingData
 from medda.training.few_labels import refit
 from medda.training.hardware import Hardware
 from medda.training.linear_head import acquisition_changes
@@ -92,8 +93,13 @@ class Baseline:
 
     @cached_property
     def acquisition_changes(self) -> Tensor:
-        modality = self.model.card.preprocessing.modality
-        return acquisition_changes(self.model.network, self.data.target, modality)
+        return acquisition_changes(self.model, self.data.target)
+
+    def has_features_of(self, model: Model) -> bool:
+        """Whether the two differ in no more than their last layers."""
+        ours, theirs = (one.network.trainable_part().state_dict() for one in (self.model, model))
+        *before_last, _, _ = ours
+        return ours.keys() == theirs.keys() and all(ours[k].equal(theirs[k]) for k in before_last)
 
     @cached_property
     def pseudo_labels(self) -> np.ndarray:
@@ -133,10 +139,17 @@ class Trainer:
         if data.prevalence is not None:
             model = self._at_stated_prevalence(model, method, data)
         if data.few_labels:
-            model = refit(model, data.few_labels, data.target, self.recipe.method.name)
-            count = len(data.few_labels.labels)
-            self.log.notes.append(f"The last layer was then refitted to {count:,} labelled cases.")
+            model = self._refitted(model, data.few_labels, data.target)
         return model
+
+    def _refitted(self, model: Model, given: FewLabels, target: Inputs) -> Model:
+        count = len(given.labels)
+        self.log.notes.append(f"The last layer was then refitted to {count:,} labelled cases.")
+        if self.baseline and self.baseline.has_features_of(model):
+            changes = self.baseline.acquisition_changes
+        else:
+            changes = acquisition_changes(model, target)
+        return refit(model, given, target, changes, self.recipe.method.name)
 
     def _at_stated_prevalence(self, model: Model, method: "Method", data: TrainingData) -> Model:
         assert data.prevalence is not None

@@ -97,7 +97,8 @@ def test_a_few_labels_teach_a_finding_that_looks_otherwise_at_the_target(wanted,
     model, target = fitted(tmp_path, (features, labels), **rule)
     given = np.arange(600) % 10 == 0
     inputs = fitted(tmp_path, (features[given], labels[given]))[1]
-    refitted = refit(model, FewLabels(inputs, labels[given], np.arange(60)), target, "auto")
+    few, steady = FewLabels(inputs, labels[given], np.arange(60)), torch.zeros(1, features.shape[1])
+    refitted = refit(model, few, target, steady.double(), "auto")
     before, after = (one.decide(one.probabilities(target))[~given] for one in (model, refitted))
     truth = labels[~given]
     assert balanced_accuracy_score(truth, after) > balanced_accuracy_score(truth, before) + 0.1
