@@ -1,6 +1,6 @@
 """How `medda shift` behaves on real images, as Markdown tables.
 
-    python benchmarks/shift.py DATA [--only false-alarms sites injected scale]
+    python -m benchmarks.shift DATA [--only false-alarms sites injected scale]
 
 DATA holds kermany/chest_xray, nih and ham10000.
 """
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import medda
+from benchmarks.markdown import header, row
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
 from medda.drift.distance import mmd_test
@@ -31,16 +32,6 @@ HALVINGS = 400
 INJECTED = {"blur": "sharpness", "gaussian_noise": "noise", "gamma": "intensity"}
 SEVERITIES = (1, 2, 3, 4, 5)
 IMAGES_PER_HALF = 150
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def single_sites(data: Path) -> dict[str, Cases]:

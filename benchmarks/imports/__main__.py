@@ -19,6 +19,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import medda
 from benchmarks.imports import outside
+from benchmarks.markdown import header, row
+from medda.allocator import reuse_freed_memory
 from medda.data.sources import read_cases
 from medda.runs.run import Run
 
@@ -49,16 +51,6 @@ MISTAKES = [
     ("vit", {"classes": outside.CLASSES[::-1]}),
 ]
 TRAINING_SHARE, RARE = 0.7, 0.05
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 class Bench:
@@ -158,9 +150,8 @@ def adapt(bench: Bench) -> None:
             changes = (f"{_accuracy(r.baseline):.3f} → {_accuracy(r):.3f}" for r in runs.values())
             row(name, "yes" if reference else "no", *changes)
         if name == "densenet":
-            row(
-                name, "in torchvision, differs by", "", _handed_back(bench, runs["portable", "74%"])
-            )
+            handed_back = _handed_back(bench, runs["portable", "74%"])
+            row(name, "in torchvision, differs by", "", handed_back, "", "")
 
 
 def _handed_back(bench: Bench, adapted: Run) -> str:
@@ -185,6 +176,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--models", nargs="+", choices=OPTIONS, default=OPTIONS)
     given = parser.parse_args()
+    reuse_freed_memory()
     given.work.mkdir(exist_ok=True)
     bench = Bench(given.data.resolve(), given.work.resolve(), list(given.models))
     for name in given.only:
