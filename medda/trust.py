@@ -50,7 +50,7 @@ def build_with_consent(factory: str, arguments: dict[str, Any]) -> Any:
     at_hand = [_kept.get(arguments.get(TOKEN, "")), *reversed(_lent)]
     for network in at_hand:
         if network is not None and _class_of(network) == factory:
-            return deepcopy(network).cpu()
+            return deepcopy(network)
     if factory not in map(str.strip, os.environ.get(VARIABLE, "").split(",")):
         own = "network" if TOKEN in arguments else f'"{factory}"'
         raise InputError(

@@ -23,7 +23,7 @@ from medda.imaging.settings import OwnPreprocessing
 from medda.names import NamedColumns
 from medda.progress import track
 from medda.tables import write_csv
-from medda.tables.columns import CaseTable, parse_columns
+from medda.tables.columns import CaseTable, column_key, parse_columns
 
 IMAGE_KEYS = ("image", "img", "pixel_values", "path")
 JUDGED_IMAGES = 16
@@ -36,13 +36,14 @@ def table_file(frame: pd.DataFrame, columns: NamedColumns = None) -> Path:
     """Relative paths in it are taken from the working folder."""
     if frame.empty:
         raise InputError("The DataFrame has no rows.")
-    frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
+    in_index_alone = [name for name in frame.index.names if name and name not in frame]
+    frame = frame.reset_index(in_index_alone).reset_index(drop=True).rename(columns=str)
     with _draft() as draft:
         write_csv(frame.head(1), draft / _TABLE)
         with suppress(InputError):  # Whoever reads the table says what is wrong with it.
-            for name in CaseTable(draft / _TABLE, parse_columns(columns)).names("path"):
-                [own] = [one for one in frame if one.strip().casefold() == name.casefold()]
-                frame[own] = frame[own].map(_absolute, na_action="ignore")
+            paths = CaseTable(draft / _TABLE, parse_columns(columns)).names("path")
+            for name in (one for one in frame if column_key(one) in map(column_key, paths)):
+                frame[name] = frame[name].map(_absolute, na_action="ignore")
         write_csv(frame, draft / _TABLE)
         return _kept(draft)
 

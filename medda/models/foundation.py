@@ -4,6 +4,7 @@ A saved model keeps the configuration, so that it is rebuilt without the hub.
 """
 
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from medda.errors import InputError, unknown_name
 from medda.imaging.settings import IMAGENET_MEAN, IMAGENET_STD
 from medda.models.hub import Repository, blank_transformers_model
-from medda.models.imported.architectures import require_timm_name, without_sources
+from medda.models.imported.architectures import require_timm_name, timm_options, without_sources
 from medda.models.imported.checkpoints import read_checkpoint
 from medda.models.wrapper import Wrapper, first_line, optional
 
@@ -24,7 +25,7 @@ PREFIXES = ("hf-hub", "hf_hub", "timm", "transformers", "open_clip")
 CONFIG, OPEN_CLIP_CONFIG = "config.json", "open_clip_config.json"
 OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _SMALLEST_TEXT_TOWER = {"context_length": 2, "vocab_size": 2, "width": 8, "heads": 1, "layers": 1}
-_UNUSED = ("pooler", "mask_token")
+_UNUSED = re.compile("pooler|mask_token")
 
 
 class TransformersBackbone(Wrapper):
@@ -103,10 +104,8 @@ def _built(arguments: dict[str, Any], image_size: int, weights: Repository | Non
 
 def _timm(arguments: dict[str, Any], image_size: int, weights: Repository | None) -> nn.Module:
     """A plain timm network, so that the encoder knows its tokens and stages."""
-    name = require_timm_name(arguments["config"]["architecture"])
-    options: dict[str, Any] = without_sources(arguments["config"]["options"]) | {"num_classes": 0}
-    if (known := timm.get_pretrained_cfg(name)) and known.fixed_input_size:
-        options["img_size"] = image_size
+    name, options = arguments["config"]["architecture"], arguments["config"]["options"]
+    options = without_sources(options) | timm_options(name, image_size) | {"num_classes": 0}
     if weights:
         place = f"{'local-dir' if Path(weights.place).is_dir() else 'hf-hub'}:{weights.place}"
         backbone: Any = timm.create_model(place, pretrained=True, **options)
@@ -118,9 +117,8 @@ def _timm(arguments: dict[str, Any], image_size: int, weights: Repository | None
 
 def _transformers(arguments: dict[str, Any], _: int, weights: Repository | None) -> nn.Module:
     if weights:
-        model, config, report = weights.transformers_model("AutoModel")
-        missing = report["missing_keys"]
-        weights.require_complete([key for key in missing if not any(map(key.count, _UNUSED))])
+        model, config, missing = weights.transformers_model("AutoModel")
+        weights.require_complete([key for key in missing if not _UNUSED.search(key)])
         arguments = arguments | {"config": config}
     else:
         model = blank_transformers_model("AutoModel", arguments["config"])

@@ -39,8 +39,8 @@ class Repository:
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Copy the model again.") from error
 
-    def transformers_model(self, kind: str) -> tuple[nn.Module, dict[str, Any], dict[str, Any]]:
-        """With the weights of this repository, its configuration, and what did not fit."""
+    def transformers_model(self, kind: str) -> tuple[nn.Module, dict[str, Any], list[str]]:
+        """With this repository's weights; its configuration; and the weights that it lacks."""
         transformers = optional("transformers", "transformers")
         try:
             model, report = getattr(transformers, kind).from_pretrained(
@@ -54,7 +54,7 @@ class Repository:
             raise
         except Exception as error:  # The hub clients and the model classes raise all sorts.
             raise InputError(f"{self.place} cannot be loaded: {first_line(error)}.") from error
-        return model.float(), configuration_of(model), report
+        return model.float(), configuration_of(model), list(report["missing_keys"])
 
     def require_complete(self, missing: list[str]) -> None:
         if missing:

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import save
 
 from medda.files import new_file
+from medda.models.imported.architectures import UNTRAINED, XRV
 from medda.models.model import Model
 
 
@@ -14,6 +15,8 @@ def write_state_dict(model: Model, path: Path) -> None:
     model.require_weights("A state dict")
     own = model.as_imported()
     state = {name: value.contiguous().clone() for name, value in own.network.state_dict().items()}
+    if model.card.architecture.backbone == XRV and "op_threshs" in state:
+        state["op_threshs"][state["op_threshs"] == UNTRAINED] = torch.nan
     with new_file(path) as draft, draft.open("wb") as file:
         if path.suffix == ".safetensors":
             file.write(save(state))

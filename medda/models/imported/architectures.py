@@ -6,13 +6,13 @@ none fetches or opens anything. All else is the user's code, which needs their c
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import timm
 import torch
 import torchvision
-from torch import nn
+from torch import Tensor, nn
 
 from medda.errors import InputError, unknown_name
 from medda.models.hub import blank_transformers_model
@@ -23,6 +23,9 @@ from medda.trust import build_with_consent
 
 CLASSIFIER = "AutoModelForImageClassification"
 XRV = "torchxrayvision:densenet121"
+UNTRAINED = -1.0
+"""Stands for torchxrayvision's threshold of NaN, which no sound saved model may hold."""
+INCEPTIONS = ("torchvision:googlenet", "torchvision:inception_v3")
 _MONAI = re.compile(
     r"DenseNet\d*|SENet154|SEResNet\d+|SEResNe[xX]t\d+|EfficientNetBN|resnet\d+|ViT|Classifier"
 )
@@ -52,6 +55,8 @@ def build_network(
         ) from error
     if not isinstance(network, nn.Module):
         raise InputError(f"{name} returns a {type(network).__name__}, and no nn.Module.")
+    if is_own_code(name):
+        network.cpu().float()
     for place, shapes in (replaced or {}).items():
         replace_layer(network, place, shapes)
     return network
@@ -66,11 +71,25 @@ def replace_layer(network: nn.Module, place: str, shapes: Shapes) -> None:
     network.set_submodule(place, _layer_with(shapes, network.get_submodule(place)))
 
 
+def shapes_of(state: Mapping[str, Tensor]) -> Shapes:
+    return {key: tuple(tensor.shape) for key, tensor in state.items()}
+
+
 def require_timm_name(name: str) -> str:
     """Only registered names pass: timm would take others for a place to fetch from."""
     if ":" in name or not timm.is_model(name):
         raise InputError(unknown_name("timm model", name, timm.list_models()).split(" Choices")[0])
+    try:
+        timm.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        raise InputError(f"Unknown timm model '{name}'. Leave out what follows the dot.") from error
     return name
+
+
+def timm_options(name: str, size: int | Sequence[int]) -> dict[str, Any]:
+    """What a timm network must be told, to take images of this size."""
+    config = timm.get_pretrained_cfg(require_timm_name(name))
+    return {"img_size": size} if config and config.fixed_input_size else {}
 
 
 def without_sources(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,9 +100,9 @@ def without_sources(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _torchvision(name: str, arguments: dict[str, Any]) -> nn.Module:
-    if name.lower() not in (names := torchvision.models.list_models(torchvision.models)):
+    if name not in (names := torchvision.models.list_models(torchvision.models)):
         raise InputError(unknown_name("torchvision model", name, names))
-    quiet = {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
+    quiet = {"init_weights": False} if f"torchvision:{name}" in INCEPTIONS else {}
     return torchvision.models.get_model(name, **quiet, **without_sources(arguments))
 
 
@@ -131,7 +150,7 @@ _LIBRARIES: dict[str, Callable[[str, dict[str, Any]], nn.Module]] = {
 
 def _layer_with(shapes: Shapes, original: nn.Module | None) -> nn.Module:
     if "weight" not in shapes:
-        return _stack_with(shapes)
+        return _stack_with(shapes, original)
     outputs, *inputs = shapes["weight"]
     if not inputs:
         return nn.BatchNorm1d(outputs) if "running_mean" in shapes else nn.LayerNorm(outputs)
@@ -141,18 +160,22 @@ def _layer_with(shapes: Shapes, original: nn.Module | None) -> nn.Module:
     return type(original)(inputs[0], outputs, bias="bias" in shapes, **kept)
 
 
-def _stack_with(shapes: Shapes) -> nn.Sequential:
-    """Layers without weights leave no trace in a file. A ReLU is assumed after a linear one."""
+def _stack_with(shapes: Shapes, original: nn.Module | None) -> nn.Sequential:
+    """Layers without weights leave no trace in a file. A ReLU is assumed after a linear one, and
+    elsewhere a flattening, which does nothing to rows of features."""
     by_place: dict[int, Shapes] = {}
     for key, shape in shapes.items():
         place, _, name = key.partition(".")
         by_place.setdefault(int(place), {})[name] = shape
+    before = dict(enumerate(original)) if isinstance(original, nn.Sequential) else {}
     stack, needs_activation = nn.Sequential(), False
     for number in range(max(by_place) + 1):
-        if number in by_place:
-            stack.append(_layer_with(by_place[number], None))
-            needs_activation |= isinstance(stack[-1], nn.Linear)
-        else:
-            stack.append(nn.ReLU() if needs_activation else nn.Identity())
+        if number not in by_place:
+            stack.append(nn.ReLU() if needs_activation else nn.Flatten())
             needs_activation = False
+            continue
+        own = by_place[number]
+        is_kept = number in before and shapes_of(before[number].state_dict()) == own
+        stack.append(before[number] if is_kept else _layer_with(own, None))
+        needs_activation |= isinstance(stack[-1], nn.Linear)
     return stack

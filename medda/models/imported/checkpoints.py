@@ -23,6 +23,7 @@ _RECORDS = re.compile(
     r"|torch\.(nn\.modules\.loss|optim\.\w+)\.[A-Z]\w+"
 )
 """Settings and scores that checkpoints keep beside the weights. They are read as blanks."""
+_MOST_NESTED = 3
 _MAPPINGS = re.compile(r"[\w.]*lightning[\w.]*\.AttributeDict")
 
 
@@ -78,12 +79,12 @@ def _would_run_code(path: Path, names: list[str]) -> InputError:
     )
 
 
-def _tensors(content: Mapping[Any, Any]) -> State:
-    """A training checkpoint's loose tensors, such as its last loss, are no weights."""
-    entries = {
-        f"{name}.{key}": tensor
-        for name, entry in content.items()
-        if isinstance(entry, Mapping) and any(getattr(t, "ndim", 0) > 1 for t in entry.values())
-        for key, tensor in entry.items()
-    }
-    return {str(key): t for key, t in (entries or content).items() if isinstance(t, Tensor)}
+def _tensors(content: Mapping[Any, Any], levels: int = _MOST_NESTED) -> State:
+    """An optimiser's tensors are no weights, nor are loose ones such as the last loss."""
+    entries: State = {}
+    for name, entry in content.items():
+        if levels and isinstance(entry, Mapping) and "param_groups" not in entry:
+            inner = _tensors(entry, levels - 1)
+            if any(tensor.ndim > 1 for tensor in inner.values()):
+                entries |= {f"{name}.{key}": tensor for key, tensor in inner.items()}
+    return entries or {str(key): t for key, t in content.items() if isinstance(t, Tensor)}

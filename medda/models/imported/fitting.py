@@ -14,11 +14,12 @@ import torchvision
 from torch import nn
 
 from medda.errors import InputError, some_of
-from medda.models.imported.architectures import XRV, build_network, replace_layer
+from medda.models.imported.architectures import XRV, build_network, replace_layer, shapes_of
 from medda.models.imported.checkpoints import State
 from medda.runs.card import Shapes
 
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod|_forward_module)\.")
+_OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(?=[12]\.)")
 _TRAINING_ONLY = re.compile(r"loss|criterion|metric|pos_weight|class_weight|n_averaged", re.I)
 _COUNTER = "num_batches_tracked"
 _OF_A_LAYER = rf"(weight|bias|running_mean|running_var|{_COUNTER})"
@@ -36,6 +37,7 @@ _FAMILIES = {
     "features.1.conv.": ["torchvision:mobilenet_v2"],
     "features.1.0.attn.": ["torchvision:swin*"],
     "encoder.layers.encoder_layer_0": ["torchvision:vit*"],
+    "inception3a.": ["torchvision:googlenet"],
     "Mixed_5b.": ["torchvision:inception_v3"],
     "classifier.6.": ["torchvision:vgg*", "torchvision:alexnet"],
     "layers.0.blocks.0.attn.": ["timm:swin_*_patch4_window7_224"],
@@ -61,12 +63,13 @@ class Fit:
     def of(cls, network: nn.Module, tensors: State, prefix: str | None = None) -> Self:
         """Exchanges the network's first layer and its head, where the tensors call for that."""
         given = {_plain(key): tensor for key, tensor in tensors.items()}
-        prefixes = _prefixes(given, network)
-        start = prefixes[0] if prefix is None else _plain(f"{prefix.rstrip('.')}.")
-        fit = cls(_under(start, given), rivals=prefixes if prefix is None and prefixes[1:] else [])
+        if prefix is not None:
+            given = _chosen(given, prefix, network)
+        start, *others = _prefixes(given, network)
+        fit = cls(_under(start, given), rivals=[start, *others] if others else [])
         outside = {key: t for key, t in given.items() if not key.startswith(start)}
         outside = {key: t for key, t in outside.items() if not _TRAINING_ONLY.search(key)}
-        if not fit._adopt_separate_head(network, outside) and prefix is None:
+        if not fit._adopt_separate_head(network, outside):
             fit.problems["not used"] = list(outside)
         fit._replace_layers(network)
         fit._compare(network)
@@ -99,12 +102,22 @@ class Fit:
             outputs, channels, *kernel = _shapes(network.state_dict(), first)["weight"]
             if own["weight"] in [(outputs, count, *kernel) for count in (1, 3, channels)]:
                 self._replace(network, first, own)
-        for place in _class_layers(network):
-            weight = _shapes(network.state_dict(), place)["weight"]
-            while place and not _shapes(self.state, place):
-                place = place.rpartition(".")[0]
+        for layer in _class_layers(network):
+            weight = _shapes(network.state_dict(), layer)["weight"]
+            place = self._place_of_head(network, layer)
             if place and _follows(own := _shapes(self.state, place), weight, network, place):
                 self._replace(network, place, own)
+
+    def _place_of_head(self, network: nn.Module, layer: str) -> str:
+        """The layer's own, or that of what holds it, if more than the layer was exchanged."""
+        place = layer
+        while place and not _shapes(self.state, place):
+            place = place.rpartition(".")[0]
+        stack, _, number = place.rpartition(".")
+        if not (stack and number.isdigit()):
+            return place
+        theirs, ours = (_shapes(one, stack).items() for one in (self.state, network.state_dict()))
+        return place if all(key.startswith(f"{number}.") for key, _ in theirs ^ ours) else stack
 
     def _replace(self, network: nn.Module, place: str, shapes: Shapes) -> None:
         if shapes != _shapes(network.state_dict(), place):
@@ -130,7 +143,7 @@ def load_strictly(
     network: nn.Module, tensors: State, name: str, origin: object, prefix: str | None
 ) -> Fit:
     fit = Fit.of(network, tensors, prefix)
-    if fit.rivals and not fit.problems["missing"]:
+    if fit.rivals and len(fit.problems["missing"]) < len(fit.state) / 4:
         raise InputError(
             f"{origin} holds the network more than once: under {some_of(fit.rivals)}. Choose one "
             "with --prefix."
@@ -176,8 +189,22 @@ def _candidates(keys: str) -> Iterator[str]:
 
 
 def _plain(key: str) -> str:
-    """Without what DataParallel and torch.compile put into it."""
-    return _WRAPPERS.sub("", key)
+    """Without what DataParallel and torch.compile put into it, and in today's spelling."""
+    return _OLD_DENSENET.sub(r"\1", _WRAPPERS.sub("", key))
+
+
+def _chosen(given: State, prefix: str, network: nn.Module) -> State:
+    """The tensors under a prefix, which may leave out a start such as `state_dict.`."""
+    start = _plain(f"{prefix.strip('.')}.").lstrip(".")
+    own = {key: t for key, t in given.items() if key.startswith(start)}
+    own = own or {key: t for key, t in given.items() if f".{start}" in key}
+    if not own:
+        raise InputError(
+            f"--prefix {prefix}: no tensor's name has it. They are {some_of(list(given), 3)}."
+        )
+    copies = _prefixes(own, network)
+    inner = tuple(other for other in copies if start in copies and other != start)
+    return {key: t for key, t in own.items() if not key.startswith(inner)}
 
 
 def _prefixes(given: State, network: nn.Module) -> list[str]:
@@ -198,7 +225,7 @@ def _under(prefix: str, state: State) -> State:
 
 
 def _shapes(state: State, place: str) -> Shapes:
-    return {key: tuple(tensor.shape) for key, tensor in _under(f"{place}.", state).items()}
+    return shapes_of(_under(f"{place}.", state))
 
 
 def _class_layers(network: nn.Module) -> list[str]:

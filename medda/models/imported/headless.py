@@ -111,8 +111,13 @@ class Ending(NamedTuple):
 
     outputs: int
     last_layer: str | None
-    gives_probabilities: bool
-    has_sigmoids: bool
+    activation: str
+    """What is done to the logits, as `form_of` names it."""
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """And no layer is known that gives their logits."""
+        return self.last_layer is None and self.activation != "nothing"
 
 
 @torch.no_grad()
@@ -129,14 +134,15 @@ def find_ending(network: nn.Module, shape: tuple[int, int, int]) -> Ending:
                 hooks.enter_context(layer.register_forward_hook(partial(record, name)))
         scores = scores_of(network, images)
     count = scores.shape[1]
-    is_bounded = bool(((scores >= 0) & (scores <= 1)).all())
-    adds_up = bool((scores.sum(dim=1) - 1).abs().max() < 0.01)
     for name, logits in reversed(linear):
         if form := form_of(scores, logits):
-            return Ending(count, name, False, has_sigmoids=form == "sigmoid")
-    if isinstance(network, OnnxGraph) and network.ends_linearly:
-        is_bounded = False
-    return Ending(count, None, is_bounded, has_sigmoids=is_bounded and not adds_up)
+            return Ending(count, name, form)
+    scores = scores[scores.isfinite().all(dim=1)]  # Strong probes overflow in half precision.
+    is_bounded = ((scores >= 0) & (scores <= 1)).all()
+    if not is_bounded or (isinstance(network, OnnxGraph) and network.ends_linearly):
+        return Ending(count, None, "nothing")
+    adds_up = ((scores.sum(dim=1) - 1).abs() < 0.01).all()
+    return Ending(count, None, "softmax" if adds_up else "sigmoid")
 
 
 def form_of(scores: Tensor, logits: Tensor) -> str | None:

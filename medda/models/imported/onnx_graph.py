@@ -67,6 +67,8 @@ class OnnxGraph(nn.Module):
                 "medda gives an ONNX model one batch of 2-D images in floating point, and this "
                 f"one takes {', '.join(f'a {axes}-D {kind}' for kind, axes in takes)}."
             )
+        if not any(one.type in _TYPES for one in session.get_outputs()):
+            raise InputError("The ONNX model gives no scores. Export it without its argmax.")
         return session
 
     @property

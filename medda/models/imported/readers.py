@@ -1,6 +1,8 @@
 """From whatever a user holds to a network with its weights, and what that says of itself."""
 
 import json
+import logging
+import re
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,11 +14,20 @@ from torch import nn
 
 from medda.errors import InputError
 from medda.models.hub import Repository, configuration_of
-from medda.models.imported.architectures import CLASSIFIER, XRV, build_network
+from medda.models.imported.architectures import (
+    CLASSIFIER,
+    INCEPTIONS,
+    UNTRAINED,
+    XRV,
+    build_network,
+    require_timm_name,
+    timm_options,
+)
 from medda.models.imported.checkpoints import State, read_checkpoint
 from medda.models.imported.fitting import hint, likely_architectures, load_strictly
 from medda.models.imported.headless import form_of, probes, scores_of
 from medda.models.imported.onnx_graph import OnnxGraph
+from medda.models.imported.processors import of_image_processor, of_timm_config
 from medda.runs.card import ONNX, ModelCard, Shapes, holds_model
 from medda.trust import keep
 
@@ -30,11 +41,11 @@ XRV_FINDINGS = (
 XRV_PREPROCESSING = {
     "resize": "crop", "interpolation": "torchxrayvision", "mean": (0.5,), "std": (1 / 2048,),
 }  # fmt: skip
-UNTRAINED = -1.0
-"""Stands for torchxrayvision's threshold of NaN, which no sound saved model may hold."""
+USUAL_SIZE = (224, 224)
+PROCESSOR = "preprocessor_config.json"
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_RESAMPLING = {0: "nearest", 1: "lanczos", 2: "torch_bilinear", 3: "torch_bicubic"}
-_CROP_SHARE_BELOW = 384  # ConvNeXt's processor stretches from this size on.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,8 @@ class Given:
     arguments: dict[str, Any]
     replaced: dict[str, Shapes] = field(default_factory=dict)
     assumes_activations: bool = False
+    activation: str = "nothing"
+    """What the user's module did to the outputs of `network`, as `form_of` names it."""
     preprocessing: dict[str, Any] = field(default_factory=dict)
     """As far as its files state it, in the terms of `OwnPreprocessing`."""
     classes: tuple[str, ...] = ()
@@ -108,66 +121,99 @@ def _from_state(state: State, origin: object, request: Request) -> Given:
         raise InputError(
             f"{origin} does not say what network it is for. Give --architecture. {hint(state)}"
         )
-    arguments, stated = dict(request.arguments), dict[str, Any]()
+    if name.startswith("torchxrayvision:densenet121"):
+        return _from_torchxrayvision(state, origin, request)
     library, _, own_name = name.partition(":")
-    size = request.image_size
-    if library == "timm" and timm.is_model(own_name):
-        config = timm.get_pretrained_cfg(own_name.partition(".")[0] if size else own_name)
-        size = size or (config.input_size[1:] if config else None)
-        if size and config and config.fixed_input_size:
-            arguments.setdefault("img_size", list(size))
-        stated = {"image_size": size} if size else {}
+    size, stated, implied = request.image_size, {}, {}
+    if library == "timm":
+        config = timm.get_pretrained_cfg(require_timm_name(own_name))
+        if size := size or (config and config.input_size[1:]):
+            stated, implied = {"image_size": size}, timm_options(own_name, list(size))
     elif name.startswith("torchvision:vit") and size:
-        arguments.setdefault("image_size", size[0])
-    elif library == "torchxrayvision":
-        name, stated = XRV if own_name.startswith("densenet121") else name, XRV_PREPROCESSING
-        for key in [key for key in state if key.endswith("op_threshs")]:
-            state = state | {key: state[key].nan_to_num(UNTRAINED)}
-            arguments["thresholds"] = len(state[key])
+        implied = {"image_size": size[0]}
+    elif name in INCEPTIONS:
+        implied = {"aux_logits": any(re.search(r"(AuxLogits|aux1)\.", key) for key in state)}
+        if "transform_input" not in request.arguments:
+            raise InputError(
+                f"{name} may rescale its input, and its weights do not tell whether it does. Add "
+                "--argument transform_input=true if training began with torchvision's pretrained "
+                "weights, and otherwise --argument transform_input=false."
+            )
+    given = _fitted(name, implied | request.arguments, state, origin, request.prefix)
+    return replace(given, preprocessing=stated)
+
+
+def _fitted(
+    name: str, arguments: dict[str, Any], state: State, origin: object, prefix: str | None = None
+) -> Given:
     network = build_network(name, arguments)
-    fit = load_strictly(network, state, name, origin, request.prefix)
-    given = Given(network, name, arguments, fit.replaced, fit.assumes_activations, stated)
-    if name != XRV or len(network.get_parameter("classifier.weight")) != len(XRV_FINDINGS):
+    fit = load_strictly(network, state, name, origin, prefix)
+    return Given(network, name, arguments, fit.replaced, fit.assumes_activations)
+
+
+def _from_torchxrayvision(state: State, origin: object, request: Request) -> Given:
+    own = {key: t.nan_to_num(UNTRAINED) for key, t in state.items() if key.endswith("op_threshs")}
+    arguments = {"thresholds": max(map(len, own.values()))} if own else {}
+    given = _fitted(XRV, arguments, state | own, origin, request.prefix)
+    given, loaded = replace(given, preprocessing=XRV_PREPROCESSING), given.network.state_dict()
+    if len(loaded.get("classifier.weight", ())) != len(XRV_FINDINGS):
         return given
-    thresholds = fit.state.get("op_threshs", torch.empty(0)).tolist()
+    thresholds = loaded["op_threshs"].tolist() if own else ()
     return replace(given, findings=XRV_FINDINGS, thresholds=tuple(thresholds))
 
 
-def _from_object(module: nn.Module, request: Request) -> Given:
+def _from_object(module: Any, request: Request) -> Given:
     """As a library's architecture if one gives the same outputs, so that no consent is needed."""
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        module = module.module
-    network: Any = deepcopy(getattr(module, "_orig_mod", module)).cpu().float().eval()
-    state, library = network.state_dict(), type(network).__module__.partition(".")[0]
-    if isinstance(network, torch.jit.ScriptModule):
+    parallel = nn.DataParallel | nn.parallel.DistributedDataParallel
+    while isinstance(module, parallel) or hasattr(module, "_orig_mod"):
+        module = module.module if isinstance(module, parallel) else module._orig_mod
+    if isinstance(module, torch.jit.ScriptModule):
         raise InputError("A TorchScript module cannot be adapted or saved. Give the original.")
-    if library == "transformers":
-        return _transformers_classifier(network, configuration_of(network), {})
+    network = deepcopy(module).cpu().float().eval()
+    state, library = network.state_dict(), type(network).__module__.partition(".")[0]
     if library == "torchxrayvision":
-        return _from_state(state, "The module", replace(request, architecture=XRV))
-    names = [request.architecture] if request.architecture else []
-    if not names and library == "timm" and hasattr(network, "pretrained_cfg"):
-        names = [f"timm:{network.pretrained_cfg['architecture']}"]
-    elif not names and library in ("torchvision", "monai"):
-        names = likely_architectures(state)
-    for name in names:
+        return _from_torchxrayvision(state, "The module", request)
+    for asked in _descriptions(network, library, request):
         try:
-            given = _from_state(state, "The module", replace(request, architecture=name))
-            _require_same_outputs(network, given, request.image_size)
+            given = _from_state(state, "The module", asked)
+            given = _as_configured(given) if given.name.startswith("transformers:") else given
+            activation = _activation_after(given, network, request.image_size)
         except InputError:
             if request.architecture:
                 raise
         else:
-            return replace(given, assumes_activations=False)
+            return replace(given, assumes_activations=False, activation=activation)
     return Given(network, *keep(network))
 
 
-def _require_same_outputs(network: nn.Module, given: Given, size: Size | None) -> None:
-    channels = next((t.shape[1] for t in network.parameters() if t.ndim == 4), 3)
-    rows, columns = size or given.preprocessing.get("image_size", (224, 224))
+def _descriptions(network: Any, library: str, request: Request) -> list[Request]:
+    """The architectures that a module may be."""
+    names, arguments = [], {}
+    if library == "transformers":
+        arguments = configuration_of(network)
+        names = [f"transformers:{arguments['model_type']}"]
+    elif library == "timm" and hasattr(network, "pretrained_cfg"):
+        names = [f"timm:{network.pretrained_cfg['architecture']}"]
+    elif library in ("torchvision", "monai"):
+        names = likely_architectures(network.state_dict())
+        if hasattr(network, "transform_input"):
+            arguments = {"transform_input": network.transform_input}
+    if request.architecture:
+        if request.architecture not in names:
+            return [request]
+        names = [request.architecture]
+    arguments |= request.arguments
+    return [replace(request, architecture=name, arguments=arguments) for name in names]
+
+
+def _activation_after(given: Given, module: nn.Module, size: Size | None) -> str:
+    """What makes the module's outputs of the rebuilt network's."""
+    channels = next((t.shape[1] for t in module.parameters() if t.ndim == 4), 3)
+    rows, columns = size or given.preprocessing.get("image_size", USUAL_SIZE)
     images = probes((channels, rows, columns))[:3]
-    if not form_of(scores_of(network, images), scores_of(given.network, images)):
+    if not (form := form_of(scores_of(module, images), scores_of(given.network, images))):
         raise InputError(f"With the module's weights, {given.name} gives other outputs than it.")
+    return form
 
 
 def _from_onnx(path: Path) -> Given:
@@ -179,9 +225,14 @@ def _from_onnx(path: Path) -> Given:
     given = Given(graph, ONNX, {"bytes": len(graph.content)}, preprocessing=stated)
     if not (text := graph.session.get_modelmeta().custom_metadata_map.get("medda_card")):
         return given
-    card = ModelCard.model_validate(json.loads(text))
-    stated |= {"mean": (0.0,), "std": (1.0,)}
-    return replace(given, classes=card.classes, card=card)
+    try:
+        card = ModelCard.model_validate(json.loads(text))
+    except ValueError as error:
+        raise InputError(
+            f"medda exported {path}, but this version cannot read its card. Export it again."
+        ) from error
+    normalised_inside = {"mean": (0.0,), "std": (1.0,)}
+    return replace(given, preprocessing=stated | normalised_inside, classes=card.classes, card=card)
 
 
 def _from_repository(repository: Repository, request: Request) -> Given:
@@ -193,72 +244,37 @@ def _from_repository(repository: Repository, request: Request) -> Given:
             f"{repository.place} has no config.json of a transformers or timm model. Give the "
             "file of weights in it, and --architecture."
         )
-    network, config, report = repository.transformers_model(CLASSIFIER)
-    repository.require_complete(list(report["missing_keys"]))
-    return _transformers_classifier(network, config, repository.json("preprocessor_config.json"))
+    network, config, missing = repository.transformers_model(CLASSIFIER)
+    repository.require_complete(missing)
+    given = _as_configured(Given(network, f"transformers:{config['model_type']}", config))
+    if not (processor := repository.json(PROCESSOR)):
+        log.warning("%s has no %s, so state its preprocessing.", repository.place, PROCESSOR)
+        return given
+    return replace(given, preprocessing=of_image_processor(processor))
 
 
 def _from_timm_repository(path: Path, config: dict[str, Any], request: Request) -> Given:
     own = config.get("pretrained_cfg", config)
-    size = request.image_size or tuple(own.get("input_size", (3, 224, 224))[1:])
+    _, rows, columns = own.get("input_size", (3, *USUAL_SIZE))
+    size = request.image_size or (rows, columns)
     arguments = config.get("model_args", {}) | request.arguments
     asked = Request(f"timm:{config['architecture']}", arguments, request.prefix, size)
-    stated = {key: own[key] for key in ("mean", "std", "interpolation") if key in own} | {
-        "image_size": size,
-        "resize": "stretch" if own.get("crop_mode") == "squash" else "crop",
-        "resize_to": int(min(size) / own.get("crop_pct", 0.875)),
-    }
     given = _from_state(read_checkpoint(path), path, asked)
-    return replace(given, preprocessing=stated, classes=tuple(config.get("label_names") or ()))
+    classes = tuple(config.get("label_names") or ())
+    return replace(given, preprocessing=of_timm_config(own, size), classes=classes)
 
 
-def _transformers_classifier(
-    network: nn.Module, config: dict[str, Any], processor: dict[str, Any]
-) -> Given:
+def _as_configured(given: Given) -> Given:
+    """With the names and the size in a transformers network's configuration."""
+    config = given.arguments
     names = tuple(config["id2label"][str(number)] for number in range(len(config["id2label"])))
-    if names[0] == "LABEL_0":  # transformers' stand-in for a name.
+    if given.replaced or names[:1] == ("LABEL_0",):  # transformers' stand-in for a name.
         names = ()
     are_findings = len(names) == 1 or config.get("problem_type") == "multi_label_classification"
     side = config.get("image_size")
-    stated = {"image_size": (side, side)} if isinstance(side, int) else {}
-    return Given(
-        network,
-        f"transformers:{config['model_type']}",
-        config,
-        preprocessing=stated | _of_image_processor(processor),
+    return replace(
+        given,
+        preprocessing={"image_size": (side, side)} if isinstance(side, int) else {},
         classes=() if are_findings else names,
         findings=names if are_findings else (),
     )
-
-
-def _of_image_processor(config: dict[str, Any]) -> dict[str, Any]:
-    if not config:
-        return {}
-    mean, std = config.get("image_mean", 0.5), config.get("image_std", 0.5)
-    if config.get("do_normalize") is False:
-        mean, std = 0, 1
-    white = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1)
-    stated: dict[str, Any] = {
-        "mean": tuple((torch.tensor(mean, dtype=torch.float64).view(-1) / white).tolist()),
-        "std": tuple((torch.tensor(std, dtype=torch.float64).view(-1) / white).tolist()),
-        "interpolation": _RESAMPLING.get(config.get("resample", 2), "bilinear"),
-        "floor_crop": True,
-        "bgr": bool(config.get("do_flip_channel_order")),
-    }
-    size, crop = config.get("size", 224), config.get("do_center_crop") and config.get("crop_size")
-    if isinstance(size, int):  # Older files leave its meaning to the processor's class.
-        is_shorter = "crop_pct" in config or "CLIP" in str(config)
-        size = {"shortest_edge": size} if is_shorter else {"height": size, "width": size}
-    crop = {"height": crop, "width": crop} if crop and isinstance(crop, int) else crop
-    if side := size.get("shortest_edge"):
-        shape, stated["resize"], stated["resize_to"] = (side, side), "crop", side
-        if share := config.get("crop_pct"):
-            stated["resize_to"] = int(side / share)
-            if side >= _CROP_SHARE_BELOW:
-                stated["resize"], stated["resize_to"] = "stretch", None
-    else:
-        shape, stated["resize_to"] = (
-            (size["height"], size["width"]),
-            size["height"] if crop else None,
-        )
-    return stated | {"image_size": (crop["height"], crop["width"]) if crop else shape}

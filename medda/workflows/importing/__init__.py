@@ -99,6 +99,9 @@ def import_model(
             "bgr": bgr, "transpose": transpose, "floor_crop": floor_crop,
             "float_resize": float_resize,
         }  # fmt: skip
+        if given.card and any(value is not None for value in stated.values()):
+            log.warning("medda exported this file, so its preprocessing is used, and no other.")
+            stated = {}
         assembly = Assembly.of(
             given,
             own_preprocessing(given.preprocessing, stated),

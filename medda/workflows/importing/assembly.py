@@ -15,9 +15,9 @@ from medda.imaging.settings import OwnPreprocessing, Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace
 from medda.methods import BASELINE
 from medda.models.encoder import Encoder
-from medda.models.imported.architectures import XRV
+from medda.models.imported.architectures import UNTRAINED, XRV
 from medda.models.imported.headless import Ending, Headless, find_ending
-from medda.models.imported.readers import UNTRAINED, Given
+from medda.models.imported.readers import Given
 from medda.models.model import Model
 from medda.models.network import Head, Network
 from medda.names import fold
@@ -63,11 +63,7 @@ class Assembly:
         if ending.outputs == 1 and classes:
             findings = classes[-1:]
         _require_names(findings or classes, ending.outputs)
-        if ending.has_sigmoids and not findings:
-            raise InputError(
-                "Each of the network's outputs has a sigmoid of its own. Name them with --findings "
-                "instead of --classes, and choose one with --positive-class."
-            )
+        _require_activation({given.activation, ending.activation}, findings)
         if findings:
             classes = _of_one_finding(findings, classes, positive_class)
             positive_class = positive_class or (classes[1] if len(findings) > 1 else None)
@@ -145,6 +141,18 @@ def _require_names(names: tuple[str, ...], outputs: int) -> None:
     counts = Counter(map(fold, names))
     if odd := [name for name in names if not name or counts[fold(name)] > 1]:
         raise InputError(f"Each output needs a name of its own, and '{odd[0]}' is none.")
+
+
+def _require_activation(activations: set[str], findings: tuple[str, ...]) -> None:
+    if "sigmoid" in activations and not findings:
+        raise InputError(
+            "Each of the network's outputs has a sigmoid of its own. Name them with --findings "
+            "instead of --classes, and choose one with --positive-class."
+        )
+    if activations & {"softmax", "log_softmax"} and len(findings) > 1:
+        raise InputError(
+            "The network's outputs share a softmax. Name them with --classes instead of --findings."
+        )
 
 
 def _of_one_finding(

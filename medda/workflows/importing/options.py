@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from medda.errors import InputError
 from medda.imaging.settings import IMAGENET_MEAN, IMAGENET_STD, OwnPreprocessing
+from medda.models.imported.readers import USUAL_SIZE
 from medda.settings import explain
 
 Numbers = float | str | Sequence[float] | None
 
-USUAL_SIZE = (224, 224)
 GREY_MEAN, GREY_STD = (0.449,), (0.226,)
 """ImageNet's, over its three channels."""
 
@@ -23,10 +23,10 @@ def own_preprocessing(in_files: Mapping[str, Any], stated: Mapping[str, Any]) ->
     """What the user states, then what the model's files do, then the usual."""
     stated = {key: value for key, value in stated.items() if value is not None}
     stated |= {key: _numbers(stated[key]) for key in ("mean", "std") if key in stated}
-    if stated.keys() & {"resize", "image_size"}:  # The files' margin was for their own framing.
-        is_same = all(stated.get(k, v) == v for k, v in in_files.items() if "size" in k)
-        in_files = {k: v for k, v in in_files.items() if is_same or k != "resize_to"}
     chosen = {"image_size": USUAL_SIZE, **in_files, **stated}
+    is_reframed = any(chosen.get(key) != in_files.get(key) for key in ("resize", "image_size"))
+    if is_reframed and "resize_to" not in stated:  # The files' margin was for their own framing.
+        chosen.pop("resize_to", None)
     is_grey, white = chosen.get("channels") == 1, 255 if chosen.get("scaling") == "byte" else 1
     mean, std = (GREY_MEAN, GREY_STD) if is_grey else (IMAGENET_MEAN, IMAGENET_STD)
     usual = {"mean": np.multiply(white, mean).tolist(), "std": np.multiply(white, std).tolist()}

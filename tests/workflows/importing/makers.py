@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import nn
 from torchvision import transforms as T
+from torchvision.ops import FrozenBatchNorm2d
 
 CLASSES = ("NORMAL", "PNEUMONIA")
 IMAGENET = T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -27,6 +28,12 @@ class OwnNet(nn.Module):
 
     def forward(self, images):
         return self.last(self.body(images).view(len(images), -1)).sigmoid().squeeze(1)
+
+
+def frozen_norm_net():
+    """As detection backbones are: its statistics are buffers of a layer that is no batch norm."""
+    body = nn.Conv2d(3, 4, 3, 2), FrozenBatchNorm2d(4), nn.ReLU(), nn.AvgPool2d(7), nn.Flatten()
+    return nn.Sequential(*body, nn.Linear(16, 2))
 
 
 def write_photos(folder, count=6):

@@ -33,6 +33,7 @@ CROPPED = T.Compose([T.Resize(37), T.CenterCrop(32), T.ToTensor(), makers.IMAGEN
         lambda paths: TensorDataset(batch(paths, CROPPED)),
         lambda paths: Dataset([{"image": path} for path in paths]),
         lambda paths: pd.DataFrame({"path": [path.name for path in paths]}),
+        lambda paths: pd.DataFrame({"path": paths}).set_index("path", drop=False),
         lambda paths: pd.DataFrame({"image": [Image.open(path) for path in paths]}),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 import timm
@@ -11,9 +12,11 @@ from numpy.testing import assert_allclose
 from safetensors.torch import load_file
 
 import medda
+from benchmarks.serve.studies import radiograph
 from medda import InputError
 from medda.models.gradcam import heat_map
 from medda.models.model import load_model
+from medda.workflows.explain import confident_errors
 from tests.workflows.importing import makers
 from tests.workflows.importing.makers import batch, probabilities
 
@@ -66,6 +69,50 @@ def test_training_starts_from_it_whatever_the_class_order(trained, imported, sit
     assert (
         torch.cosine_similarity(*(one["fc.weight"].diff(dim=0) for one in (state, flipped))) > 0.99
     )
+
+
+def test_a_run_is_explained_and_resumed_from_its_recipe(trained, imported, sites, fresh):
+    model, out = imported(trained, classes=makers.CLASSES[::-1]), fresh()
+    run = medda.adapt(model, sites.target, overrides=QUICK, out=out)
+    assert len(confident_errors(run.folder, 1)) == 1
+    again = medda.adapt(model, sites.target, overrides=QUICK, out=out, resume=True)
+    assert again.folder == run.folder
+
+
+def test_frozen_batch_norms_are_no_statistics_of_a_site(imported, sites, fresh):
+    images = batch(sorted(sites.source.rglob("*.png"))[::4])
+    network = makers.responsive(makers.frozen_norm_net(), images)
+    model = imported(network)
+    start = {"model.weights": model.folder, "train.steps": 1, "method.name": "auto"}
+    run = medda.train(**sites._asdict(), overrides=QUICK | start, out=fresh())
+    require_same_in_plain_torch(run, network, fresh(".pt"))
+
+
+def test_the_sites_commands_take_a_network_of_ones_own(imported, sites, fresh):
+    """With one channel, one sigmoid and an oblong input."""
+    images = batch(sorted(sites.source.rglob("*.png"))[::4])[:, :1]
+    model = imported(makers.responsive(makers.OwnNet(), images), image_size="32x48")
+    table = medda.predict(model, sites.target)
+
+    (inbox := fresh()).mkdir()
+    (inbox / "chest").write_bytes(radiograph(np.linspace(0, 1, 40 * 60).reshape(40, 60), 0))
+    expected = medda.predict(model, inbox)["prob_PNEUMONIA"]
+    medda.serve(model, inbox=inbox, outbox=(outbox := fresh()), wait=0, once=True)
+    [log] = outbox.glob("*.csv")
+    assert_allclose(pd.read_csv(log)["prob_PNEUMONIA"], expected, atol=1e-5)
+
+    medda.stress(model, sites.target, corruptions="blur:3", formats="json", out=(out := fresh()))
+    assert "blur" in next(out.glob("*.json")).read_text()
+
+    medda.calibrate(table, model=model, sensitivity=0.7, out=(out := fresh()))
+    threshold = json.loads((out / "decision.json").read_text())["threshold"]
+    assert load_model(out / "model").card.decision.threshold == pytest.approx(threshold)
+
+    path = medda.export(out / "model", "onnx", fresh(".onnx")).path
+    again = imported(path, mean=0.9)  # The file's own preprocessing holds.
+    assert again.card.decision.threshold == pytest.approx(threshold)
+    found = medda.predict(again, sites.target)["prob_PNEUMONIA"]
+    assert_allclose(found, table["prob_PNEUMONIA"], atol=1e-4)
 
 
 def test_a_bundle_keeps_class_names_as_text(trained, imported, sites, fresh):
