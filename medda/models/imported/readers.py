@@ -127,7 +127,7 @@ def _from_state(state: State, origin: object, request: Request) -> Given:
     size, stated, implied = request.image_size, {}, {}
     if library == "timm":
         config = timm.get_pretrained_cfg(require_timm_name(own_name))
-        if size := size or (config and config.input_size[1:]):
+        if size := size or (config.input_size[1:] if config else None):
             stated, implied = {"image_size": size}, timm_options(own_name, list(size))
     elif name.startswith("torchvision:vit") and size:
         implied = {"image_size": size[0]}
