@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.markdown import header, row
 from benchmarks.sites import knowledge
 from benchmarks.sites.tasks import Task
 
@@ -16,13 +17,13 @@ def print_summary(tasks: dict[str, Task], out: Path) -> None:
     runs = pd.concat(pd.read_csv(out / name / "runs.csv").assign(task=name) for name in tasks)
     means = 100 * runs.pivot_table(METRICS, "task", "method", sort=False)
     methods = list(runs["method"].unique())
-    print("\nAUC / balanced accuracy, in per cent: the mean over seeds.\n")
-    _print_heading(*methods, "`auto`: seeds, adapted, harmed")
+    print("\nAUC / balanced accuracy, in per cent: the mean over seeds.")
+    header("Task", *methods, "`auto`: seeds, adapted, harmed")
     for title, names in _rows(tasks):
         mean = means.loc[names].mean()
         cells = [" / ".join(f"{mean[metric, one]:.1f}" for metric in METRICS) for one in methods]
         cells = [cell.replace("nan / nan", "") for cell in cells]  # Not run on that task.
-        _print_row(title, *cells, _conduct(out / names[0]) if len(names) == 1 else "")
+        row(title, *cells, _conduct(out / names[0]) if len(names) == 1 else "")
 
     tables = [
         pd.read_csv(path).assign(task=name)
@@ -34,12 +35,12 @@ def print_summary(tasks: dict[str, Task], out: Path) -> None:
     trials = pd.concat(tables).eval("gain = balanced_accuracy - auto_balanced_accuracy")
     means = 100 * trials.pivot_table([*METRICS, "gain"], "task", "trial", sort=False)
     added = [name for name in trials["trial"].unique() if name != "ceiling"]
-    print("\nPoints of balanced accuracy over label-free `auto`, and the ceiling.\n")
-    _print_heading(*added, "Three quarters of all labels")
+    print("\nPoints of balanced accuracy over label-free `auto`, and the ceiling.")
+    header("Task", *added, "Three quarters of all labels")
     for title, names in _rows({name: tasks[name] for name in means.index}):
         mean = means.loc[names].mean()
         ceiling = " / ".join(f"{mean[metric, 'ceiling']:.1f}" for metric in METRICS)
-        _print_row(title, *(f"{mean['gain', name]:+.1f}" for name in added), ceiling)
+        row(title, *(f"{mean['gain', name]:+.1f}" for name in added), ceiling)
 
 
 def _rows(tasks: dict[str, Task]) -> Iterator[tuple[str, list[str]]]:
@@ -49,15 +50,6 @@ def _rows(tasks: dict[str, Task]) -> Iterator[tuple[str, list[str]]]:
         yield from ((name, [name]) for name in names)
         if len(names) > 1:
             yield f"**{group}**", names
-
-
-def _print_heading(*names: str) -> None:
-    _print_row("Task", *names)
-    print("|---" * (len(names) + 1) + "|")
-
-
-def _print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|")
 
 
 def _conduct(comparison: Path) -> str:

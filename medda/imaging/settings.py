@@ -33,7 +33,8 @@ class OwnPreprocessing(Settings):
 
     image_size: tuple[Side, Side]
     """Rows and columns."""
-    channels: Literal[1, 3] = 3
+    channels: int = 3
+    """1 or 3."""
     resize: Resize = "stretch"
     """`crop` keeps the shape and takes the centre; `pad` keeps it and adds black."""
     resize_to: Side | None = None
@@ -59,6 +60,8 @@ class OwnPreprocessing(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.channels not in (1, 3):
+            raise ValueError(f"Images have 1 channel or 3, and not {self.channels}.")
         for name in ("mean", "std"):
             if (count := len(getattr(self, name))) not in (1, self.channels):
                 raise ValueError(

@@ -21,7 +21,7 @@ from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
 from medda.models.integrity import check_weights, damaged, read_card, require_finite, write_card
 from medda.models.network import Head, Network
-from medda.models.statistics import Statistics, read_statistics, with_statistics
+from medda.models.statistics import Statistics, batch_norms, read_statistics, with_statistics
 from medda.runs.card import (
     CARD_FILE,
     ONNX,
@@ -103,7 +103,7 @@ class Model:
 
     @property
     def has_site_statistics(self) -> bool:
-        return bool(read_statistics(self.network))
+        return bool(batch_norms(self.network.trainable_part()))
 
     def logits(self, images: PixelStore | Inputs) -> np.ndarray:
         return require_finite(case_logits(self.network, self._inputs(images)))
