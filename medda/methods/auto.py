@@ -117,7 +117,7 @@ def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str
     if futility := baseline.evidence.futility:
         return baseline.model, BASELINE, f"Not adapted, because {futility}."
     network = baseline.model.network.copy()
-    concentrate(network, data.target, baseline.acquisition_changes)
+    concentrate(network, data.target, trainer.acquisition_changes(baseline.model, data))
     model = baseline.model.with_last_layer_of(network, "auto")
     if data.prevalence is None:  # Otherwise the trainer does it, as for every method.
         model = trainer.without_scanner_offset(model, data)

@@ -112,7 +112,8 @@ class TrainSettings(Settings):
     difference, and otherwise remix the target, by its predicted classes, to the source's mix.
     On, unless `method.published` or `guard: false` asks for the raw method."""
     augment: bool = True
-    """Apply the modality's augmentation. Cached features have none; tuning has a stronger one."""
+    """Apply the modality's augmentation. Cached features have none. Tuning has a stronger one,
+    which also shows `auto` what a linear head is to ignore."""
     corruptions: tuple[Annotated[str, AfterValidator(CORRUPTIONS.check)], ...] = ()
     """Scanner effects to draw from as further augmentation: see `medda list corruptions`."""
     baseline: bool = True

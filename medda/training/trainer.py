@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from medda.errors import TrainingError
 from medda.label_space import Calibration
 from medda.models.encoder import Encoder
 from medda.models.inference import case_logits
-from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import HEAD_WIDTHS, Head, Network
 from medda.models.statistics import Statistics, use_statistics
@@ -22,7 +22,7 @@ from medda.runs.card import ModelCard, Site, SourceSummary
 from medda.runs.record import Choice
 from medda.training import prevalence
 from medda.training.checkpoint import Checkpoint
-from medda.training.data import FewLabels, TrainingData
+from medda.training.data import TrainingData
 from medda.training.few_labels import refit
 from medda.training.hardware import Hardware
 from medda.training.linear_head import acquisition_changes
@@ -139,17 +139,19 @@ class Trainer:
         if data.prevalence is not None:
             model = self._at_stated_prevalence(model, method, data)
         if data.few_labels:
-            model = self._refitted(model, data.few_labels, data.target)
+            changes = self.acquisition_changes(model, data)
+            model = refit(model, data.few_labels, data.target, changes, self.recipe.method.name)
+            count = len(data.few_labels.labels)
+            self.log.notes.append(f"The last layer was then refitted to {count:,} labelled cases.")
         return model
 
-    def _refitted(self, model: Model, given: FewLabels, target: Inputs) -> Model:
-        count = len(given.labels)
-        self.log.notes.append(f"The last layer was then refitted to {count:,} labelled cases.")
+    def acquisition_changes(self, model: Model, data: TrainingData) -> Tensor:
+        """Nil where the user wants no image to be varied."""
+        if not self.recipe.train.augment:
+            return torch.zeros(1, model.network.head.width, dtype=torch.float64)
         if self.baseline and self.baseline.has_features_of(model):
-            changes = self.baseline.acquisition_changes
-        else:
-            changes = acquisition_changes(model, target)
-        return refit(model, given, target, changes, self.recipe.method.name)
+            return self.baseline.acquisition_changes
+        return acquisition_changes(model, data.target)
 
     def _at_stated_prevalence(self, model: Model, method: "Method", data: TrainingData) -> Model:
         assert data.prevalence is not None

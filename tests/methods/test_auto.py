@@ -17,6 +17,8 @@ from tests.training.arrays import (
 )
 from tests.training.test_validation import Diverger, Wrecker
 
+LINEAR = {"model__head": "linear", "train__augment": False}  # These features come from no image.
+
 
 def site(count, prevalence, seed, scanner=0.0):
     """The class shows in half of the features; the scanner raises them all, unevenly."""
@@ -166,7 +168,7 @@ def test_a_stated_prevalence_moves_the_probabilities_of_a_source_model_and_no_de
 
 
 def test_a_linear_head_is_adapted_in_closed_form(tmp_path):
-    result, baseline, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5), model__head="linear")
+    result, baseline, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5), **LINEAR)
     assert (result.choice.chosen, result.history) == ("concentrated", [])
     # This scanner makes every healthy case look ill, and a bounded move regains most of that.
     assert (score(baseline), score(result.model)) == (0.5, pytest.approx(0.9, abs=0.05))
@@ -174,7 +176,7 @@ def test_a_linear_head_is_adapted_in_closed_form(tmp_path):
 
 @pytest.mark.parametrize("stated", [None, 0.025, 0.05, 0.075])
 def test_a_linear_head_is_not_harmed_by_a_rare_disease_or_a_misstated_one(stated, tmp_path):
-    settings = {"model__head": "linear", "decision__prevalence": stated}
+    settings = LINEAR | {"decision__prevalence": stated}
     result, baseline, score = search(tmp_path, site(600, 0.05, 3), **settings)
     assert score(result.model) >= score(baseline) - 0.01
 
