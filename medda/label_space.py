@@ -5,7 +5,7 @@ Outside `metrics`, only this file asks whether there are two classes or more.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -60,12 +60,38 @@ class Decision(Settings):
 
 
 @dataclass(frozen=True)
+class Problem:
+    """A choice among classes that exclude each other, and its part of a label space's arrays.
+
+    Such classes are one problem, which has the whole of every array. Each finding is another.
+    """
+
+    labels: "LabelSpace"
+
+    def labels_of(self, labels: Any) -> Any:
+        return labels
+
+    def logits_of(self, logits: Any) -> Any:
+        """Or anything else that is linear in them along its last axis, such as weights."""
+        return logits
+
+    def probabilities_of(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities
+
+    def shares_of(self, shares: Sequence[float] | None) -> Sequence[float] | None:
+        return shares
+
+
+@dataclass(frozen=True)
 class LabelSpace:
     """Classes that exclude each other. A label is a position in `classes`, or -1 if unknown."""
 
     classes: tuple[str, ...]
     positive_class: str | None
     """The class that sensitivity refers to; `None` among more than two."""
+
+    exclusive: ClassVar[bool] = True
+    """False for `Findings`, which are calibrated, decided and judged as their `problems`."""
 
     @classmethod
     def of(cls, classes: Sequence[str], positive_class: str | None, setting: str) -> Self:
@@ -100,6 +126,35 @@ class LabelSpace:
         if self.positive is None:
             return f"{len(self)} classes"
         return f"{self.positive_class} against {self.classes[1 - self.positive]}"
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return (Problem(self),)
+
+    def joined_logits(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """From each problem's own. So too the next two."""
+        return parts[0]
+
+    def joined_probabilities(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return parts[0]
+
+    def joined_labels(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return parts[0]
+
+    def combinations(self, labels: np.ndarray) -> np.ndarray:
+        """A number that equally labelled cases share, or -1 where nothing is known."""
+        return labels
+
+    def members(self, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """For each class of each problem, which cases are of it."""
+        return {
+            name: problem.labels_of(labels) == label
+            for problem in self.problems
+            for label, name in enumerate(problem.labels.classes)
+        }
+
+    def require_exclusive(self, work: str, remedy: str = "") -> None:
+        """Refuse work that has no meaning for several findings."""
 
     @staticmethod
     def takes_one_score(classes: Sequence[str]) -> bool:
@@ -151,6 +206,13 @@ class LabelSpace:
 
     def decode(self, labels: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[labels]
+
+    def balanced_for(self, labels: np.ndarray) -> Self:
+        """For training on these labels as if all classes were equally common. Batches see to it."""
+        return self
+
+    def activate(self, logits: "Tensor") -> "Tensor":
+        return logits.softmax(dim=1)
 
     def loss(self, logits: "Tensor", labels: "Tensor", smoothing: float = 0) -> "Tensor":
         """The mean cross-entropy, against labels with a share `smoothing` spread over all."""

@@ -7,7 +7,7 @@ from typer import Argument, Option, echo
 
 import medda
 from medda.cli.options import Column, Device, OtherPatients
-from medda.cli.scoring import DecisionFolder, Goal, Labels
+from medda.cli.scoring import DecisionFolder, Finding, Goal, Labels
 from medda.cli.summary import print_summary
 
 Scores = Annotated[Path, Argument(help="A table of predictions, or a run folder.")]
@@ -36,6 +36,7 @@ def sample(
     positive: Positive = None,
     threshold: Annotated[float | None, Option(help="The threshold that will be tested.")] = None,
     decision: DecisionFolder = None,
+    finding: Finding = None,
     column: Column = None,
     seed: Annotated[int, Option(help="For the draw.")] = 0,
 ) -> None:
@@ -52,6 +53,7 @@ def sample(
         positive=positive,
         threshold=threshold,
         decision=decision,
+        finding=finding,
         columns=column,
         seed=seed,
     )
@@ -87,6 +89,7 @@ def calibrate(
         Option(metavar="COLUMN", help="Also set a threshold for each device. Repeatable."),
     ] = None,
     labels: Labels = None,
+    finding: Finding = None,
     positive: Positive = None,
     column: Column = None,
     other_patients: OtherPatients = False,
@@ -105,6 +108,7 @@ def calibrate(
         prevalence=prevalence,
         same_prevalence=same_prevalence,
         by=by or (),
+        finding=finding,
         labels=labels,
         positive=positive,
         columns=column,

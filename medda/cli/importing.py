@@ -37,7 +37,9 @@ def import_model(
     ] = None,
     findings: Annotated[
         str | None,
-        Option(metavar="A,B,...", help="Outputs with a sigmoid each. --positive-class picks one."),
+        Option(
+            metavar="A,B,...", help="Outputs with a sigmoid each. --positive-class keeps only one."
+        ),
     ] = None,
     image_size: Annotated[
         str | None, Option(metavar="N", help="A side, or ROWSxCOLUMNS. By default 224.")

@@ -35,6 +35,9 @@ Labels = Annotated[
 DecisionFolder = Annotated[
     Path | None, Option(help="Decide as in this folder that `medda calibrate` wrote.")
 ]
+Finding = Annotated[
+    str | None, Option(metavar="NAME", help="Of several findings, take only this one.")
+]
 PRESENTATION = {
     "title": Annotated[str | None, Option(help="The report's heading.")],
     "intended_use": Annotated[str | None, Option(help="What the model is for, for page one.")],
@@ -88,7 +91,7 @@ def predict(
         device=device,
         any_image=any_image,
     )
-    outcomes = table["prediction"].replace("", "not for this model")
+    outcomes = table["prediction"].replace("", "not for this model").str.split("|").explode()
     counts = ", ".join(f"{n:,} {name}" for name, n in outcomes.value_counts().items())
     echo(f"Wrote {out}: {counts}.")
 
@@ -147,6 +150,7 @@ def report(
     goal: Goal = None,
     labels: Labels = None,
     decision: DecisionFolder = None,
+    finding: Finding = None,
     baseline: Annotated[
         Path | None, Option(help="Another model's table of the same cases, to compare with.")
     ] = None,
@@ -198,6 +202,7 @@ def report(
         resamples=resamples,
         labels=labels,
         decision=decision,
+        finding=finding,
         goals=goal or (),
         gradcam=gradcam,
         device=device,

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, echo
 
 import medda
 from medda.cli.options import AnyImage, Column, Device, Formats, Model, Site
+from medda.cli.scoring import Finding
 from medda.cli.summary import print_summary
 from medda.reporting.formats import DEFAULT_FORMATS
 
@@ -68,6 +69,7 @@ def monitor(
     since: Annotated[
         str | None, Option(metavar="YYYY-MM-DD", help="Leave out the rows before this day.")
     ] = None,
+    finding: Finding = None,
     positive: Annotated[str | None, Option(help="The positive class of two.")] = None,
     threshold: Annotated[
         float | None, Option(help="The lowest positive score, for a table without decisions.")
@@ -88,6 +90,7 @@ def monitor(
         out=out,
         labels=labels,
         since=since,
+        finding=finding,
         positive=positive,
         threshold=threshold,
         false_alarms=false_alarms,

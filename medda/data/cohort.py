@@ -1,19 +1,24 @@
 """The cases of a recipe's domains in one list, and what becomes of each."""
 
+from dataclasses import replace
+from difflib import get_close_matches
+
 import numpy as np
 import pandas as pd
 
 from medda.data.cases import SPLITS, Cases
-from medda.data.domains import read_domains
+from medda.data.domains import read_domains, source_findings
+from medda.data.findings import match_findings, unknown_where_never_listed
 from medda.data.identities import identify_people
 from medda.data.labelling import match_labels, respell_labels, source_classes
 from medda.data.notes import Notes
 from medda.data.pixels import Pixels, load_pixels
 from medda.data.sources.folders import UNCLEAR_FOLDERS
-from medda.errors import InputError, some_of
+from medda.errors import InputError, some_of, unknown_name
+from medda.findings import Findings
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
-from medda.names import fold
+from medda.names import column_key, fold
 from medda.recipe.data import DataSettings
 from medda.runs.record import Unit
 from medda.scanner.virtual import VirtualScanner
@@ -27,7 +32,7 @@ class Cohort:
     `rows` has a row for each of `cases`, indexed by its position there, with these columns:
 
     - `role`, and `part`, the case's place in `domains`;
-    - `label`, `person`, and the split that the user has `stated`;
+    - a number for its `label`, its `person`, and the split that the user has `stated`;
     - after `decode`, its `position` in the pixels, their `digest` and their `key`;
     - after the search for leaks, its `picture` and `group`;
     - its `split`, or the reason why it is `excluded`.
@@ -37,28 +42,32 @@ class Cohort:
         data.require_complete()
         self.data, self.notes = data, Notes()
         self.domains = domains = read_domains(data, self.notes)
-        self.labels = self._settle_classes()
+        findings = source_findings(data, domains)
+        self.labels = self._settle_classes() if findings is None else self._settle(findings)
         listed = Cases.concatenate([domain.cases for domain in domains])
         self.cases = respell_labels(listed, self.labels.classes)
+        labels = self.labels.encode(self.cases.table["label"])
         sizes = [len(domain.cases) for domain in domains]
         self.rows = pd.DataFrame(
             {
                 "role": np.repeat([domain.role for domain in domains], sizes),
                 "part": np.repeat(np.arange(len(domains)), sizes),
-                "label": self.labels.encode(self.cases.table["label"]),
+                "label": self.labels.combinations(labels),
                 "person": identify_people(domains, data.identifiers),
                 "split": "",
                 "excluded": "",
             }
         )
-        self._exclude_other_classes()
+        if data.classes:
+            self._exclude_other_classes()
         self.exclude_unlabelled("source")
         self.exclude_unlabelled("labelled_target")
         self.rows["stated"] = self._stated_splits()
         self.require_cases(*data.pools)
         self._require_known_patients()
         self.require_two_of_each_class("person")
-        self.labels = self._with_positive_class()
+        if findings is None:
+            self.labels = self._with_positive_class()
 
     def decode(self, preprocessing: Preprocessing, seed: int) -> None:
         """Load every kept case, each through its domain's scanner.
@@ -110,8 +119,37 @@ class Cohort:
         self.exclude(rows[rows["label"] < 0], "no label")
 
     def absent_classes(self, rows: pd.DataFrame) -> list[str]:
-        present = set(rows["label"])
-        return [name for label, name in enumerate(self.labels.classes) if label not in present]
+        return [name for name, members in self.by_class(rows).items() if members.empty]
+
+    def labels_of(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.labels.encode(self.cases.table.loc[rows.index, "label"])
+
+    def by_class(self, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """A finding's presence is one class, and its absence another."""
+        return {name: rows[are] for name, are in self.labels.members(self.labels_of(rows)).items()}
+
+    def leave_out_rare_findings(self) -> None:
+        """Those that the source's splits cannot both teach and validate. Classes all stay."""
+        if not isinstance(findings := self.labels, Findings):
+            return
+        source = self.kept("source")
+        absent = {
+            name
+            for one in SPLITS[:2]
+            for name in self.absent_classes(source[source["split"] == one])
+        }
+        rare = [one.name for one in findings.problems if absent & set(one.labels.classes)]
+        if not (kept := tuple(name for name in findings.classes if name not in rare)):
+            raise InputError(
+                f"None of the findings {some_of(rare, 30)} is present in some source patients and "
+                "absent in others, in both the train and the validation split. Add patients."
+            )
+        if rare:
+            self.labels = Findings(kept)
+            self.notes.warn(
+                f"The model does not tell {some_of(rare, 30)}: too few source patients have the "
+                "finding, or lack it, to train and validate on."
+            )
 
     def cases_of(self, rows: pd.DataFrame) -> Cases:
         """These rows as a case table of their own, with their domains' columns and unit."""
@@ -142,6 +180,8 @@ class Cohort:
 
     def require_two_of_each_class(self, column: str) -> None:
         """Training and validation each need one `person`, or one `group`, of every class."""
+        if not self.labels.exclusive:  # A rare finding is left out, once the splits are known.
+            return
         source = self.rows[self.rows["role"] == "source"]
         people = self.kept("source").groupby("label")[column].nunique()
         for label, name in enumerate(self.labels.classes):
@@ -172,6 +212,33 @@ class Cohort:
         for domain in () if wanted else self.domains:
             match_labels(domain.cases, labels, domain.title)
         return labels
+
+    def _settle(self, names: tuple[str, ...]) -> Findings:
+        findings, domains = Findings(names), self.domains
+        sources = [one for one in domains if one.role == "source"]
+        labels = pd.concat([one.cases.table["label"] for one in sources]).unique()
+        listed = {column_key(name): name for one in labels for name in findings.names_in(one)}
+        if not (names and listed):
+            raise InputError(
+                f"{sources[0].title} lists no finding. Give it labels such as Effusion|Mass, or a "
+                "column for each finding, and name those in data.findings: [Effusion, Mass]."
+            )
+        for name in names:
+            if column_key(name) not in listed and get_close_matches(name, listed.values(), 1, 0.85):
+                raise InputError(f"data.findings: {unknown_name('finding', name, listed.values())}")
+        for place, domain in enumerate(domains):
+            cases, role = domain.cases, domain.role
+            notes = match_findings(cases.table["label"], findings, domain.title)
+            if role == "source" and sources[1:]:
+                cases, unlisted = unknown_where_never_listed(cases, findings)
+                domains[place] = replace(domain, cases=cases)
+                if unlisted:
+                    notes.append(f"One set never lists {some_of(unlisted, 30)}: unlabelled there.")
+            for note in notes:
+                self.notes.tell(f"{role.replace('_', ' ').capitalize()} data. {note}")
+        if not self.data.findings:
+            self.notes.tell(f"Labels list several findings, so the model tells each of {findings}.")
+        return findings
 
     def _with_positive_class(self) -> LabelSpace:
         stated = self.data.positive_class

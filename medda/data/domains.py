@@ -1,6 +1,7 @@
 """From a recipe's domains to their cases."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 import pandas as pd
 from pydicom.datadict import keyword_dict
 
+from medda.class_names import findings_in
 from medda.data.cases import COLUMNS, Cases
+from medda.data.findings import are_lists, findings_among, rename_findings
 from medda.data.labelling import rename_classes
 from medda.data.notes import Notes
 from medda.data.paths import locate
@@ -19,7 +22,7 @@ from medda.errors import InputError, some_of, unknown_name
 from medda.files import sha256_of
 from medda.imaging.refs import ImageRef
 from medda.names import cell_key, column_key, fold
-from medda.recipe.data import DataSettings, DomainSettings, FindingSettings
+from medda.recipe.data import DataSettings, DomainSettings, FindingSettings, SeveralFindings
 from medda.tables.columns import OTHER_NAMES, parse_columns
 from medda.tables.units import identifier_key
 
@@ -48,27 +51,45 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
     ) -> Cases:
         return read_cases(path, dataset, findings, columns=columns)
 
-    domains, labels_seen = [], set()
+    domains: list[Domain] = []
+    labels_seen, findings = set(), data.named_findings if data.findings else None
     for role, pool in data.pools.items():
         for settings in pool:
             path = locate(settings.path or Path(data.root or "", settings.folder or ""))
             dataset = settings.dataset or (None if settings.path else data.dataset)
             dataset = dataset or find_adapter(path)
             columns = parse_columns(data.columns) | parse_columns(settings.columns)
-            cases = read_once(path, dataset, settings.findings, *map("=".join, columns.items()))
+            reading, renames = settings.findings, (settings.rename, data.rename)
+            if findings is not None:
+                reading = SeveralFindings.of(reading, findings, *renames)
+            cases = read_once(path, dataset, reading, *map("=".join, columns.items()))
             listed = len(cases)
             cases = _filter(_take_share(cases, settings.share, path), settings, path, notes)
             notes.keep(role, cases.notes, is_selection=len(cases) < listed)
             if role != "source" and "label" in map(fold, settings.where):
                 notes.warn(f"Labels chose the {role}'s cases, since its `where` names some.")
-            for new_names in (settings.rename, data.rename):
-                labels_seen |= set(map(fold, cases.table["label"].unique()))
+            for new_names in renames:
+                labels = cases.table["label"].unique()
+                labels_seen |= {fold(name) for one in labels for name in (one, *findings_in(one))}
                 cases = rename_classes(cases, new_names)
+                if findings is not None or are_lists(cases.table["label"].unique()):
+                    cases = rename_findings(cases, new_names)
             domains.append(Domain(role, settings, path, cases, dataset is not None))
+        if role == "source":
+            findings = source_findings(data, domains)
     renamed = [*data.rename, *(old for domain in domains for old in domain.settings.rename)]
     if unused := sorted({old for old in renamed if fold(old) not in labels_seen}):
         notes.warn(f"The recipe renames classes that no case has: {some_of(unused)}.")
     return domains
+
+
+def source_findings(data: DataSettings, domains: Sequence[Domain]) -> tuple[str, ...] | None:
+    """The recipe's findings or else those that the source lists. None where it has classes."""
+    labels = pd.concat([one.cases.table["label"] for one in domains if one.role == "source"])
+    if data.findings:
+        return data.named_findings or findings_among(labels)
+    is_open = not (data.classes or data.positive_class)
+    return findings_among(labels) if is_open and are_lists(labels.unique()) else None
 
 
 def _take_share(cases: Cases, share: tuple[float, float] | None, path: Path) -> Cases:

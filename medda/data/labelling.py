@@ -17,7 +17,7 @@ from medda.data.notes import Tally
 from medda.errors import InputError, some_of, unknown_name
 from medda.label_space import LabelSpace
 from medda.names import column_key, fold, one_spelling, without_missing
-from medda.recipe.data import FindingSettings
+from medda.recipe.data import FindingSettings, SeveralFindings
 
 DEFAULT_FINDING = "pneumonia"
 OTHER_FINDING = "other"
@@ -54,8 +54,9 @@ def _require_exclusive(classes: Sequence[str], where: str) -> None:
             first = findings_in(label)[0]
             raise InputError(
                 f"{where} has labels that list several findings, such as '{label}', and classes "
-                "must exclude each other. Choose one finding for each domain, as in --set "
-                f"'data.source.finding={first}' --set 'data.target.finding={first}'. "
+                "must exclude each other. Remove data.classes and data.positive_class to tell all "
+                f"findings, or choose one, as in --set 'data.source.finding={first}' --set "
+                f"'data.target.finding={first}'. "
                 "If it is a class of its own, give it a single name with data.rename."
             )
 
@@ -118,7 +119,8 @@ def read_codes(cells: pd.Series, table: Path) -> pd.Series:
 def label_by_listed_finding(cases: Cases, settings: FindingSettings, place: Path) -> Cases:
     """Apply a finding to labels that name it, such as class folders or `Effusion|Mass`."""
     labels = cases.table["label"]
-    if settings == FindingSettings() or not cases.has_label.any():
+    is_kept = isinstance(settings, SeveralFindings) or settings == FindingSettings()
+    if is_kept or not cases.has_label.any():
         return cases
     listed = {
         label: findings_in(label, LIST_MARK) + findings_in(label) for label in labels.unique()

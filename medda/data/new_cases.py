@@ -12,15 +12,17 @@ import pandas as pd
 from medda.array_store import spill
 from medda.data.cases import Cases
 from medda.data.duplicates import duplicate_groups, find_duplicates
+from medda.data.findings import match_findings, rename_findings
 from medda.data.identities import person_key
 from medda.data.labelling import match_labels, rename_classes
 from medda.data.paths import locate
 from medda.data.pixels import THUMBNAIL_SIDE, Pixels, load_pixels, stream_pixels
 from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError, some_of
+from medda.findings import Findings
 from medda.imaging.discovery import ref_for
 from medda.names import NamedColumns, fold
-from medda.recipe.data import DataSettings, FindingSettings
+from medda.recipe.data import DataSettings, FindingSettings, SeveralFindings
 from medda.recipe.loading import load_recipe
 from medda.runs.calibrated import CalibrationFolder
 from medda.runs.card import Labelling, ModelCard
@@ -125,15 +127,7 @@ class TrainingSet:
         return list(counts.index[counts >= least_patients])
 
     def read_alike(self, data: str | Path, columns: NamedColumns = None) -> Cases:
-        """Other cases, read by the finding and the new names that the model's own were."""
-        labels, labelling = self.card.labels, self.card.labelling
-        place, findings = locate(data), FindingSettings.model_validate(labelling.findings)
-        is_folder = place.is_dir() and not find_adapter(place)
-        cases = read_cases(place, findings=None if is_folder else findings, columns=columns)
-        is_other = cases.has_label & (labels.encode(cases.table["label"]) < 0)
-        if is_folder and findings.finding and is_other.any():
-            cases = read_cases(place, findings=findings)
-        return match_labels(rename_classes(cases, labelling.rename), labels, str(place))
+        return read_as_labelled(self.card, data, columns)
 
     def read_labelled(self, data: str | Path, columns: NamedColumns = None) -> Cases:
         cases = self.read_alike(data, columns)
@@ -227,6 +221,22 @@ class TrainingSet:
             return bool(known & {"", fold(site)} if site else known)
 
         return pd.Series(map(is_among, cases["patient"], cases["site"]), dtype=bool)
+
+
+def read_as_labelled(card: ModelCard, data: str | Path, columns: NamedColumns = None) -> Cases:
+    """Other cases, read by the finding and the new names that the model's own were."""
+    labels, labelling = card.labels, card.labelling
+    if isinstance(labels, Findings):
+        cases = read_cases(data, findings=SeveralFindings.for_model(card), columns=columns)
+        cases = rename_findings(cases, labelling.rename)
+        return cases.with_notes(*match_findings(cases.table["label"], labels, str(data)))
+    place, findings = locate(data), FindingSettings.model_validate(labelling.findings)
+    is_folder = place.is_dir() and not find_adapter(place)
+    cases = read_cases(place, findings=None if is_folder else findings, columns=columns)
+    is_other = cases.has_label & (labels.encode(cases.table["label"]) < 0)
+    if is_folder and findings.finding and is_other.any():
+        cases = read_cases(place, findings=findings)
+    return match_labels(rename_classes(cases, labelling.rename), labels, str(place))
 
 
 def are_copies(thumbnails: np.ndarray, originals: Pixels) -> np.ndarray:

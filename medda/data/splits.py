@@ -1,7 +1,7 @@
 """Dividing patients at random, by their images' content alone: never by path or file order."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,9 @@ def split_source(cohort: Cohort, seed: int) -> None:
 
     source = cohort.kept("source")
     to_draw = {split: share for split, share in fractions.items() if split not in fixed.values()}
-    split_of = _draw(source, fixed, to_draw, seed)
+    split_of = _draw(source, cohort.by_class(source).values(), fixed, to_draw, seed)
     cohort.rows.loc[source.index, "split"] = source["group"].map(split_of)
+    cohort.leave_out_rare_findings()
     _require_every_class(cohort)
 
 
@@ -43,11 +44,15 @@ def split_target(cohort: Cohort, seed: int) -> None:
 
 
 def _draw(
-    rows: pd.DataFrame, fixed: Mapping[int, str], fractions: Mapping[str, float], seed: int
+    rows: pd.DataFrame,
+    classes: Iterable[pd.DataFrame],
+    fixed: Mapping[int, str],
+    fractions: Mapping[str, float],
+    seed: int,
 ) -> dict[int, str]:
     """Stratify whole groups. A group may hold several classes, so the rarest chooses first."""
     rank = {group: place for place, group in enumerate(_shuffled_groups(rows, seed))}
-    by_class = [sorted(set(of), key=rank.__getitem__) for _, of in rows.groupby("label")["group"]]
+    by_class = [sorted(set(members["group"]), key=rank.__getitem__) for members in classes]
     split_of = dict(fixed)
     for groups in sorted(by_class, key=len):
         placed = Counter(split_of[group] for group in groups if group in split_of)

@@ -36,12 +36,11 @@ class CaseSet:
     cases: Cases
     pixels: Pixels
     labels: NDArray[np.int64]
-    """As the study's label space encodes them: -1 is unknown, which the source's never are."""
+    """As the study's label space encodes them: -1 is unknown."""
 
     @classmethod
     def of(cls, cohort: Cohort, rows: pd.DataFrame) -> Self:
-        labels = rows["label"].to_numpy(np.int64, copy=True)
-        return cls(cohort.cases_of(rows), cohort.pixels_of(rows), labels)
+        return cls(cohort.cases_of(rows), cohort.pixels_of(rows), cohort.labels_of(rows))
 
     def select(self, indices: ArrayLike) -> "CaseSet":
         chosen = np.asarray(indices)
@@ -214,9 +213,9 @@ def _decoded(cases: Cases, card: ModelCard) -> CaseSet:
 def _with_labels(cases: Cases, card: ModelCard, origin: str | Path) -> CaseSet:
     """A worklist may be half filled."""
     labelled = _decoded(cases.select(cases.has_label), card)
-    if len(set(labelled.labels)) < 2:
+    if len(set(card.labels.combinations(labelled.labels))) < 2:
         raise InputError(
-            f"Every label in {origin} is '{card.classes[labelled.labels[0]]}', which cannot show "
+            f"Every label in {origin} is '{labelled.cases.table['label'][0]}', which cannot show "
             "where one class ends and another begins. Add cases of another class."
         )
     return labelled

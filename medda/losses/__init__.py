@@ -6,7 +6,7 @@ total, at whatever interval suits the loop, notices divergence.
 """
 
 from medda.losses.adversarial import DomainAdversarial, ramp, reverse_gradient
-from medda.losses.mmd import CMMD, JMMD, LMMD, MKMMD
+from medda.losses.mmd import CMMD, JMMD, LMMD, MKMMD, FindingsLMMD
 from medda.losses.moments import CORAL, LinearMMD
 from medda.losses.predictions import (
     BNM,
@@ -14,6 +14,7 @@ from medda.losses.predictions import (
     Entropy,
     InformationLoss,
     NuclearWasserstein,
+    PrevalenceDivergence,
     SelfRefinement,
 )
 
@@ -27,9 +28,11 @@ __all__ = [
     "MKMMD",
     "DomainAdversarial",
     "Entropy",
+    "FindingsLMMD",
     "InformationLoss",
     "LinearMMD",
     "NuclearWasserstein",
+    "PrevalenceDivergence",
     "SelfRefinement",
     "ramp",
     "reverse_gradient",

@@ -77,6 +77,31 @@ class LMMD(_MultiKernel):
         return by_class @ shared / shared.sum().clamp_min(1)
 
 
+class FindingsLMMD(_MultiKernel):
+    """`LMMD` for several findings: each is two classes, (1 − p, p), under one kernel.
+
+    It is the mean over the classes that both batches show. A source row whose label is −1 is in
+    neither of that finding's classes.
+
+    Shapes: `source` n×d, `target` m×d, `source_labels` n×K of 1, 0 or −1, `target_logits` m×K.
+    """
+
+    @guarded
+    def forward(
+        self, source: Tensor, target: Tensor, source_labels: Tensor, target_logits: Tensor
+    ) -> Tensor:
+        require_batches(source=source, target=target)
+        require_paired(source=source, source_labels=source_labels)
+        require_paired(target=target, target_logits=target_logits)
+        labelled = torch.cat([source_labels == 0, source_labels == 1], 1).to(source.dtype)
+        log_odds = torch.cat([-target_logits, target_logits], 1).detach()
+        shared = labelled.amax(0) * (log_odds > 0).any(0)
+        target_weights = F.logsigmoid(log_odds).softmax(0)
+        weights = torch.cat([labelled / labelled.sum(0).clamp_min(1), -target_weights])
+        by_class = self._discrepancies(torch.cat([source, target]), weights)
+        return by_class @ shared / shared.sum().clamp_min(1)
+
+
 class CMMD(_MultiKernel):
     """Conditional MMD: the sum of v_cᵀKv_c over the classes c that both batches show.
 

@@ -115,6 +115,24 @@ class BNM(nn.Module):
         return -_singular_values(logits).mean()
 
 
+class PrevalenceDivergence(nn.Module):
+    """Holds each finding's mean probability p̄ near its `expected` share π: mean_k KL(π ‖ p̄).
+
+    It takes the place of a diversity term, which would pull every finding towards 50%. Entropy
+    alone would drive a rare finding to zero, where this is infinite.
+
+    Shapes: `logits` m×K, each with a sigmoid of its own; `expected` K.
+    """
+
+    @guarded
+    def forward(self, logits: Tensor, expected: Tensor) -> Tensor:
+        require_batches(logits=logits)
+        log_rows = nn.functional.logsigmoid(torch.stack([-logits, logits], 2))
+        log_mean = log_rows.logsumexp(0) - math.log(len(logits))
+        shares = torch.stack([1 - expected, expected], 1)
+        return (shares.xlogy(shares) - shares * log_mean).sum(1).mean()
+
+
 class NuclearWasserstein(nn.Module):
     """The discrepancy W = (‖P_S‖* − ‖P_T‖*) / m.
 

@@ -25,6 +25,7 @@ RAMP_STEPS = 1000
 class DANN(Method):
     """Ganin et al., "Domain-Adversarial Training of Neural Networks"."""
 
+    serves_findings = True
     published = Published(Optimisation(rate=0.01, decay=1e-3, weight_decay=1e-3))
     weight: Weight = 1.0
     ramp: Ramp = 1.0
@@ -41,6 +42,7 @@ class DANN(Method):
 class CDAN(Method):
     """Long et al., "Conditional Adversarial Domain Adaptation"."""
 
+    serves_findings = True
     published = Published(
         Optimisation(rate=0.01, decay=1e-3, weight_decay=1e-3, nesterov=True), "normalised"
     )
@@ -53,14 +55,13 @@ class CDAN(Method):
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
         strength = batch.ramp(RAMP_STEPS)
-        site = self.adversary(_conditioned(source), _conditioned(target), strength)
+        site = self.adversary(self._conditioned(source), self._conditioned(target), strength)
         return {"site": self.weight * site}
 
-
-def _conditioned(outputs: Outputs) -> Tensor:
-    """Each row's outer product of prediction and features."""
-    probabilities = outputs.logits.detach().softmax(dim=1)
-    return (probabilities[:, :, None] * outputs.features[:, None, :]).flatten(1)
+    def _conditioned(self, outputs: Outputs) -> Tensor:
+        """Each row's outer product of prediction and features."""
+        probabilities = self.label_space.activate(outputs.logits.detach())
+        return (probabilities[:, :, None] * outputs.features[:, None, :]).flatten(1)
 
 
 class DAAN(Method):

@@ -33,6 +33,7 @@ class Auto(Method):
     it averages the sound candidates, of which without those images there is only AdaBN."""
 
     needs = Needs(source=False)
+    serves_findings = True
     candidates = ("dsan", "consistency", "bnm")
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
@@ -56,7 +57,7 @@ class Auto(Method):
     def _choose(self, trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
         """The model, the candidate that it is, and why."""
         baseline, hardware = trainer.require_baseline(), trainer.hardware
-        origin, evidence, matched = baseline.model, baseline.evidence, trainer.matches_classes
+        origin, evidence, matched = baseline.model, baseline.evidence, trainer.matches_classes(data)
 
         def is_sound(name: str, validation: Validation) -> bool:
             cause = collapse(validation.diagnostics, [], baseline.diagnostics)
@@ -69,7 +70,7 @@ class Auto(Method):
         self.tried.append(Candidate(name=BASELINE, scores=scores))
         adabn_is_sound = is_sound("adabn", baseline.with_target_statistics)
         if objection := evidence.objection(has_source=data.source is not None):
-            return origin, BASELINE, f"Not adapted, because {objection}."
+            return origin, BASELINE, f"Not adapted, because {evidence.about(objection)}."
         if data.source and evidence.can_guide_training and (trained := self._train(trainer, data)):
             average = _average(list(trained.values()), into=origin.network.copy())
             if is_sound("average", validate(average.copy(), data, hardware, adapted=True)):
@@ -89,7 +90,7 @@ class Auto(Method):
 
     def _train(self, trainer: Trainer, data: TrainingData) -> dict[str, Network]:
         """The candidates that stay sound."""
-        if trainer.matches_classes:
+        if trainer.matches_classes(data):
             data = replace(data, pseudo_labels=trainer.require_baseline().pseudo_labels)
         trained = {name: self._train_one(name, trainer, data) for name in self.candidates}
         return {name: network for name, network in trained.items() if network}
@@ -113,15 +114,23 @@ class Auto(Method):
 
 
 def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
-    baseline = trainer.require_baseline()
-    if futility := baseline.evidence.futility:
-        return baseline.model, BASELINE, f"Not adapted, because {futility}."
-    network = baseline.model.network.copy()
-    concentrate(network, data.target, trainer.acquisition_changes(baseline.model, data))
+    """Each finding has a row of the last layer to itself, and so a decision of its own."""
+    baseline, problems = trainer.require_baseline(), data.labels.problems
+    evidence = baseline.evidence.by_problem
+    if not (adapted := [place for place, one in enumerate(evidence) if not one.futility]):
+        reason = evidence[0].about(str(evidence[0].futility))
+        return baseline.model, BASELINE, f"Not adapted, because {reason}."
+    network, changes = (
+        baseline.model.network.copy(),
+        trainer.acquisition_changes(baseline.model, data),
+    )
+    concentrate(network, data.target, changes, findings=None if data.labels.exclusive else adapted)
     model = baseline.model.with_last_layer_of(network, "auto")
-    if data.prevalence is None:  # Otherwise the trainer does it, as for every method.
-        model = trainer.without_scanner_offset(model, data)
-    return model, "concentrated", CONCENTRATED
+    # Where a prevalence is stated the trainer does it, as for every method.
+    if unstated := [place for place in adapted if not problems[place].shares_of(data.prevalence)]:
+        model = trainer.without_scanner_offset(model, data, unstated)
+    kept = (f" {one.finding} was not, because {one.futility}." for one in evidence if one.futility)
+    return model, "concentrated", CONCENTRATED + "".join(kept)
 
 
 def _candidate_recipe(name: str, recipe: Recipe) -> Recipe:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from medda.errors import InputError
 from medda.label_space import LabelSpace
+from medda.methods import METHODS
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
@@ -83,6 +84,8 @@ class Method(nn.Module):
     optimisation: ClassVar[Optimisation] = Optimisation()
     published: ClassVar[Published] = Published()
     strong_augmentation: ClassVar[bool] = False
+    serves_findings: ClassVar[bool] = False
+    """Whether its losses hold for several findings, whose logits share no softmax."""
 
     network: Network
     """This and the next two are given by `set_up`."""
@@ -97,14 +100,14 @@ class Method(nn.Module):
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
         """Make the model. Override this where a sum of losses cannot express the method."""
         trainer.require_like_prevalence()
-        if trainer.matches_classes:
+        if matched := trainer.matches_classes(data):
             data = replace(data, pseudo_labels=trainer.require_baseline().pseudo_labels)
             trainer.log.notes.append(
                 f"{self.settings.name} matched the target's predicted classes to the source's mix."
             )
         network = trainer.new_network(data)
         trainer.train(self, network, data)
-        return trainer.finish(network, data, matched=trainer.matches_classes)
+        return trainer.finish(network, data, matched=matched)
 
     def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
         """Called before the first step. Extend it to add modules, such as a discriminator."""
@@ -166,6 +169,11 @@ class Method(nn.Module):
         """Refuse the recipe's other choices, if the method cannot work with them."""
         if problem := self._problem(recipe, encoder, processes):
             raise InputError(f"{self.settings.name} {problem}")
+
+    def check_labels(self, labels: LabelSpace) -> None:
+        if not self.serves_findings:
+            able = ", ".join(name for name in METHODS if METHODS.load(name).serves_findings)
+            labels.require_exclusive(self.settings.name, f"These methods can: {able}.")
 
     def check_origin(self, card: ModelCard, recipe: Recipe, encoder: Encoder) -> None:
         """Refuse a finished model that the method cannot adapt without the source's images."""
@@ -236,6 +244,7 @@ class SourceOnly(Method):
     """The baseline. No target image passes through it, so not even its batch norm adapts."""
 
     needs = Needs(target=False)
+    serves_findings = True
     _label_smoothing = 0.0
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
@@ -243,7 +252,7 @@ class SourceOnly(Method):
         if network.head.architecture.is_linear_on_frozen:
             data.measure(network, "source", trainer.hardware)
             balanced = trainer.recipe.train.balance_classes
-            fit_to_labels(network, data.require_source(), balanced=balanced)
+            fit_to_labels(network, data.require_source(), data.labels, balanced=balanced)
         else:
             trainer.train(self, network, data)
         return trainer.finish(network, data, default_site="source")

@@ -37,11 +37,13 @@ class KernelMethod(Method):
 class DSAN(KernelMethod):
     """Zhu et al., "Deep Subdomain Adaptation Network for Image Classification"."""
 
+    serves_findings = True
     weight: Weight = 0.5
     ramp: Ramp = 1.0
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
-        lmmd = losses.LMMD()(self.points(source), self.points(target), batch.labels, target.logits)
+        loss = losses.LMMD() if self.label_space.exclusive else losses.FindingsLMMD()
+        lmmd = loss(self.points(source), self.points(target), batch.labels, target.logits)
         return {"lmmd": self.weight * batch.ramp(self.steps, self.ramp) * lmmd}
 
 
@@ -62,6 +64,7 @@ class DCAN(KernelMethod):
 class DAN(KernelMethod):
     """Long et al., "Learning Transferable Features with Deep Adaptation Networks"."""
 
+    serves_findings = True
     weight: Weight = 0.5
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
@@ -84,6 +87,7 @@ class JAN(KernelMethod):
 class DDC(KernelMethod):
     """Tzeng et al., "Deep Domain Confusion": the linear kernel."""
 
+    serves_findings = True
     published = Published(Optimisation(rate=0.003, decay=3e-4), options={"unit_length": False})
     weight: Weight = 0.25
 
@@ -94,6 +98,7 @@ class DDC(KernelMethod):
 class DeepCORAL(Method):
     """Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation"."""
 
+    serves_findings = True
     published = Published(Optimisation(rate=0.003, decay=3e-4))
     weight: Weight = 10.0
 

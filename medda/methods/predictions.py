@@ -9,20 +9,39 @@ from torch import Tensor
 
 from medda import losses
 from medda.methods.base import Batch, Confidence, Losses, Method, Optimisation, Published, Weight
-from medda.models.network import Outputs
+from medda.methods.sharpening import PrevalenceAnchor, mean_over_problems
+from medda.models.network import Network, Outputs
+from medda.training.data import TrainingData
 
 
-class BNM(Method):
+class Sharpening(Method):
+    """Makes the target's predictions surer, which alone would drive a rare finding to zero."""
+
+    serves_findings = True
+
+    def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
+        super().set_up(network, data, steps)
+        self.anchor = PrevalenceAnchor(data.labels, data.prevalence, None)
+
+
+class BNM(Sharpening):
     """Cui et al., "Towards Discriminability and Diversity: Batch Nuclear-norm Maximization"."""
 
     published = Published(Optimisation(rate=0.001, decay=3e-4))
     weight: Weight = 1.0
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
-        return {"nuclear_norm": self.weight * losses.BNM()(target.logits)}
+        loss = losses.BNM() if self.label_space.exclusive else _frobenius_norm
+        norm = mean_over_problems(self.label_space, loss, target.logits)
+        return {"nuclear_norm": self.weight * norm, **self.anchor(target.logits)}
 
 
-class MCC(Method):
+def _frobenius_norm(logits: Tensor) -> Tensor:
+    """The part of BNM's loss that rewards confidence, without that which rewards diversity."""
+    return -logits.float().softmax(dim=1).norm() / 2**0.5
+
+
+class MCC(Sharpening):
     """Jin et al., "Minimum Class Confusion for Versatile Domain Adaptation"."""
 
     published = Published(
@@ -34,7 +53,10 @@ class MCC(Method):
     )
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
-        return {"confusion": self.weight * losses.MCC(self.temperature)(target.logits)}
+        confusion = mean_over_problems(
+            self.label_space, losses.MCC(self.temperature), target.logits
+        )
+        return {"confusion": self.weight * confusion, **self.anchor(target.logits)}
 
 
 class Consistency(Method):
@@ -43,16 +65,21 @@ class Consistency(Method):
     After Sohn et al., "FixMatch".
     """
 
+    serves_findings = True
     weight: Weight = 1.0
     confidence: Confidence = 0.9
 
     def align(self, source: Outputs, target: Outputs, batch: Batch) -> Losses:
-        confidence, pseudo_labels = target.logits.detach().softmax(dim=1).max(dim=1)
         disturb = _disturb_pixels if batch.target.ndim == 4 else _disturb_features
-        errors = F.cross_entropy(
-            self.embed(disturb(batch.target)).logits, pseudo_labels, reduction="none"
-        )
-        return {"consistency": self.weight * (errors * (confidence > self.confidence)).mean()}
+        disturbed = self.embed(disturb(batch.target)).logits
+        errors = mean_over_problems(self.label_space, self._errors, target.logits, disturbed)
+        return {"consistency": self.weight * errors}
+
+    def _errors(self, logits: Tensor, disturbed: Tensor) -> Tensor:
+        """A finding's logit holds at even odds, so the two cuts follow its prevalence."""
+        confidence, pseudo_labels = logits.detach().softmax(dim=1).max(dim=1)
+        errors = F.cross_entropy(disturbed, pseudo_labels, reduction="none")
+        return (errors * (confidence > self.confidence)).mean()
 
 
 def _disturb_pixels(images: Tensor) -> Tensor:

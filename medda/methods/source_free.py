@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from medda import losses
 from medda.errors import InputError
 from medda.methods.base import Batch, Losses, Method, Needs, Optimisation, Weight, gather
+from medda.methods.sharpening import PrevalenceAnchor, mean_over_problems
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
@@ -35,6 +37,7 @@ class AdaBN(Method):
     Every adapted model ends by measuring the target's statistics. This method does only that.
     """
 
+    serves_findings = True
     needs = Needs(source=False, batch_norm=True)
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
@@ -51,6 +54,7 @@ class AdaBN(Method):
 class FineTuning(Method):
     """Trains the baseline's weights further. Calibration and threshold stay the baseline's."""
 
+    serves_findings = True
     needs = Needs(source=False)
     passes: Passes
     learning_rate: LearningRate
@@ -59,6 +63,7 @@ class FineTuning(Method):
         baseline = trainer.require_baseline().model
         trainer.require_like_prevalence()
         network = baseline.network.copy()
+        self.anchor = PrevalenceAnchor(data.labels, data.prevalence, baseline.card)
         trainer.train(self, network, data)
         data.measure(network, "target", trainer.hardware)
         return baseline.adapted(self.settings.name, {"target": network})
@@ -106,7 +111,9 @@ class Tent(FineTuning):
         return Optimisation(decay=0, weight_decay=0, adam=True, backbone_factor=1)
 
     def forward(self, batch: Batch) -> Losses:
-        return {"entropy": losses.Entropy()(self.embed(batch.target).logits)}
+        logits = self.embed(batch.target).logits
+        entropy = mean_over_problems(self.label_space, losses.Entropy(), logits)
+        return {"entropy": entropy, **self.anchor(logits)}
 
 
 class SHOT(FineTuning):
@@ -121,21 +128,31 @@ class SHOT(FineTuning):
     def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
         super().set_up(network, data, steps)
         self.network.head.classifier.requires_grad_(False)
-        self.register_buffer("pseudo_labels", torch.zeros(len(data.target), dtype=torch.long))
+        blank = data.labels.joined_labels([np.zeros(len(data.target), np.int64)] * len(data.labels))
+        self.register_buffer("pseudo_labels", torch.from_numpy(blank))
 
     def optimisation_over(self, steps: int) -> Optimisation:
         return Optimisation(decay=10 / steps, weight_decay=1e-3, nesterov=True)
 
     def before_step(self, step: int, view_target: Callable[[], Outputs]) -> None:
         if step % (self.steps // self.passes) == 0:
-            self.pseudo_labels.copy_(cluster_labels(*view_target()))
+            (features, logits), problems = view_target(), self.label_space.problems
+            each = [cluster_labels(features, one.logits_of(logits)) for one in problems]
+            self.pseudo_labels.copy_(torch.stack(each, dim=1).view_as(self.pseudo_labels))
 
     def forward(self, batch: Batch) -> Losses:
         logits = self.embed(batch.target).logits
         pseudo_labels = self.pseudo_labels[gather(batch.target_samples)]
+        space = self.label_space
+        information = losses.InformationLoss() if space.exclusive else losses.Entropy()
+        errors = [
+            one.labels.loss(one.logits_of(logits), one.labels_of(pseudo_labels))
+            for one in space.problems
+        ]
         return {
-            "information": losses.InformationLoss()(logits),
-            "pseudo_labels": self.weight * self.label_space.loss(logits, pseudo_labels),
+            "information": mean_over_problems(space, information, logits),
+            "pseudo_labels": self.weight * torch.stack(errors).mean(),
+            **self.anchor(logits),
         }
 
 

@@ -48,7 +48,7 @@ def compare_with_baseline(
         for name, other in others.items()
     }
     for metric in HEADLINE:
-        column = _corrected({name: row[metric] for name, row in differences.items()})
+        column = corrected({name: row[metric] for name, row in differences.items()})
         for name, difference in column.items():
             differences[name][metric] = difference
     return differences
@@ -58,7 +58,7 @@ def compare_sensitivities(
     baseline: Assessment, model: Assessment, bootstrap: Bootstrap
 ) -> dict[int, Difference]:
     """Among several classes, the difference in each one's sensitivity, which a mean can hide."""
-    return _corrected(
+    return corrected(
         {
             index: _difference(
                 "sensitivity", model.of_class(index), baseline.of_class(index), bootstrap
@@ -68,7 +68,7 @@ def compare_sensitivities(
     )
 
 
-def _corrected(family: dict[Name, Difference]) -> dict[Name, Difference]:
+def corrected(family: dict[Name, Difference]) -> dict[Name, Difference]:
     tested = {name: one.p for name, one in family.items() if one.p is not None}
     adjusted = zip(tested, holm(list(tested.values())), strict=True)
     return family | {name: replace(family[name], adjusted_p=p) for name, p in adjusted}
@@ -122,6 +122,14 @@ def _are_identical(metric: str, model: Scored, baseline: Scored) -> bool:
         return True
     ours, theirs = (np.argsort(one.scores, axis=0, kind="stable") for one in (model, baseline))
     return np.array_equal(ours, theirs)
+
+
+def paired_difference(values: np.ndarray, bootstrap: Bootstrap) -> Difference:
+    """From the observed difference and its resamples, where it is the only one tested."""
+    if np.nanmax(np.abs(values)) < NO_VARIATION:
+        return Difference(0.0, 0.0, 0.0, IDENTICAL, None, 1.0, 1.0)
+    difference = _from_resamples(values, bootstrap)
+    return replace(difference, adjusted_p=difference.p)
 
 
 def _from_resamples(values: np.ndarray, bootstrap: Bootstrap) -> Difference:

@@ -107,7 +107,7 @@ def assess(scored: Scored, bootstrap: Bootstrap, extras: Extras | None = None) -
         drawn, padded.labels, padded.predictions, padded.scores.shape[1]
     )
     pooled, *each = drawn.replicate(
-        overall, *(_class_statistic(padded, index, drawn, extras) for index in classes)
+        overall, *(class_statistic(padded, index, drawn, extras) for index in classes)
     )
     formulas = decisions.rate_formulas(extras.prevalence if extras else None)
     by_class = {
@@ -138,7 +138,7 @@ def _with_unseen(scored: Scored, bootstrap: Bootstrap) -> tuple[Scored, Bootstra
     return Scored(labels, scores[scored_like], called[cases], scored.positive), drawn
 
 
-def _class_statistic(
+def class_statistic(
     scored: Scored, index: int, bootstrap: Bootstrap, extras: Extras | None
 ) -> Statistic:
     truth, called, scores = scored.against_rest(index)
@@ -173,7 +173,7 @@ def _over_classes(
             metrics[name] = interval(name, pooled[name], bootstrap.patients, bootstrap.method)
             continue
         part = averaged_metric(name)
-        mean = _macro_mean([one.replicates[part] for one in each])
+        mean = macro_mean([one.replicates[part] for one in each])
         replicates[name] = _recentred(mean) if name in RANKING[1:] else mean
         # A mean over classes is known at least as well as if each were as small as the rarest.
         rarest = min(one.patients[part] for one in each)
@@ -196,7 +196,7 @@ def averaged_metric(name: str) -> str:
     return "sensitivity" if name == "balanced_accuracy" else name
 
 
-def _macro_mean(by_class: Collection[np.ndarray]) -> np.ndarray:
+def macro_mean(by_class: Collection[np.ndarray]) -> np.ndarray:
     """A class that a resample lacks keeps its observed value, so the mean keeps its meaning."""
     return np.mean([np.where(np.isnan(values), values[0], values) for values in by_class], axis=0)
 

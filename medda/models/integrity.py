@@ -31,6 +31,14 @@ def write_card(card: ModelCard, weights: Path) -> None:
 def read_card(path: Path) -> ModelCard:
     """A card whose parts fit together, so that its decisions mean something."""
     card = ModelCard.read(path)
+    if card.findings and not len(set(card.classes)) == len(card.classes) == len(card.findings):
+        raise damaged(path, "what it says under 'findings' is impossible")
+    for _, part in card.parts:
+        _require_sound(part, path)
+    return card
+
+
+def _require_sound(card: ModelCard, path: Path) -> None:
     count, calibration = len(card.classes), card.calibration
     shares = (card.source.prevalence, card.prevalence)
     sound = {
@@ -43,7 +51,6 @@ def read_card(path: Path) -> ModelCard:
     for key, is_sound in sound.items():
         if not is_sound:
             raise damaged(path, f"what it says under '{key}' is impossible")
-    return card
 
 
 def check_weights(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,8 @@ from torch import Tensor
 from medda.devices import best_device
 from medda.errors import InputError, unknown_name
 from medda.files import atomically
+from medda.label_space import Problem
+from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
 from medda.models.imported.headless import Headless
 from medda.models.inference import case_features, case_logits
@@ -62,10 +65,14 @@ class Model:
 
     def adapted(self, method: str, networks: Mapping[Site, Network]) -> Self:
         """Other weights or statistics, under the same calibration and threshold."""
-        decision = self.card.decision
-        if decision.origin:
-            decision = decision.model_copy(update={"origin": INHERITED_THRESHOLD})
-        card = self.card.model_copy(update={"method": method, "decision": decision})
+
+        def inherited(card: ModelCard) -> ModelCard:
+            decision = card.decision
+            if decision.origin:
+                decision = decision.model_copy(update={"origin": INHERITED_THRESHOLD})
+            return card.model_copy(update={"method": method, "decision": decision})
+
+        card = self.card.with_parts(inherited(own) for _, own in self.card.parts)
         return self._assembled(card, networks)
 
     def with_last_layer_of(self, network: Network, method: str) -> Self:
@@ -88,9 +95,25 @@ class Model:
     def at_prevalence(self, shares: Iterable[float]) -> Self:
         return replace(self, card=self.card.at_prevalence(shares))
 
-    def with_source_results(self, metrics: Mapping[str, float | None]) -> Self:
-        source = self.card.source.model_copy(update={"test_metrics": dict(metrics)})
-        return replace(self, card=self.card.model_copy(update={"source": source}))
+    def with_source_results(
+        self, labels: np.ndarray, probabilities: np.ndarray, decided: np.ndarray
+    ) -> Self:
+        """The card keeps them, so that `evaluate` can give the drop at any later site."""
+
+        def with_results(problem: Problem, card: ModelCard) -> ModelCard:
+            known = np.flatnonzero(problem.labels_of(labels) >= 0)
+            estimates = summarise(
+                problem.labels_of(labels)[known],
+                problem.probabilities_of(probabilities)[known],
+                problem.labels_of(decided)[known],
+                known,
+                problem.labels.positive,
+                resamples=200,
+            )
+            results = {"test_metrics": {name: one.value for name, one in estimates.items()}}
+            return card.model_copy(update={"source": card.source.model_copy(update=results)})
+
+        return replace(self, card=self.card.with_parts(starmap(with_results, self.card.parts)))
 
     @property
     def network(self) -> Network:
@@ -110,13 +133,13 @@ class Model:
 
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""
-        return self.card.calibration.apply(self.logits(images))
+        return self.card.probabilities(self.logits(images))
 
     def features(self, images: PixelStore | Inputs) -> np.ndarray:
         return require_finite(case_features(self.network, self._inputs(images)))
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The index of each case's class at the stored operating point."""
+        """Each case's label at the stored operating point."""
         return self.card.decide(probabilities)
 
     def require_weights(self, work: str) -> None:
@@ -128,17 +151,16 @@ class Model:
 
     def as_imported(self) -> Headless:
         """A copy of an imported network, whose own last layer gives this model's probabilities."""
-        card, calibration = self.card, self.card.calibration
+        card = self.card
         if self.encoder.imported is None or card.architecture.head != "linear":
             raise InputError(
                 "Only an imported model under a linear head is a network of its own "
                 "architecture. Export this one as onnx or as a bundle."
             )
-        weight, bias = (
-            one.cpu() / calibration.temperature for one in self.network.head.as_linear()
-        )
+        temperature, shift = (torch.tensor(one).float() for one in card.logit_calibration)
+        weight, bias = (one.cpu() for one in self.network.head.as_linear())
         return self.encoder.imported.with_classifier(
-            card.classes, weight, bias + torch.tensor(calibration.bias)
+            card.labels, weight / temperature[..., None], bias / temperature + shift
         )
 
     def save(self, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The classifier: encoder, bottleneck and the layer that gives the logits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from medda.label_space import LabelSpace
 from medda.models.encoder import Encoder
 from medda.runs.card import FROZEN, Architecture, HeadKind
 
@@ -67,10 +68,10 @@ class Head(nn.Module):
             features = self.bottleneck(self.standardise(encoded.float()))
             return Outputs(features, self.classifier(features))
 
-    def start_as_imported(self, encoder: Encoder, classes: Sequence[str]) -> None:
+    def start_as_imported(self, encoder: Encoder, labels: LabelSpace) -> None:
         """Take an imported network's classifier, if it has one for these classes that fits here."""
         is_plain = self.architecture.head == "linear" and not encoder.frozen
-        if is_plain and encoder.imported and (own := encoder.imported.classifier(classes)):
+        if is_plain and encoder.imported and (own := encoder.imported.classifier(labels)):
             self.set_linear(*own)
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """The `data:` section of a recipe: its domains, and how their cases are chosen and labelled."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,11 +15,12 @@ from pydantic import (
     model_validator,
 )
 
+from medda.class_names import names_no_finding
 from medda.data.datasets import ADAPTERS
 from medda.data.paths import locate
 from medda.errors import InputError, unknown_name
-from medda.names import fold
-from medda.runs.card import Labelling
+from medda.names import column_key, fold
+from medda.runs.card import Labelling, ModelCard
 from medda.scanner.profile import ScannerSpec
 from medda.settings import Settings
 
@@ -59,6 +60,44 @@ class FindingSettings(Settings):
     other_findings: Literal["negative", "unlabelled"] = "negative"
     """What an image with other findings only is: `unlabelled` leaves the healthy as
     the only negatives."""
+
+
+class SeveralFindings(FindingSettings):
+    """Asks a reader for labels that list each image's findings."""
+
+    names: tuple[str, ...] = ()
+    """Empty for all that the labels or a published table have."""
+    renamed: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, given: FindingSettings, names: Sequence[str], *renames: Mapping[str, str]) -> Self:
+        if given.finding or given.uncertain == "own_class" or given.other_findings != "negative":
+            raise InputError(
+                "`finding`, `other_findings` and `uncertain: own_class` make classes of a single "
+                "finding, and these labels are read as several. Remove them, or give every domain "
+                "a `finding` and leave data.findings out."
+            )
+        final: dict[str, str] = {}
+        for rename in map(cls.keyed, reversed(renames)):
+            final |= {old: final.get(column_key(new), new) for old, new in rename.items()}
+        return cls(**dict(given), names=names, renamed=tuple(final.items()))
+
+    @classmethod
+    def for_model(cls, card: ModelCard) -> Self | None:
+        """As its own cases were read, if it tells several findings."""
+        if card.labels.exclusive:
+            return None
+        given = FindingSettings.model_validate(card.labelling.findings)
+        return cls.of(given, card.classes, card.labelling.rename)
+
+    @staticmethod
+    def keyed(rename: Mapping[str, str]) -> dict[str, str]:
+        return {column_key(old): new.strip() for old, new in rename.items()}
+
+    @property
+    def rename(self) -> dict[str, str]:
+        """New names, by the `column_key` of the old ones."""
+        return dict(self.renamed)
 
 
 class DomainSettings(FindingSettings):
@@ -130,6 +169,9 @@ class DataSettings(Settings):
     """The manifests' own column for a role, such as `{label: diagnosis}`."""
     classes: tuple[str, ...] | None = Field(default=None, min_length=2)
     """The classes to keep, after renaming. By default, those of the source."""
+    findings: Annotated[Values, WrapSerializer(_unwrap_single)] | None = None
+    """Tell several findings for each image: these columns or names in the labels, or `all` that the
+    source lists. Labels such as `Effusion|Mass` need no such key."""
     rename: dict[str, str] = Field(default={})
     """New names for classes, in every domain. Classes given the same name are merged."""
     positive_class: str | None = None
@@ -163,7 +205,20 @@ class DataSettings(Settings):
             raise ValueError("`validation_fraction` and `test_fraction` leave nothing to train on.")
         if self.classes and len(set(map(fold, self.classes))) < len(self.classes):
             raise ValueError("`classes` names a class twice. Merge classes with `rename`.")
+        if self.findings and (self.classes or self.positive_class):
+            raise ValueError("`classes` and `positive_class` do not go with `findings`.")
+        keys = [column_key(name) for name in self.findings or ()]
+        for name, key in zip(self.findings or (), keys, strict=True):
+            if set(name) & set("|;?") or names_no_finding(name) or keys.count(key) > 1:
+                raise ValueError(
+                    f"`findings` cannot have '{name}'. List each finding once, as in [Effusion, "
+                    "Mass], and leave out what says that there is none."
+                )
         return self
+
+    @property
+    def named_findings(self) -> tuple[str, ...]:
+        return () if [*map(fold, self.findings or ())] == ["all"] else self.findings or ()
 
     @property
     def pools(self) -> dict[str, tuple[DomainSettings, ...]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from medda.imaging.dicom_tags import read_header
@@ -22,7 +23,7 @@ def secondary_capture(
     ref: ImageRef,
     card: ModelCard,
     probabilities: np.ndarray,
-    prediction: int,
+    prediction: ArrayLike,
     image: np.ndarray,
     heat: np.ndarray | None,
 ) -> hd.sc.SCImage:
@@ -50,22 +51,23 @@ def secondary_capture(
 
 
 def _caption(
-    card: ModelCard, probabilities: np.ndarray, prediction: int, has_heat: bool
+    card: ModelCard, probabilities: np.ndarray, prediction: ArrayLike, has_heat: bool
 ) -> list[tuple[str, int, str]]:
     """Lines, each with its size and colour."""
-    [finding], [probability] = card.labels.likeliest_finding(probabilities[None])
-    threshold = card.decision.threshold
-    if threshold is None:
-        finding, probability = prediction, probabilities[prediction]
-    score = f"Probability of {card.classes[finding]}: {probability:.3f}"
+    called, thresholds = str(card.labels.decode(np.array([prediction]))[0]), card.thresholds
+    scores = dict(zip(card.classes, probabilities, strict=True))
     details = [
-        score if threshold is None else f"{score}; threshold {threshold:.3f}",
+        *(
+            f"Probability of {name}: {scores[name]:.3f}"
+            + (f"; threshold {thresholds[name]:.3f}" if thresholds else "")
+            for name in thresholds or [called]
+        ),
         *["Colour: what spoke for this result. It does not locate disease."] * has_heat,
         f"medda model {(card.weights_sha256 or '')[:16]}",
     ]
     notices = [RESEARCH_USE, *["SYNTHETIC model, with no clinical meaning."] * card.synthetic]
     return [
-        (card.classes[prediction], LARGE, WHITE),
+        *((name, LARGE, WHITE) for name in called.split("|")),
         *((text, SMALL, WHITE) for text in details),
         *((text, SMALL, YELLOW) for text in notices),
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import UID, generate_uid
@@ -45,9 +46,9 @@ def require_dicom(refs: Iterable[ImageRef]) -> None:
 
 
 def write_structured_report(
-    ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: int, folder: Path
+    ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: ArrayLike, folder: Path
 ) -> Path:
-    """Write one case's probabilities and predicted class index to a new file in `folder`."""
+    """Write one case's probabilities and predicted label to a new file in `folder`."""
     report = structured_report(ref, card, probabilities, prediction)
     # Scanners reuse file names from folder to folder, so the name alone would not be unique.
     path = folder / f"{ref.files[0].stem[:40]}.{report.SOPInstanceUID}.dcm"
@@ -90,7 +91,7 @@ def fault_of(ref: ImageRef) -> str | None:
 
 
 def structured_report(
-    ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: int
+    ref: ImageRef, card: ModelCard, probabilities: np.ndarray, prediction: ArrayLike
 ) -> hd.sr.EnhancedSR:
     """By TID 1500, on one case."""
     first, *others = ref.files
@@ -127,20 +128,19 @@ def _reference_to(image: Dataset) -> Dataset:
 
 
 def _results(
-    images: Sequence[Dataset], card: ModelCard, probabilities: np.ndarray, prediction: int
+    images: Sequence[Dataset], card: ModelCard, probabilities: np.ndarray, prediction: ArrayLike
 ) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     measurements = [
         _number(f"Probability of {name}", probability)
         for name, probability in zip(card.classes, probabilities, strict=True)
     ]
-    if (threshold := card.decision.threshold) is not None:
-        measurements.append(_number(f"Threshold for {card.decision.positive_class}", threshold))
+    measurements += [_number(f"Threshold for {name}", at) for name, at in card.thresholds.items()]
     parameters = [f"method={card.method}", f"backbone={card.architecture.backbone}"]
     if card.weights_sha256:
         parameters.append(f"weights_sha256={card.weights_sha256}")
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(hd.UID(), "medda prediction"),
-        finding_type=_private_code(card.classes[prediction]),
+        finding_type=_private_code(str(card.labels.decode(np.array([prediction]))[0])),
         algorithm_id=hd.sr.AlgorithmIdentification("medda", version("medda"), parameters),
         measurements=measurements,
         source_images=[

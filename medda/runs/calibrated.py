@@ -80,6 +80,10 @@ class SiteDecision(LocalThreshold, Versioned):
     parent_sha256: str | None = None
     parent_card_sha256: str | None = None
     """Of the weights and of the card of the model that was calibrated."""
+    findings: dict[str, "SiteDecision"] = {}
+    """If `classes` are findings, the decision for each that has one. The top then has no figure."""
+    refusals: dict[str, str] = {}
+    """Why each of the other findings that were tried has none."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """`model.json`: all that a model needs beside its weights, and nothing about any one patient."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import JsonValue
 
+from medda.findings import Findings
 from medda.imaging.settings import Preprocessing
-from medda.label_space import Calibration, Decision, LabelSpace
+from medda.label_space import Calibration, Decision, LabelSpace, Problem
 from medda.runs.known import KnownImages
 from medda.runs.versioned import Versioned
 from medda.settings import Settings
@@ -161,6 +162,14 @@ class Labelling(Settings):
     rename: dict[str, str] = {}
 
 
+class FindingCard(Settings):
+    """What a model of several findings has for each, as a binary model would."""
+
+    calibration: Calibration
+    decision: Decision
+    source: SourceSummary
+
+
 class ModelCard(Versioned):
     classes: tuple[str, ...]
     method: str
@@ -182,23 +191,116 @@ class ModelCard(Versioned):
     """Of the weights file of the saved model that `adapt` or `calibrate` made this one from."""
     imported: ImportRecord | None = None
     """Of a model that was trained elsewhere, and of those adapted or calibrated from it."""
+    findings: tuple[FindingCard, ...] = ()
+    """If `classes` are findings, each one's own. The card's `calibration` and `decision` are then
+    blank, and its `source` has each finding's prevalence and the means of their results."""
+
+    @classmethod
+    def joined(cls, labels: LabelSpace, parts: Sequence["ModelCard"]) -> "ModelCard":
+        """From the cards of the label space's problems, which differ in what a finding has."""
+        if labels.exclusive:
+            return parts[0]
+        sources = [one.source for one in parts]
+        results = {
+            name: [value for one in sources if (value := one.test_metrics.get(name)) is not None]
+            for name in sources[0].test_metrics
+        }
+        source = SourceSummary(
+            prevalence=[one.prevalence[1] for one in sources],
+            mean_probabilities=[one.mean_probabilities[1] for one in sources],
+            confusion=(),
+            validation_units=sources[0].validation_units,
+            confidence_quantiles=(),
+            test_metrics={name: np.mean(each) if each else None for name, each in results.items()},
+        )
+        findings = [
+            FindingCard(calibration=one.calibration, decision=one.decision, source=one.source)
+            for one in parts
+        ]
+        blank = {
+            "calibration": Calibration(temperature=1, bias=()),
+            "decision": Decision(rule="given"),
+        }
+        own = {"classes": labels.classes, "source": source, "findings": tuple(findings)}
+        return parts[0].model_copy(update=blank | own)
 
     @property
     def labels(self) -> LabelSpace:
+        if self.findings:
+            return Findings(self.classes)
         return LabelSpace(self.classes, self.decision.positive_class)
 
+    @property
+    def parts(self) -> list[tuple[Problem, Self]]:
+        """Each problem with a card for it alone: this one, or a binary model's for each finding."""
+        owns = [dict(own) | {"findings": ()} for own in self.findings] or [{}]
+        return [
+            (problem, self.model_copy(update=own | {"classes": problem.labels.classes}))
+            for problem, own in zip(self.labels.problems, owns, strict=True)
+        ]
+
+    def of_finding(self, name: str) -> Self:
+        """A binary model's card, for one of this one's findings."""
+        finding, own = self.parts[Findings(self.classes).named(name, "--finding").place]
+        known = {}
+        for site, images in self.known.items():
+            logits = np.reshape(images.logit_percentiles, (-1, len(self.classes)))
+            pairs = finding.logits_of(logits).tolist()
+            known[site] = images.model_copy(update={"logit_percentiles": pairs})
+        return own.model_copy(update={"known": known})
+
+    def with_parts(self, parts: Iterable["ModelCard"]) -> "ModelCard":
+        return self.joined(self.labels, list(parts))
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Calibrated, cases × classes."""
+        return self.labels.joined_probabilities(
+            [own.calibration.apply(problem.logits_of(logits)) for problem, own in self.parts]
+        )
+
+    @property
+    def logit_calibration(self) -> tuple[np.ndarray, np.ndarray]:
+        """Logits over the first, plus the second, give the probabilities when activated."""
+        calibrations = [own.calibration for _, own in self.parts]
+        temperatures = np.array([one.temperature for one in calibrations])
+        bias = self.labels.joined_logits([np.array(one.bias) for one in calibrations])
+        return temperatures if self.findings else temperatures.squeeze(), bias
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """By the positive class or finding."""
+        decisions = (own.decision for _, own in self.parts)
+        return {
+            str(one.positive_class): one.threshold for one in decisions if one.threshold is not None
+        }
+
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The index of each case's class at the stored operating point."""
-        return self.labels.decide(probabilities, self.decision, self.prevalence)
+        """Each case's label at the stored operating point."""
+        return self.labels.joined_labels(
+            [
+                own.labels.decide(
+                    problem.probabilities_of(probabilities), own.decision, own.prevalence
+                )
+                for problem, own in self.parts
+            ]
+        )
 
     @property
     def prevalence(self) -> tuple[float, ...]:
         """The share of each class at which the probabilities hold."""
         return self.calibration.prevalence or self.source.prevalence
 
-    def at_prevalence(self, shares: Iterable[float]) -> Self:
+    def at_source_prevalence(self) -> "ModelCard":
+        return self.with_parts(own.at_prevalence(own.source.prevalence) for _, own in self.parts)
+
+    def at_prevalence(self, shares: Iterable[float]) -> "ModelCard":
         """Move the probabilities to other class shares, and the threshold with them."""
         wanted = tuple(map(float, shares))
+        if self.findings:
+            return self.with_parts(
+                own.at_prevalence(problem.shares_of(wanted) or own.prevalence)
+                for problem, own in self.parts
+            )
         if wanted == self.prevalence:
             return self
         ratios = np.divide(wanted, self.prevalence)

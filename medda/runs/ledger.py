@@ -34,6 +34,8 @@ class ScoreSource(Settings):
     """A folder that `medda calibrate` wrote."""
     labels: Path | None = None
     """A table whose labels take the place of any that come with the scores."""
+    finding: str | None = None
+    """Of a table of several findings, the one that it is read for."""
 
     def whole(self) -> Self:
         """With paths that hold in any working folder."""

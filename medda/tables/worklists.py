@@ -130,7 +130,7 @@ def write_worklist(frame: pd.DataFrame, classes: Sequence[str], path: Path) -> N
         column.hidden = name in DESIGN_COLUMNS
         choices = ",".join(classes)
         is_plain = all(re.fullmatch(r"\w[\w .()-]*", one) for one in classes)
-        if name == "label" and is_plain and len(choices) <= LONGEST_CHOICES:
+        if name == "label" and is_plain and 0 < len(choices) <= LONGEST_CHOICES:
             choice = DataValidation("list", f'"{choices}"', allow_blank=True)
             choice.add(f"{header.column_letter}2:{header.column_letter}{len(frame) + 1}")
             sheet.add_data_validation(choice)

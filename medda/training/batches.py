@@ -110,9 +110,9 @@ class Sampler:
         self.groups = groups
         self.shares = np.divide(shares, sum(shares))
 
-    def chances(self) -> np.ndarray:
-        """Each sample's, of being drawn."""
-        chances = np.zeros(sum(map(len, self.groups)))
+    def chances(self, count: int) -> np.ndarray:
+        """Of being drawn, for each of `count` samples."""
+        chances = np.zeros(count)
         for group, share in zip(self.groups, self.shares, strict=True):
             chances[group] = share / len(group)
         return chances
@@ -136,9 +136,13 @@ def over_classes(labels: np.ndarray, weights: np.ndarray | None = None) -> Sampl
 
 
 def source_sampler(source: SourceData, balance_classes: bool) -> Sampler:
+    """It never draws a sample without a label. Rows of findings have no classes to balance."""
     labels = source.train.sample_labels
-    own, borrowed = np.split(np.arange(len(labels)), [source.own_samples])
-    borrowed_share = len(borrowed) and max(LEAST_LABELLED_TARGET_SHARE, len(borrowed) / len(labels))
+    if labels.ndim > 1:
+        labels = np.zeros(len(labels), int)
+    known = np.flatnonzero(labels >= 0)
+    own, borrowed = known[known < source.own_samples], known[known >= source.own_samples]
+    borrowed_share = len(borrowed) and max(LEAST_LABELLED_TARGET_SHARE, len(borrowed) / len(known))
     groups, shares = [], []
     for samples, share in ((own, 1 - borrowed_share), (borrowed, borrowed_share)):
         classes, counts = np.unique(labels[samples], return_counts=True)

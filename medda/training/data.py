@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from medda.errors import InputError
-from medda.label_space import LabelSpace
+from medda.label_space import LabelSpace, Problem
 from medda.models.inputs import Inputs
 from medda.models.network import Network
 from medda.models.statistics import Statistics, measure_statistics, spread_sample
@@ -20,7 +20,7 @@ from medda.training.hardware import Hardware
 class Labelled:
     inputs: Inputs
     labels: np.ndarray
-    """One class index per case."""
+    """One for each case, as the label space encodes them."""
 
     @cached_property
     def sample_labels(self) -> np.ndarray:
@@ -47,6 +47,14 @@ class SourceData:
     """The first so many of `train` are the source's; the rest were given as labelled target."""
     validation: Labelled
     validation_units: int
+
+    def for_problem(self, problem: Problem) -> "SourceData":
+        """The same cases, with -1 for a label that the problem lacks."""
+        train, validation = (
+            replace(one, labels=problem.labels_of(one.labels))
+            for one in (self.train, self.validation)
+        )
+        return replace(self, train=train, validation=validation)
 
 
 @dataclass(frozen=True)

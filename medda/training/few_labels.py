@@ -13,6 +13,7 @@ from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import Network
 from medda.models.statistics import read_statistics, spread_sample
+from medda.runs.card import ModelCard
 from medda.training.data import FewLabels
 
 # How far each part is expected to change: the deviation of its prior, in calibrated logits.
@@ -51,37 +52,50 @@ def refit(
 
     `changes` are the model's `acquisition_changes`.
     """
-    card, network = model.card, model.network.copy()
-    last, temperature = network.head.last_layer, card.calibration.temperature
+    network, space = model.network.copy(), model.card.labels
+    last = network.head.last_layer
     at_large = _last_inputs(network, target, spread_sample(len(target))).cpu().double().numpy()
-    centre = at_large.mean(axis=0)
-
+    centre, spread = at_large.mean(axis=0), _spread(at_large, changes.numpy())
     features = given.inputs.pool(_last_inputs(network, given.inputs, np.arange(len(given.inputs))))
     old, bias = (one.detach().cpu().double().numpy().T for one in (last.weight, last.bias))
-    # As if all classes were equally common.
-    logits = np.log(card.calibration.apply(features @ old + bias).clip(1e-300) / card.prevalence)
-    prior = Prior(old / temperature, _spread(at_large, changes.numpy()))
-    change, out_of_fold = _cross_validated(features - centre, logits, prior, given)
 
+    cards, steps = [], []
+    for problem, card in model.card.parts:
+        labels, temperature = problem.labels_of(given.labels), card.calibration.temperature
+        known, own = labels >= 0, problem.logits_of(old)
+        change = Change(0 * own, 0 * own[0])
+        if len(set(labels[known])) > 1:  # Otherwise the finding stays as it is.
+            probabilities = card.probabilities(problem.logits_of(features @ old + bias))
+            logits = np.log(probabilities.clip(1e-300) / card.prevalence)  # As if equally common.
+            prior, patients = Prior(own / temperature, spread), given.patients[known]
+            change, out_of_fold = _cross_validated(
+                features[known] - centre, logits[known], labels[known], patients, prior
+            )
+            card = _with_threshold(card, out_of_fold, labels[known])
+        cards.append(card.model_copy(update={"method": method}))
+        steps.append((temperature * change.weights, temperature * change.bias))
+
+    weights, shift = map(space.joined_logits, zip(*steps, strict=True))
     with torch.no_grad():
-        weights = temperature * change.weights
         last.weight.add_(torch.from_numpy(weights.T).to(last.weight))
-        last.bias.add_(torch.from_numpy(temperature * change.bias - centre @ weights).to(last.bias))
+        last.bias.add_(torch.from_numpy(shift - centre @ weights).to(last.bias))
+    return Model.of(model.card.with_parts(cards), network, {"target": read_statistics(network)})
+
+
+def _with_threshold(card: ModelCard, out_of_fold: np.ndarray, labels: np.ndarray) -> ModelCard:
     probabilities = softmax(out_of_fold + np.log(card.prevalence), axis=1)
     rule, wanted = card.decision.rule, card.decision.wanted
     decision = card.decision
     if rule == "given":
         rule, decision = "youden", decision.model_copy(update={"rule": "balanced_argmax"})
     if rule != "balanced_argmax":
-        decision = card.labels.fit_decision(probabilities, given.labels, rule, wanted)
+        decision = card.labels.fit_decision(probabilities, labels, rule, wanted)
         decision = card.labels.steady_decision(decision, np.array(card.prevalence))
     origin = (
-        f"It was set with {len(given.labels):,} labelled cases of this site, which were not "
+        f"It was set with {len(labels):,} labelled cases of this site, which were not "
         "scored. They were too few, or too chosen, to guarantee a sensitivity or specificity."
     )
-    decision = decision.model_copy(update={"origin": origin})
-    card = card.model_copy(update={"method": method, "decision": decision})
-    return Model.of(card, network, {"target": read_statistics(network)})
+    return card.model_copy(update={"decision": decision.model_copy(update={"origin": origin})})
 
 
 def _spread(at_large: np.ndarray, changes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -98,11 +112,11 @@ def _spread(at_large: np.ndarray, changes: np.ndarray) -> Callable[[np.ndarray],
 
 
 def _cross_validated(
-    features: np.ndarray, logits: np.ndarray, prior: Prior, given: FewLabels
+    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, patients: np.ndarray, prior: Prior
 ) -> tuple[Change, np.ndarray]:
     """The candidates' mean, each weighed by how well it foretells labels that it has not seen.
     With it come each case's logits from the fits that left its patient out."""
-    labels, folds = given.labels, given.patients % FOLDS
+    folds = patients % FOLDS
     held_out = np.tile(logits, (len(CANDIDATES), 1, 1))
     for fold in np.unique(folds):
         if (is_seen := folds != fold).any():

@@ -1,10 +1,13 @@
 """The linear head on a frozen backbone's features. Each step on it is solved in closed form."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from medda.imaging.augmentation import augment
+from medda.label_space import LabelSpace
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_outputs, scoring
 from medda.models.inputs import Inputs
@@ -30,13 +33,27 @@ ACQUISITION_WEIGHT = 4
 
 
 @torch.no_grad()
-def fit_to_labels(network: Network, source: SourceData, *, balanced: bool) -> None:
-    """Ridge regression on the classes, for a network that has the source's statistics.
+def fit_to_labels(
+    network: Network, source: SourceData, labels: LabelSpace, *, balanced: bool
+) -> None:
+    """Ridge regression on the classes, for a network that has the source's statistics."""
+    fits = [
+        _fitted(network, source.for_problem(problem), len(problem.labels), balanced)
+        for problem in labels.problems
+    ]
+    joined = (
+        labels.joined_logits([one.numpy() for one in each]) for each in zip(*fits, strict=True)
+    )
+    _set(network, *map(torch.from_numpy, joined))
 
-    Each view is fitted alone. Fitted together, the one with a shortcut would take all the weight.
-    """
-    chances = torch.from_numpy(source_sampler(source, balanced).chances()).float()
-    mean, covariance = _moments(network, source, chances)
+
+def _fitted(
+    network: Network, source: SourceData, class_count: int, balanced: bool
+) -> tuple[Tensor, Tensor]:
+    """Each view is fitted alone. Together, the one with a shortcut would take all the weight."""
+    sampler = source_sampler(source, balanced)
+    chances = torch.from_numpy(sampler.chances(len(source.train.inputs))).float()
+    mean, covariance = _moments(network, source, chances, class_count)
     width, (whole, *close_ups) = network.head.width, _views(network)
     among, with_classes = covariance[:width].tensor_split([width], dim=1)
     weights = torch.zeros_like(with_classes)
@@ -49,7 +66,7 @@ def fit_to_labels(network: Network, source: SourceData, *, balanced: bool) -> No
         freedom = _ridge(among[view, view], among[view, view], CLOSE_UP_RIDGE).trace()
         error /= (1 - freedom * chances.square().sum()).clamp(min=1e-6) ** 2
         weights[view] = fitted * np.interp(1 - float(error), CLOSE_UP_TRUST, (0, 1))
-    _set(network, weights, mean[width:] - mean[:width] @ weights)
+    return weights, mean[width:] - mean[:width] @ weights
 
 
 def acquisition_changes(model: Model, target: Inputs) -> Tensor:
@@ -67,11 +84,14 @@ def acquisition_changes(model: Model, target: Inputs) -> Tensor:
 
 
 @torch.no_grad()
-def concentrate(network: Network, target: Inputs, changes: Tensor) -> None:
+def concentrate(
+    network: Network, target: Inputs, changes: Tensor, *, findings: Sequence[int] | None = None
+) -> None:
     """Keep of the classifier what varies most among the target's images, and least by `changes`.
 
     A finding does both. The rest of the weights fit what is peculiar to the source, and add noise
     at another site. The target's scores keep their mean, and each view's their spread.
+    Of several `findings`, only the outputs in these places change, and each keeps its own spread.
     """
     outputs = sample_outputs(network, target, spread_sample(len(target)))
     features, logits = (values.cpu().double() for values in outputs)
@@ -80,11 +100,17 @@ def concentrate(network: Network, target: Inputs, changes: Tensor) -> None:
     is_standardised = not isinstance(network.head.standardise, torch.nn.Identity)
     variance = 1 if is_standardised else float(features.var(dim=0).mean().clamp(min=1e-12))
     for view in _views(network):
-        weights[view] = _concentrated(weights[view], features[:, view], changes[:, view], variance)
+        given = features[:, view], changes[:, view], variance
+        if findings is None:
+            weights[view] = _concentrated(weights[view], *given)
+        else:
+            weights[view, findings] = _concentrated(weights[view, findings], *given, apart=True)
     _set(network, weights, logits.mean(dim=0) - centre @ weights)
 
 
-def _concentrated(own: Tensor, features: Tensor, changes: Tensor, variance: float) -> Tensor:
+def _concentrated(
+    own: Tensor, features: Tensor, changes: Tensor, variance: float, *, apart: bool = False
+) -> Tensor:
     """Ridge regression of the scores on the centred features, and of zero on their changes."""
     (count, width), scores = features.shape, features @ own
     rows = torch.cat([features, changes * (ACQUISITION_WEIGHT * count / len(changes)) ** 0.5])
@@ -93,21 +119,26 @@ def _concentrated(own: Tensor, features: Tensor, changes: Tensor, variance: floa
     kept = rows.T @ torch.linalg.solve(kernel, wanted)
 
     def with_the_same_spread(weights: Tensor) -> Tensor:
-        return weights * scores.norm() / (features @ weights).norm().clamp(min=1e-12)
+        over = 0 if apart else None
+        return (
+            weights * scores.norm(dim=over) / (features @ weights).norm(dim=over).clamp(min=1e-12)
+        )
 
     trust = count / (count + TRUSTED_SAMPLES)
     return with_the_same_spread(own.lerp(with_the_same_spread(kept), trust))
 
 
-def _moments(network: Network, source: SourceData, chances: Tensor) -> tuple[Tensor, Tensor]:
+def _moments(
+    network: Network, source: SourceData, chances: Tensor, class_count: int
+) -> tuple[Tensor, Tensor]:
     """The mean and covariance of the features and the classes, side by side."""
     head, train = network.head, source.train
-    labels, size = torch.from_numpy(train.sample_labels), head.width + head.class_count
+    labels, size = torch.from_numpy(train.sample_labels), head.width + class_count
     mean, products = torch.zeros(size), torch.zeros(size, size)
     with scoring():
         for part in batches(train.inputs, np.arange(len(labels))):
             features = sample_outputs(network, train.inputs, part).features.cpu()
-            rows = torch.cat([features, torch.eye(head.class_count)[labels[part]]], dim=1)
+            rows = torch.cat([features, torch.eye(class_count)[labels[part]]], dim=1)
             mean += chances[part] @ rows
             products += rows.T @ (chances[part, None] * rows)
     return mean.double(), products.double() - mean.double().outer(mean.double())

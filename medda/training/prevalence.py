@@ -3,13 +3,15 @@
 The source's images are not needed: the model holds the aggregates that stand for them.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
 from medda.drift.label_shift import class_means, reweight, share_explained_by_prevalence
 from medda.drift.scores import information_maximisation
+from medda.label_space import LabelSpace, Problem
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_logits, scoring
 from medda.models.inputs import Inputs
@@ -69,6 +71,17 @@ class Evidence(NamedTuple):
     separation: float | None = None
     """For a model that knows nothing of its source: the share of the variance in the target's
     scores, under the target's statistics, that lies between the decisions. Zero without any."""
+    finding: str | None = None
+    """The one of several that this is about."""
+    findings: tuple["Evidence", ...] = ()
+    """Each one's, where this speaks for the weights that they share."""
+
+    @property
+    def by_problem(self) -> tuple["Evidence", ...]:
+        return self.findings or (self,)
+
+    def about(self, reason: str) -> str:
+        return f"{reason} (judging by {self.finding})" if self.finding else reason
 
     @property
     def can_guide_training(self) -> bool:
@@ -145,62 +158,141 @@ def gather_evidence(
     data: TrainingData,
     untrained: Encoder,
     hardware: Hardware,
-    source_auc: float | None,
+    source_aucs: Sequence[float | None],
 ) -> Evidence:
-    source, target = data.source, data.target
-    card = baseline.card.at_prevalence(baseline.card.source.prevalence)
-    at_source, at_target = (baseline.at_site(site).network for site in ("source", "target"))
-    samples = spread_sample(len(target), COMPARED_SAMPLES)
+    """`source_aucs` has each problem's, if it is known."""
+    with hardware.autocast():
+        seen = _look(baseline, data, untrained)
+    parts = zip(baseline.card.at_source_prevalence().parts, source_aucs, strict=True)
+    each = [_evidence(seen, problem, card, data, auc) for (problem, card), auc in parts]
+    if data.labels.exclusive:
+        return hardware.broadcast(each[0])
+    named = [
+        one._replace(finding=name) for one, name in zip(each, data.labels.classes, strict=True)
+    ]
+    return hardware.broadcast(_for_shared_weights(named))
 
+
+class _Seen(NamedTuple):
+    """What the baseline shows of the sites, whichever problem is asked about."""
+
+    layers: list[np.ndarray] | None
+    """The target's `activations`, if the network has statistics for each site."""
+    before: np.ndarray
+    after: np.ndarray
+    """The logits behind the information before and after."""
+    untrained: "_Untrained | None" = None
+
+
+class _Untrained(NamedTuple):
+    """Features from before training, in deviations. Fine-tuned ones hold little but the classes,
+    so every shift would look like theirs."""
+
+    source: np.ndarray
+    labels: np.ndarray
+    target: np.ndarray
+
+    @classmethod
+    def of(cls, encoder: Encoder, source: SourceData, target: Inputs, samples: np.ndarray) -> Self:
+        def features(inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+            with scoring():
+                rows = [encoder(inputs.take(part)) for part in batches(inputs, samples)]
+            return torch.cat(rows).float().cpu().numpy()
+
+        own = spread_sample(source.own_samples, COMPARED_SAMPLES)
+        ours, theirs = features(source.train.inputs, own), features(target, samples)
+        spread = ours.std(axis=0)
+        spread += 0.1 * spread.mean() + 1e-12  # A feature that never fires must not dominate.
+        return cls(ours / spread, source.train.sample_labels[own], theirs / spread)
+
+    def explained_by(self, problem: Problem) -> float:
+        labels = problem.labels_of(self.labels)
+        means = class_means(self.source[labels >= 0], labels[labels >= 0])
+        ours, theirs = self.source.mean(axis=0), self.target.mean(axis=0)
+        return share_explained_by_prevalence(means, ours, theirs)
+
+
+def _look(baseline: Model, data: TrainingData, untrained: Encoder) -> _Seen:
+    at_source, at_target = (baseline.at_site(site).network for site in ("source", "target"))
+    target, samples = data.target, spread_sample(len(data.target), COMPARED_SAMPLES)
+    layers, logits = activations(at_source, target, samples)
+    before = logits.cpu().numpy()
+    if baseline.has_site_statistics:
+        return _Seen(layers, before, sample_logits(at_target, target, samples).cpu().numpy())
+    if not data.source:
+        return _Seen(None, before, before)
+    validation = data.source.validation.inputs
+    after = sample_logits(at_source, validation, spread_sample(len(validation))).cpu().numpy()
+    return _Seen(None, before, after, _Untrained.of(untrained, data.source, target, samples))
+
+
+def _evidence(
+    seen: _Seen, problem: Problem, card: ModelCard, data: TrainingData, source_auc: float | None
+) -> Evidence:
     def information(probabilities: np.ndarray) -> float:
         even = reweight(probabilities, 1 / np.array(card.source.prevalence))
         return information_maximisation(even)
 
-    with hardware.autocast():
-        layers, logits = activations(at_source, target, samples)
-        before = after = card.calibration.apply(logits.cpu().numpy())
-        predicted, explained, change, gap = card.decide(before), 0.0, 0.0, 0.0
-        if baseline.has_site_statistics:
-            after = _probabilities(at_target, card, target, samples)
-            explained = _explained_at_batch_norms(card, layers, predicted)
-            gap = (1 - explained) * float(np.mean(channel_sample(layers).mean(axis=0) ** 2))
-        elif source:
-            validation = source.validation.inputs
-            after = _probabilities(at_source, card, validation, spread_sample(len(validation)))
-            explained = _explained_before_training(untrained, source, target, samples)
-        elif card.source.is_known:
-            change = _change_in_shares(card, predicted)
+    before, after = (
+        card.probabilities(problem.logits_of(one)) for one in (seen.before, seen.after)
+    )
+    predicted, explained, change, gap = card.decide(before), 0.0, 0.0, 0.0
+    if seen.layers:
+        explained = _explained_at_batch_norms(card, seen.layers, predicted)
+        gap = (1 - explained) * float(np.mean(channel_sample(seen.layers).mean(axis=0) ** 2))
+    elif seen.untrained:
+        explained = seen.untrained.explained_by(problem)
+    elif card.source.is_known:
+        change = _change_in_shares(card, predicted)
     separation = None
-    if not (source or card.source.is_known):
-        separation = _separation(after, card.decide(after)) if baseline.has_site_statistics else 0
+    if not (data.source or card.source.is_known):
+        separation = _separation(after, card.decide(after)) if seen.layers else 0
     doubt, quantiles = 1 - after.max(axis=1).mean(), card.source.confidence_quantiles
     # A model that its user has in service is trusted, where nothing tells how good it is.
     unknown_auc = RELIABLE_AUC if card.imported else 0
-    evidence = Evidence(
+    return Evidence(
         explained,
         information(before),
         information(after),
         source_auc or card.source.test_metrics.get("auc") or unknown_auc,
         doubt=float(doubt / max(1 - np.mean(quantiles), 1e-9)) if quantiles else 1.0,
-        cases=len(set(target.pixels.keys)),
+        cases=len(set(data.target.pixels.keys)),
         unexplained_change=change,
         scanner_gap=gap,
         separation=separation,
     )
-    return hardware.broadcast(evidence)
+
+
+def _for_shared_weights(findings: Sequence[Evidence]) -> Evidence:
+    """A danger to any finding that the model can tell speaks for all, and failing that a gain."""
+    told = [one for one in findings if not one.futility] or findings
+    least = min(one.source_auc for one in told)  # Every finding's predictions guide training.
+    told = [one._replace(source_auc=least) for one in told]
+    speaker = max(told, key=lambda one: (bool(one.danger), not one.objection(has_source=True)))
+    return speaker._replace(findings=tuple(findings))
 
 
 def class_activations(
-    network: Network, source: SourceData, hardware: Hardware
-) -> list[list[float]]:
-    """What the card keeps of the source's classes, for a network with the source's statistics."""
+    network: Network, source: SourceData, space: LabelSpace, hardware: Hardware
+) -> list[list[list[float]]]:
+    """What the card keeps of each problem's classes, for a network with the source's statistics."""
     if not batch_norms(network.trainable_part()):
-        return []
-    labels = source.train.sample_labels[: source.own_samples]
-    samples = np.unique(over_classes(labels).draw(PROFILED_SAMPLES, np.random.default_rng(0)))
+        return [[] for _ in space.problems]
+    labels = [
+        one.labels_of(source.train.sample_labels)[: source.own_samples] for one in space.problems
+    ]
+    drawn = [
+        known[np.unique(over_classes(own[known]).draw(PROFILED_SAMPLES, np.random.default_rng(0)))]
+        for own in labels
+        for known in [np.flatnonzero(own >= 0)]
+    ]
+    samples = np.unique(np.concatenate(drawn))
     with hardware.autocast():
-        layers, _ = activations(network, source.train.inputs, samples)
-    return class_means(channel_sample(layers), labels[samples]).astype(float).round(3).tolist()
+        rows = channel_sample(activations(network, source.train.inputs, samples)[0])
+    return [
+        class_means(rows[np.isin(samples, some)], own[some]).astype(float).round(3).tolist()
+        for own, some in zip(labels, drawn, strict=True)
+    ]
 
 
 def matched_statistics(
@@ -242,12 +334,6 @@ def _at_target(
     return card.calibration.apply(logits)
 
 
-def _probabilities(
-    network: Network, card: ModelCard, inputs: Inputs, samples: np.ndarray
-) -> np.ndarray:
-    return card.calibration.apply(sample_logits(network, inputs, samples).cpu().numpy())
-
-
 def _explained_at_batch_norms(
     card: ModelCard, layers: list[np.ndarray], predicted: np.ndarray
 ) -> float:
@@ -281,22 +367,3 @@ def _change_in_shares(card: ModelCard, predicted: np.ndarray) -> float:
     at_source = np.sum(card.source.confusion, axis=0) / np.sum(card.source.confusion)
     at_target = np.bincount(predicted, minlength=len(at_source)) / len(predicted)
     return float(np.abs(at_target - at_source).sum() / 2)
-
-
-def _explained_before_training(
-    encoder: Encoder, source: SourceData, target: Inputs, samples: np.ndarray
-) -> float:
-    """Fine-tuned features hold little but the classes, so every shift would look like theirs."""
-
-    def features(inputs: Inputs, samples: np.ndarray) -> np.ndarray:
-        with scoring():
-            rows = [encoder(inputs.take(part)) for part in batches(inputs, samples)]
-        return torch.cat(rows).float().cpu().numpy()
-
-    own = spread_sample(source.own_samples, COMPARED_SAMPLES)
-    ours, theirs = features(source.train.inputs, own), features(target, samples)
-    spread = ours.std(axis=0)
-    spread += 0.1 * spread.mean() + 1e-12  # A feature that never fires must not dominate.
-    ours, theirs = ours / spread, theirs / spread
-    means = class_means(ours, source.train.sample_labels[own])
-    return share_explained_by_prevalence(means, ours.mean(axis=0), theirs.mean(axis=0))

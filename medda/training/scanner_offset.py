@@ -87,5 +87,5 @@ def with_offset(model: Model, offset: np.ndarray, method: str) -> Model:
     """The offset goes into the last bias, so every export has it."""
     network = model.network.copy()
     bias = network.head.last_layer.bias
-    bias.add_(torch.from_numpy(offset * model.card.calibration.temperature).to(bias))
+    bias.add_(torch.from_numpy(offset * model.card.logit_calibration[0]).to(bias))
     return model.with_last_layer_of(network, method)

@@ -1,9 +1,11 @@
 """What a method fits a model with: a network, the loop, the checks, and the finishing steps."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +13,7 @@ import torch
 from torch import Tensor
 
 from medda.errors import TrainingError
-from medda.label_space import Calibration
+from medda.label_space import Calibration, LabelSpace
 from medda.models.encoder import Encoder
 from medda.models.inference import case_logits
 from medda.models.model import Model
@@ -83,13 +85,15 @@ class Baseline:
         """What an adapted model is held against, to tell a collapse."""
         with self.hardware.autocast():
             unadapted = view_target(self.model.network, self.data.target, own_statistics=False)
-        share = self.hardware.broadcast(minority_share(unadapted.logits))
+        problems = self.data.labels.problems
+        shares = (minority_share(one.logits_of(unadapted.logits)) for one in problems)
+        share = self.hardware.broadcast(fmean(shares))
         return self.with_target_statistics.diagnostics._replace(minority_share=share)
 
     @cached_property
     def evidence(self) -> prevalence.Evidence:
-        auc = self.with_target_statistics.diagnostics.source_auc
-        return prevalence.gather_evidence(self.model, self.data, self.encoder, self.hardware, auc)
+        aucs = self.with_target_statistics.source_aucs
+        return prevalence.gather_evidence(self.model, self.data, self.encoder, self.hardware, aucs)
 
     @cached_property
     def acquisition_changes(self) -> Tensor:
@@ -155,21 +159,35 @@ class Trainer:
 
     def _at_stated_prevalence(self, model: Model, method: "Method", data: TrainingData) -> Model:
         assert data.prevalence is not None
-        baseline = self.baseline
-        evidence = baseline and baseline.evidence
-        cases = len(set(data.target.pixels.keys))
-        is_futile = evidence.futility if evidence else cases < prevalence.LEAST_CASES
-        if method.needs.target and not is_futile:
+        baseline, problems = self.baseline, data.labels.problems
+        is_futile = [len(set(data.target.pixels.keys)) < prevalence.LEAST_CASES] * len(problems)
+        if baseline:
+            is_futile = [bool(one.futility) for one in baseline.evidence.by_problem]
+        moved = [
+            place
+            for place, problem in enumerate(problems)
+            if problem.shares_of(data.prevalence) and not is_futile[place]
+        ]
+        if method.needs.target and moved:
             what = "Only the" if baseline and model is baseline.model else "The"
-            model = self.without_scanner_offset(model, data)
+            model = self.without_scanner_offset(model, data, moved)
             self.log.notes.append(f"{what} threshold was placed by the stated prevalence.")
         return model.at_prevalence(data.prevalence)
 
-    def without_scanner_offset(self, model: Model, data: TrainingData) -> Model:
+    def without_scanner_offset(
+        self, model: Model, data: TrainingData, problems: Collection[int]
+    ) -> Model:
         """Move the target's scores back by as much as the scanner is likely to have moved them."""
-        gap = self.baseline.evidence.scanner_gap if self.baseline else 0
-        offset = scanner_offset(model.card, model.logits(data.target), gap, data.prevalence)
-        return with_offset(model, self.hardware.broadcast(offset), self.recipe.method.name)
+        logits, offsets = model.logits(data.target), []
+        for place, (problem, card) in enumerate(model.card.parts):
+            offset = np.zeros(len(card.classes))
+            if place in problems:
+                gap = self.baseline.evidence.by_problem[place].scanner_gap if self.baseline else 0
+                stated = problem.shares_of(data.prevalence)
+                offset = scanner_offset(card, problem.logits_of(logits), gap, stated)
+            offsets.append(offset)
+        offset = self.hardware.broadcast(data.labels.joined_logits(offsets))
+        return with_offset(model, offset, self.recipe.method.name)
 
     def require_baseline(self) -> Baseline:
         if self.baseline is None:
@@ -181,12 +199,16 @@ class Trainer:
         if self.recipe.train.match_classes and (danger := self.require_baseline().evidence.danger):
             name = self.recipe.method.name
             log.info("To apply %s whatever the prevalence, set train.match_classes=false.", name)
-            raise NotAdaptedError(f"{name} was not applied, because {danger}.")
+            reason = self.require_baseline().evidence.about(danger)
+            raise NotAdaptedError(f"{name} was not applied, because {reason}.")
 
-    @property
-    def matches_classes(self) -> bool:
-        """Whether a method that trains on both sites is to see the source's mix at the target."""
-        return bool(self.recipe.train.match_classes) and self.recipe.train.balance_classes
+    def matches_classes(self, data: TrainingData) -> bool:
+        """Whether a method that trains on both sites is to see the source's mix at the target.
+
+        No one draw could match the mix of every finding.
+        """
+        train = self.recipe.train
+        return bool(train.match_classes) and train.balance_classes and data.labels.exclusive
 
     def new_network(self, data: TrainingData, width: int | None = None) -> Network:
         """The backbone under a new head, of the head's usual width unless another is given."""
@@ -195,7 +217,7 @@ class Trainer:
         width = width or HEAD_WIDTHS.get(settings.head, self.encoder.width)
         architecture = self.encoder.architecture(settings.head, width)
         head = Head(self.encoder.width, architecture, len(data.labels))
-        head.start_as_imported(self.encoder, data.labels.classes)
+        head.start_as_imported(self.encoder, data.labels)
         return Network(self.encoder, head).copy().to(self.hardware.device)
 
     def train(self, method: "Method", network: Network, data: TrainingData) -> dict[str, float]:
@@ -204,6 +226,8 @@ class Trainer:
         name = self.recipe.method.name
         selector = Selector(self.recipe.train, self._unadapted)
         checkpoint = Checkpoint(self.checkpoint_of(name), self.hardware)
+        if data.source:
+            data = replace(data, labels=data.labels.balanced_for(data.source.train.labels))
         loop = Loop(method, network.trainable_part(), data, self.recipe, self.hardware)
         self.log.history = loop.run(selector, checkpoint, self.observer)
         if selector.weights is None:
@@ -260,23 +284,39 @@ class Trainer:
 
     def _card(self, network: Network, data: TrainingData) -> ModelCard:
         """For a network with the source's statistics, from the source's validation cases alone."""
-        source, wanted = data.require_source(), self.recipe.decision
-        logits, labels = case_logits(network, source.validation.inputs), source.validation.labels
+        source, space = data.require_source(), data.labels
+        logits = case_logits(network, source.validation.inputs)
+        activations = prevalence.class_activations(network, source, space, self.hardware)
+        parts = []
+        for problem, own_activations in zip(space.problems, activations, strict=True):
+            labels = problem.labels_of(source.validation.labels)
+            known = problem.logits_of(logits)[labels >= 0], labels[labels >= 0]
+            parts.append(self._card_of(problem.labels, network, data, *known, own_activations))
+        return ModelCard.joined(space, parts)
+
+    def _card_of(
+        self,
+        space: LabelSpace,
+        network: Network,
+        data: TrainingData,
+        logits: np.ndarray,
+        labels: np.ndarray,
+        activations: list[list[float]],
+    ) -> ModelCard:
+        units, wanted = data.require_source().validation_units, self.recipe.decision
         calibration = Calibration.fit(logits, labels)
         probabilities = calibration.apply(logits)
-        decision = data.labels.fit_decision(probabilities, labels, wanted.rule, wanted.wanted)
-        one_hot = np.eye(len(data.labels), dtype=int)
+        decision = space.fit_decision(probabilities, labels, wanted.rule, wanted.wanted)
+        one_hot = np.eye(len(space), dtype=int)
         shares = one_hot[labels].mean(axis=0)
         if network.head.architecture.freeze == "after_tuning":
             # Balanced training data put the boundary where the logits are equal.
             is_balanced = self.recipe.train.balance_classes
             boundary = calibration.apply(np.zeros((1, len(shares))))[0] if is_balanced else shares
-            decision = data.labels.steady_decision(decision, shares, boundary)
-        decided = data.labels.decide(probabilities, decision, shares)
-        classes = prevalence.class_activations(network, source, self.hardware)
-        summary = SourceSummary.of(probabilities, labels, decided, source.validation_units, classes)
+            decision = space.steady_decision(decision, shares, boundary)
+        decided = space.decide(probabilities, decision, shares)
         return ModelCard(
-            classes=data.labels.classes,
+            classes=space.classes,
             method=self.recipe.method.name,
             synthetic=data.synthetic,
             preprocessing=self.recipe.pipeline,
@@ -285,7 +325,7 @@ class Trainer:
             calibration=calibration,
             decision=decision,
             labelling=data.labelling,
-            source=summary,
+            source=SourceSummary.of(probabilities, labels, decided, units, activations),
         )
 
     def _warn(self, note: str) -> None:

@@ -3,6 +3,7 @@ run's validations becomes the model."""
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,14 @@ from torch import Tensor, nn
 
 from medda.drift.scores import label_free_scores
 from medda.errors import TrainingError
-from medda.label_space import Calibration
+from medda.label_space import Calibration, LabelSpace
 from medda.models.inference import sample_outputs
 from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
 from medda.models.statistics import measure_statistics, spread_sample
 from medda.recipe.schema import TrainSettings
-from medda.training.data import SourceData, TrainingData
+from medda.training.data import TrainingData
 from medda.training.hardware import Hardware
 
 SCORED_SAMPLES = 512
@@ -48,6 +49,9 @@ class Validation(NamedTuple):
     scores: dict[str, float]
     """Empty without source images."""
     diagnostics: Diagnostics
+    """Over several findings, both are means."""
+    source_aucs: tuple[float | None, ...] = ()
+    """Each problem's."""
 
 
 def validate(
@@ -59,25 +63,45 @@ def validate(
         if data.source:
             own = spread_sample(data.source.own_samples, STATISTICS_SAMPLES)
             measure_statistics(network, data.source.train.inputs, own)
-            source, labels = _view_source(network, data.source)
+            source, labels = _view_source(network, data)
         if source and not data.target:
-            scores, diagnostics = assess(source, source, labels)
-            return hardware.broadcast(Validation({SOURCE_SCORE: scores[SOURCE_SCORE]}, diagnostics))
+            alone = _assess_each(data.labels, source, source, labels)
+            return hardware.broadcast(
+                alone._replace(scores={SOURCE_SCORE: alone.scores[SOURCE_SCORE]})
+            )
         target = view_target(network, data.target, own_statistics=adapted or not data.source)
-    return hardware.broadcast(assess(source, target, labels))
+    return hardware.broadcast(_assess_each(data.labels, source, target, labels))
 
 
 def validate_finished(model: Model, data: TrainingData, hardware: Hardware) -> Validation:
     with hardware.autocast():
-        source, labels = _view_source(model.at_site("source").network, data.require_source())
+        source, labels = _view_source(model.at_site("source").network, data)
         target = view_target(model.network, data.target, own_statistics=False)
-    return hardware.broadcast(assess(source, target, labels))
+    return hardware.broadcast(_assess_each(data.labels, source, target, labels))
 
 
 def view_target(network: Network, target: Inputs, *, own_statistics: bool) -> Outputs:
     if own_statistics:
         measure_statistics(network, target, spread_sample(len(target), STATISTICS_SAMPLES))
     return sample_outputs(network, target, spread_sample(len(target), SCORED_SAMPLES))
+
+
+def _assess_each(
+    space: LabelSpace, source: Outputs | None, target: Outputs, labels: np.ndarray
+) -> Validation:
+    each = []
+    for problem in space.problems:
+        own, known = None, labels
+        if source:
+            is_known = problem.labels_of(labels) >= 0
+            own = Outputs(source.features[is_known], problem.logits_of(source.logits)[is_known])
+            known = problem.labels_of(labels)[is_known]
+        each.append(assess(own, target._replace(logits=problem.logits_of(target.logits)), known))
+    scores = {name: fmean(one.scores[name] for one in each) for name in each[0].scores}
+    signs = zip(*(one.diagnostics for one in each), strict=True)
+    *means, _ = (None if None in values else fmean(values) for values in signs)
+    diagnostics = Diagnostics._make([*means, len(labels)])
+    return Validation(scores, diagnostics, tuple(one.diagnostics.source_auc for one in each))
 
 
 def assess(source: Outputs | None, target: Outputs, labels: np.ndarray) -> Validation:
@@ -173,10 +197,10 @@ class Selector:
         )
 
 
-def _view_source(network: Network, source: SourceData) -> tuple[Outputs, np.ndarray]:
-    labels = source.validation.sample_labels
-    samples = _stratified_sample(labels)
-    return sample_outputs(network, source.validation.inputs, samples), labels[samples]
+def _view_source(network: Network, data: TrainingData) -> tuple[Outputs, np.ndarray]:
+    validation = data.require_source().validation
+    samples = _stratified_sample(data.labels.combinations(validation.sample_labels))
+    return sample_outputs(network, validation.inputs, samples), validation.sample_labels[samples]
 
 
 def _spread(rows: Tensor) -> float:

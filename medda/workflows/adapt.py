@@ -65,6 +65,7 @@ def adapt(
     hardware = Hardware(recipe.train)
     original = load_model(folder, device=hardware.device)
     original.require_weights("Adapting")
+    create_method(recipe.method).check_labels(original.card.labels)
     create_method(recipe.method).check_origin(original.card, recipe, original.encoder)
     with timings.of("images"):
         study = Study.for_model(

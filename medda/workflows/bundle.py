@@ -25,6 +25,7 @@ from medda.models.inference import full_precision
 from medda.models.integrity import read_card, require_finite
 from medda.names import NamedColumns
 from medda.progress import track
+from medda.recipe.data import SeveralFindings
 from medda.runs.card import Site
 from medda.workflows.predict import (
     raise_if_partly_scored,
@@ -36,9 +37,12 @@ from medda.workflows.predict import (
 from medda.workflows.screening import Screen
 
 
-def list_cases(data: str | Path, columns: NamedColumns = None) -> Cases:
+def list_cases(
+    data: str | Path, columns: NamedColumns = None, card_file: str | None = None
+) -> Cases:
     """The cases of a folder, a manifest or one file."""
-    return read_cases(data, columns=columns, keep_missing=True)
+    findings = SeveralFindings.for_model(read_card(Path(card_file))) if card_file else None
+    return read_cases(data, findings=findings, columns=columns, keep_missing=True)
 
 
 class Preprocess(Transform):

@@ -16,6 +16,7 @@ from medda.models.model import model_folder
 from medda.names import NamedColumns
 from medda.recipe.report import Goals, ReportSettings, parse_goals
 from medda.reporting.clinical.evaluation import require_judgeable
+from medda.reporting.clinical.finding_tables import ANY, FindingsTable
 from medda.reporting.clinical.prediction_table import PredictionTable
 from medda.reporting.clinical.report import Report
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats
@@ -102,7 +103,10 @@ def _settle_design(predictions: Path, labels: LabelSpace, columns: Columns) -> N
     if columns.get(WEIGHT) == "":
         rows = table.frame.drop(columns=list(DESIGN_COLUMNS), errors="ignore")
         write_csv(rows.assign(**{STRATUM: "none"}), predictions)
-    elif table.restore_design(labels):
+        return
+    findings = FindingsTable.of(table, labels)
+    view, space = findings.view(ANY) if findings else (table, labels)
+    if view.restore_design(space):
         write_csv(table.frame, predictions)
 
 

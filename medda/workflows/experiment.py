@@ -18,7 +18,6 @@ from medda.data.study import CaseSet, Study
 from medda.files import sha256_of, write_text
 from medda.methods import BASELINE, baseline_recipe, create_method
 from medda.methods.tuning import tune_backbone
-from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
 from medda.models.inputs import EncodedInputs, Inputs
@@ -26,6 +25,7 @@ from medda.models.model import Model, starting_encoder
 from medda.models.network import Network
 from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
+from medda.reporting.clinical.evaluation import require_judgeable
 from medda.runs.card import holds_model
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import SYNTHETIC, Run, marked
@@ -84,6 +84,13 @@ class Experiment:
         """With every default written out. Whatever cannot work is refused here, before training."""
         method, source = create_method(recipe.method), self.data.source
         method.check(recipe, self.encoder, self.hardware.fabric.world_size)
+        method.check_labels(self.study.labels)
+        if not recipe.train.balance_classes:
+            self.study.labels.require_exclusive("train.balance_classes=false", "Leave it out.")
+        if recipe.report.prevalence is not None:
+            self.study.labels.require_exclusive("One report.prevalence", "Leave it out.")
+        if not self.study.labels.exclusive:
+            require_judgeable(recipe.report.goals, self.study.labels)
         self.study.labels.require_rule(recipe.decision.rule)
         if recipe.decision.prevalence is not None:
             self.study.labels.shares(recipe.decision.prevalence)
@@ -287,7 +294,7 @@ class Experiment:
         write_csv(marked(self.study.case_flow, self.study.synthetic), run.cases)
 
     def _predictions(self, model: Model, cases: CaseSet, inputs: Inputs) -> pd.DataFrame:
-        probabilities = model.card.calibration.apply(self._logits_of(model, inputs))
+        probabilities = model.card.probabilities(self._logits_of(model, inputs))
         return prediction_table(cases.cases, model.card, probabilities, self.study.synthetic)
 
     def _logits_of(self, model: Model, inputs: Inputs) -> np.ndarray:
@@ -304,20 +311,14 @@ class Experiment:
     def _source_predictions(self, model: Model) -> pd.DataFrame | None:
         if not (self.study.source and self.source_test and "source" in model.card.sites):
             return None
-        at_source = model.at_site("source").at_prevalence(model.card.source.prevalence)
+        at_source = replace(model.at_site("source"), card=model.card.at_source_prevalence())
         return self._predictions(at_source, self.study.source.test, self.source_test)
 
     def _with_source_results(self, model: Model) -> Model:
-        """The card keeps them, so that `evaluate` can give the drop at any later site."""
         if (table := self._source_predictions(model)) is None:
             return model
         labels = model.card.labels
-        estimates = summarise(
-            labels.encode(table["label"]),
-            table[labels.probability_columns],
-            labels.encode(table["prediction"]),
-            table["patient"],
-            labels.positive,
-            resamples=200,
+        truth, decided = (labels.encode(table[name]) for name in ("label", "prediction"))
+        return model.with_source_results(
+            truth, table[labels.probability_columns].to_numpy(), decided
         )
-        return model.with_source_results({name: one.value for name, one in estimates.items()})

@@ -41,6 +41,7 @@ def confident_errors(run_folder: str | Path, count: int, device: str = "auto") -
         )
     place = choose_device(device)
     model = load_model(run.model, device=place)
+    model.card.labels.require_exclusive("--gradcam", "Leave it out.")
     models = {"Model": model}
     if run.baseline.card.is_file():
         models = {"Baseline": load_model(run.baseline.model, device=place), "Adapted": model}

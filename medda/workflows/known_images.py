@@ -46,7 +46,11 @@ class SiteImages:
         def known_at(site: Site, headers: Kinds, appearance: Appearance | None) -> KnownImages:
             scored = self._scored[site]
             cases = self._cases(site, "test" if site == "source" else "adaptation")
-            percentiles = _percentiles(logits_of(model.at_site(site), scored)) if scored else ()
+            percentiles = []
+            if scored:
+                logits, labels = logits_of(model.at_site(site), scored), card.labels
+                each = [_percentiles(problem.logits_of(logits)) for problem in labels.problems]
+                percentiles = labels.joined_logits(each).round(4).tolist()
             return KnownImages(
                 appearance=appearance,
                 headers=headers,
@@ -83,7 +87,8 @@ class SiteImages:
         if not list(encoder.parameters()):  # An ONNX graph shows no layers.
             return None
         if site == "source" and study.source:
-            pixels, labels = study.source.train.pixels, study.source.train.labels
+            train = study.source.train
+            pixels, labels = train.pixels, study.labels.combinations(train.labels)
         elif site == "target" and study.target:
             pixels, labels = study.target, np.zeros(study.target.case_count, np.int64)
         else:
@@ -119,9 +124,9 @@ def _even_sample(labels: np.ndarray) -> np.ndarray:
     return shuffled[np.argsort(turn.to_numpy(), kind="stable")[:SAMPLES]]
 
 
-def _percentiles(logits: np.ndarray) -> list[list[float]]:
+def _percentiles(logits: np.ndarray) -> np.ndarray:
     """Logits, unlike probabilities, still hold after the model is calibrated anew."""
     centred = logits - logits.mean(axis=1, keepdims=True)
     in_order = centred[np.lexsort([centred.max(axis=1), centred.argmax(axis=1)])]
     middles = (np.arange(PERCENTILES) + 0.5) / PERCENTILES * len(logits)
-    return in_order[middles.astype(int)].round(4).tolist()
+    return in_order[middles.astype(int)]

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,10 @@ from medda.devices import choose_device
 from medda.errors import InputError
 from medda.files import new_file, new_folder
 from medda.imaging.dicom_kinds import KEYWORDS
-from medda.label_space import LabelSpace
+from medda.imaging.refs import ImageRef
 from medda.models.model import Model, load_model
 from medda.names import NamedColumns
+from medda.recipe.data import SeveralFindings
 from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
@@ -67,11 +70,14 @@ def predict(
         raise InputError("No images are given. Name files, folders or manifests.")
     with ExitStack() as outputs:
         table_draft, reports_draft = _drafts(outputs, out, dicom_sr)
-        cases = Cases.concatenate(
-            [read_cases(place, columns=columns, keep_missing=True) for place in places]
-        )
         loaded = open_model(model, site, device)
-        card = loaded.card
+        card, findings = loaded.card, SeveralFindings.for_model(loaded.card)
+        cases = Cases.concatenate(
+            [
+                read_cases(one, findings=findings, columns=columns, keep_missing=True)
+                for one in places
+            ]
+        )
         if reports_draft:
             _check_structured_reports(cases, card)
         unreadable: dict[int, str] = {}
@@ -123,21 +129,48 @@ def scored_table(
     if kept is not None:
         table = table[kept].reset_index(drop=True)
     if "study_uid" in table:
-        studies, speakers = _studies(table), speaking_for_studies(table, card.labels)
-        results = dict(zip(studies[speakers], table["prediction"][speakers], strict=True))
-        table["study_prediction"] = [results.get(study, "") for study in studies]
+        studies, results = _studies(table), study_results(table, card)
+        called = {studies[one.rows[0]]: one.prediction for one in results}
+        table["study_prediction"] = [called.get(study, "") for study in studies]
     return table
 
 
-def speaking_for_studies(table: pd.DataFrame, labels: LabelSpace) -> pd.Index:
-    """One row for each study that has a result: its applicable image with the strongest finding.
+class StudyResult(NamedTuple):
+    rows: list[int]
+    """Of the images that speak for the study, the one with the strongest finding first."""
+    probabilities: np.ndarray
+    decided: Any
+    """As a label."""
+    prediction: str
+
+    def images(self, refs: Sequence[ImageRef]) -> ImageRef:
+        """What a DICOM result refers to."""
+        files = tuple(file for row in self.rows for file in refs[row].files)
+        return replace(refs[self.rows[0]], files=files)
+
+
+def study_results(table: pd.DataFrame, card: ModelCard) -> list[StudyResult]:
+    """For each study that has one. Each finding is judged by its strongest applicable image.
 
     A mean would hide what only one side or view shows.
     """
-    scored = table[table["applicable"]]
-    _, strength = labels.likeliest_finding(scored[labels.probability_columns].to_numpy())
-    by_study = pd.Series(strength, scored.index).groupby(_studies(scored), sort=False)
-    return pd.Index(by_study.idxmax(), dtype=int)
+    scored, labels = table[table["applicable"]], card.labels
+    if scored.empty:
+        return []
+    probabilities, studies = scored[labels.probability_columns].to_numpy(float), _studies(scored)
+    speakers, parts = [], []
+    for problem in labels.problems:
+        own = problem.probabilities_of(probabilities)
+        strength = pd.Series(problem.labels.likeliest_finding(own)[1])
+        speakers.append(strength.groupby(studies.to_numpy(), sort=False).idxmax().to_numpy())
+        parts.append(own[speakers[-1]])
+    joined = labels.joined_probabilities(parts)
+    decided, strongest = card.decide(joined), labels.likeliest_finding(probabilities)[1]
+    rows = (
+        [scored.index[at] for at in sorted(set(own), key=lambda at: -strongest[at])]
+        for own in np.transpose(speakers)
+    )
+    return list(map(StudyResult, rows, joined, decided, map(str, labels.decode(decided))))
 
 
 def warn_of_surprises(table: pd.DataFrame) -> None:
@@ -242,7 +275,7 @@ def _write_structured_reports(
 ) -> None:
     from medda.reporting.dicom_sr import write_structured_report
 
-    for row in speaking_for_studies(table, card.labels):
-        probabilities = table.loc[row, card.labels.probability_columns].to_numpy(float)
-        [decided] = card.decide(probabilities[None])
-        write_structured_report(cases.refs[row], card, probabilities, decided, folder)
+    for one in study_results(table, card):
+        write_structured_report(
+            one.images(cases.refs), card, one.probabilities, one.decided, folder
+        )

@@ -1,7 +1,6 @@
 """The clinical report of a run, or of any model's predictions table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -11,6 +10,7 @@ from medda.errors import InputError, unknown_name
 from medda.files import new_folder, write_json
 from medda.recipe.report import Goals, ReportSettings, parse_goals
 from medda.reporting.clinical.evaluation import Evaluation, require_judgeable
+from medda.reporting.clinical.findings import FindingsEvaluation
 from medda.reporting.clinical.inputs import read_bare_table, read_run
 from medda.reporting.clinical.metrics_json import metrics_json
 from medda.reporting.clinical.subgroups import find_column
@@ -58,6 +58,7 @@ def report(
     goals: Goals = (),
     labels: str | Path | None = None,
     decision: str | Path | None = None,
+    finding: str | None = None,
     gradcam: bool = False,
     device: str = "auto",
     **presentation: Unpack[Presentation],
@@ -68,6 +69,7 @@ def report(
     `label_column="x"` is short for `columns={"label": "x"}`, and so are the three beside it.
     `labels` is a filled worklist or another table of labels, and `decision` a folder that
     `calibrate` wrote. A filled worklist can also be given in place of its predictions.
+    `finding` asks for the whole binary report of one of several findings.
     `gradcam` is for runs, and puts patient images in the report. It runs on `device`.
     The `presentation` options are `title`, `intended_use`, `model_name`, `site_name`,
     `source_name` and `smallest_group`, as under `report` in a recipe.
@@ -84,11 +86,11 @@ def report(
     with new_folder(Path(out)) as draft:
         if path.is_dir():
             _require_run(path, [named or None, positive, threshold, decision, primary_endpoint])
-            evaluation = read_run(path, baseline, None if labels is None else Path(labels))
+            evaluation = read_run(path, baseline, None if labels is None else Path(labels), finding)
         else:
             _require_table(path, gradcam)
             evaluation = read_bare_table(
-                path, baseline, named, positive, threshold, labels, decision
+                path, baseline, named, positive, threshold, labels, decision, finding
             )
         evaluation = _with_options(
             evaluation,
@@ -114,13 +116,18 @@ def write_run_report(folder: Path, formats: Sequence[str] = ()) -> "Report":
 
 def write_run_metrics(folder: Path) -> dict[str, Any]:
     """Write `metrics.json` alone, which draws no figure, and return its content."""
-    content = metrics_json(read_run(folder))
+    content = run_metrics(folder)
     write_json(Run(folder).metrics, content)
     return content
 
 
+def run_metrics(folder: Path) -> dict[str, Any]:
+    results = read_run(folder)
+    return results.as_json() if isinstance(results, FindingsEvaluation) else metrics_json(results)
+
+
 def _write(
-    evaluation: Evaluation,
+    evaluation: Evaluation | FindingsEvaluation,
     out: Path,
     formats: Sequence[str],
     errors: Sequence["Explanation"] | None = None,
@@ -150,16 +157,21 @@ def _require_table(path: Path, gradcam: bool) -> None:
 
 
 def _with_options(
-    evaluation: Evaluation, subgroups: Sequence[str], goals: dict[str, float], **options: Any
-) -> Evaluation:
+    evaluation: Evaluation | FindingsEvaluation,
+    subgroups: Sequence[str],
+    goals: dict[str, float],
+    **options: Any,
+) -> Evaluation | FindingsEvaluation:
     require_judgeable(goals, evaluation.label_space)
+    if options["prevalence"] is not None:
+        evaluation.label_space.require_exclusive("One --prevalence", "Choose one with --finding.")
     columns = evaluation.cohort.columns
     for name in subgroups:
         if find_column(name, columns) is None:
             raise InputError(f"--subgroup: {unknown_name('subgroup column', name, columns)}")
     own = evaluation.settings
     added = {"subgroups": (*own.subgroups, *subgroups), "goals": own.goals | goals}
-    return replace(evaluation, settings=settings_with(own, **options, **added))
+    return evaluation.with_settings(settings_with(own, **options, **added))
 
 
 def settings_with(settings: ReportSettings, **options: Any) -> ReportSettings:

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from functools import reduce
 from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
 from typing import ClassVar
@@ -13,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from medda.data.cases import Cases
+from medda.data.findings import columns_of_findings, list_codes
 from medda.data.labelling import (
     OTHER_FINDING,
     choose_finding,
@@ -25,11 +27,12 @@ from medda.data.sources.folders import read_folder, require_images, subfolders
 from medda.data.sources.headers import with_headers
 from medda.data.sources.manifests import one_row_per_image
 from medda.errors import InputError, some_of
+from medda.findings import NO_FINDING, Findings
 from medda.imaging.archives import array_shapes
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import DecodingError
 from medda.names import plain_number, split_named
-from medda.recipe.data import FindingSettings
+from medda.recipe.data import FindingSettings, SeveralFindings
 from medda.tables import read_table
 
 
@@ -150,9 +153,11 @@ class Nih(Adapter):
         table = one_row_per_image(table, "image", file)
         table["split"] = self._published_splits(table["image"], path)
         rows, refs, notes = _join_images(table, path)
-        codes = rows["label"].map(lambda listed: self._code(listed, finding))
-        rows["label"], note = label_finding(codes, finding, findings)
-        return Cases.build(refs, {**dict(rows.items()), "site": "nih"}, notes=[*notes, note])
+        if not isinstance(findings, SeveralFindings):
+            codes = rows["label"].map(lambda listed: self._code(listed, finding))
+            rows["label"], note = label_finding(codes, finding, findings)
+            notes.append(note)
+        return Cases.build(refs, {**dict(rows.items()), "site": "nih"}, notes=notes)
 
     def _code(self, listed: str, finding: str) -> str:
         if finding in listed.split("|"):
@@ -209,17 +214,28 @@ class CheXpert(Adapter):
         return has_views and bool(_files_named(self._folder_of_tables(path), self.TABLES))
 
     def read(self, path: Path, findings: FindingSettings) -> Cases:
-        finding = choose_finding(findings, self.FINDINGS)
+        chosen = self._chosen(findings)
         files = _require_files(self._folder_of_tables(path), self.TABLES, "train.csv")
-        tables = [self._read_split(file, finding) for file in files]
+        tables = [self._read_split(file, chosen) for file in files]
         table = pd.concat(tables, ignore_index=True).fillna("")
         rows, refs, notes = _join_images(table, path, lambda ref: self._key(ref.files[0]))
-        codes, healthy = rows["label"], rows.pop("healthy") == "1"
-        if findings.other_findings != "negative":
-            codes = codes.mask(codes.isin(["0", ""]) & ~healthy, OTHER_FINDING)
+        cells, healthy = rows[chosen], rows.pop("healthy") == "1"
         # A finding that the report never mentions is blank, and that nearly always means absent.
-        rows["label"], note = label_finding(codes, finding, findings, blank="negative")
-        return Cases.build(refs, {**dict(rows.items()), "site": "chexpert"}, notes=[*notes, note])
+        if isinstance(findings, SeveralFindings):
+            labels, note = list_codes(cells, findings, files[0], blank="negative")
+        else:
+            codes = cells[chosen[0]]
+            if findings.other_findings != "negative":
+                codes = codes.mask(codes.isin(["0", ""]) & ~healthy, OTHER_FINDING)
+            labels, note = label_finding(codes, chosen[0], findings, blank="negative")
+        rows = rows.drop(columns=chosen).assign(label=labels, site="chexpert")
+        return Cases.build(refs, dict(rows.items()), notes=[*notes, note])
+
+    def _chosen(self, findings: FindingSettings) -> list[str]:
+        if not isinstance(findings, SeveralFindings):
+            return [choose_finding(findings, self.FINDINGS)]
+        own = [name for name in self.FINDINGS if name != NO_FINDING]
+        return columns_of_findings(own, findings) or own
 
     def _batches(self, path: Path) -> list[Path]:
         """Stanford's download is four archives. The first has the tables and `valid`, and the
@@ -231,19 +247,21 @@ class CheXpert(Adapter):
         places = (path, *self._batches(path))
         return next((place for place in places if _files_named(place, self.TABLES)), path)
 
-    def _read_split(self, file: Path, finding: str) -> pd.DataFrame:
+    def _read_split(self, file: Path, chosen: list[str]) -> pd.DataFrame:
         subgroups = {"Sex": "sex", "Age": "age", "Frontal/Lateral": "projection", "AP/PA": "view"}
-        table = _read_columns(file, {"Path", "No Finding", finding}, subgroups)
+        table = _read_columns(file, {"Path", NO_FINDING, *chosen}, subgroups)
         images = table["Path"].map(lambda path: self._key(PurePosixPath(path.replace("\\", "/"))))
         rows = table.filter(subgroups).rename(columns=subgroups)
+        codes = {finding: read_codes(table[finding], file) for finding in chosen}
         rows = rows.assign(
             image=images,
             patient=images.map(lambda key: key.partition("/")[0]),
-            label=read_codes(table[finding], file),
-            healthy=read_codes(table["No Finding"], file),
+            **codes,
+            label=reduce(lambda left, right: left + "," + right, codes.values()),
+            healthy=read_codes(table[NO_FINDING], file),
             split=file.stem,
         )
-        return one_row_per_image(rows, "image", file)
+        return one_row_per_image(rows, "image", file)  # By `label`, repeated rows must agree.
 
     def _key(self, path: PurePath) -> str:
         """`patient/study/view`, whatever the folders above it are now called."""
@@ -352,6 +370,8 @@ class MedMnist(Adapter):
         self, flags: NDArray[np.int64], findings: FindingSettings
     ) -> tuple[pd.Series, str]:
         """ChestMNIST has a column for each finding of the NIH set."""
+        if isinstance(findings, SeveralFindings):
+            return pd.Series(Findings(Nih.FINDINGS).decode(flags)), "Labelled by all its findings."
         finding = choose_finding(findings, Nih.FINDINGS)
         has_finding = flags[:, Nih.FINDINGS.index(finding)] == 1
         codes = np.select([has_finding, flags.any(axis=1)], ["1", OTHER_FINDING], "0")

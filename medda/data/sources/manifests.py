@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from medda.data.cases import COLUMNS, Cases
+from medda.data.findings import columns_of_findings, list_codes
 from medda.data.labelling import apply_policies, label_by_listed_finding, label_finding, read_codes
 from medda.data.paths import PathFinder
 from medda.data.sources.headers import TAG_OF_COLUMN, with_headers
@@ -17,7 +18,7 @@ from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
 from medda.names import cell_key, column_key, plain_number, without_missing
-from medda.recipe.data import FindingSettings
+from medda.recipe.data import FindingSettings, SeveralFindings
 from medda.tables.columns import CaseTable, Columns
 from medda.tables.units import find_units, read_groupings, read_identifiers
 
@@ -35,6 +36,8 @@ def read_manifest(
 ) -> Cases:
     given = CaseTable(manifest, columns)
     finding, notes = _settle_labels(given, findings)
+    if isinstance(findings, SeveralFindings):
+        notes += _list_findings(given, findings)
     if given.name("path") is None and (keys := key_columns(given)):
         given.frame, refs, note = match_by_key(given, keys)
         notes.append(note)
@@ -81,6 +84,21 @@ def _settle_labels(given: CaseTable, findings: FindingSettings) -> tuple[str | N
         raise InputError(f"{given.path}: {unknown_name('column', wanted, given.frame.columns)}")
     given.asked["label"] = ""
     return None, [f"No column is named '{wanted}', so the cases have no labels."]
+
+
+def _list_findings(given: CaseTable, findings: SeveralFindings) -> list[str]:
+    """A column for each finding becomes the label column, unless the user has named another."""
+    columns = columns_of_findings(given.frame, findings)
+    if not columns or given.asked.get("label"):
+        return []
+    labels, note = list_codes(given.frame[columns], findings, given.path)
+    if (name := given.name("label")) and given.known(given.frame[name]).ne("").any():
+        if len(columns) < len(findings.names):  # Such as a flag for drains, beside full lists.
+            return []
+        note += f" The column '{name}' is not used."
+    given.frame = given.frame.drop(columns=[*columns, *given.names("label")]).assign(label=labels)
+    given.asked.pop("label", None)
+    return [note]
 
 
 def _standard_table(given: CaseTable) -> pd.DataFrame:
@@ -154,7 +172,7 @@ def _ref_of(cell: str, folder: Path, finder: PathFinder, keep_missing: bool) -> 
 def _labels_are_codes(labels: pd.Series, findings: FindingSettings) -> bool:
     """Beside 0 and 1, -1 means uncertain. Beside only one of them, it may be the other class."""
     found = set(labels) - {""}
-    if findings.finding or not found:
+    if findings.finding or isinstance(findings, SeveralFindings) or not found:
         return False
     asked = findings != FindingSettings()
     if asked and not found <= CODES:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from medda.label_space import Calibration
 from medda.models.model import Model
 from medda.models.network import Network
 from medda.registry import Entry, Registry
@@ -29,16 +29,17 @@ EXPORTERS: Registry[Callable[[Model, Path], None]] = Registry(
 
 
 class CalibratedNetwork(nn.Module):
-    """Gives calibrated logits. Their softmax, after the mean over slices, is the probability."""
+    """Gives calibrated logits. After the mean over slices, their softmax is the probability, or
+    for several findings their sigmoids."""
 
     temperature: Tensor
     bias: Tensor
 
-    def __init__(self, network: Network, calibration: Calibration) -> None:
+    def __init__(self, network: Network, temperature: np.ndarray, bias: np.ndarray) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("temperature", torch.tensor(calibration.temperature))
-        self.register_buffer("bias", torch.tensor(calibration.bias))
+        self.register_buffer("temperature", torch.tensor(temperature).float())
+        self.register_buffer("bias", torch.tensor(bias).float())
         self.eval()
 
     def forward(self, image: Tensor) -> Tensor:

@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from medda.files import atomically, new_folder, write_json, write_text
-from medda.label_space import Calibration
 from medda.models.export import CalibratedNetwork, describe
 from medda.models.integrity import check_weights, damaged, read_card, write_card
 from medda.models.model import ENLARGED, Model, untrained_network
@@ -41,7 +41,8 @@ def write_bundle(model: Model, folder: Path) -> None:
     with new_folder(folder) as draft:
         weights = draft / "models" / "model.pt"
         with atomically(weights) as scratch, scratch.open("wb") as file:
-            torch.save(CalibratedNetwork(model.network, model.card.calibration).state_dict(), file)
+            network = CalibratedNetwork(model.network, *model.card.logit_calibration)
+            torch.save(network.state_dict(), file)
         write_card(model.card, weights)
         write_text(draft / "LICENSE", LICENCE)
         write_text(draft / "docs" / "README.md", f"{describe(model)}\n\n{USAGE}")
@@ -50,14 +51,17 @@ def write_bundle(model: Model, folder: Path) -> None:
 
 
 def blank_network(
-    architecture: str | dict[str, Any], image_size: int, class_count: int, enlarged: bool = False
+    architecture: str | dict[str, Any],
+    image_size: int,
+    class_count: int,
+    enlarged: bool = False,
+    exclusive: bool = True,
 ) -> CalibratedNetwork:
     """A bundle's `network_def`. Until `model.pt` is loaded it gives NaN, not random answers."""
     parts = json.loads(architecture) if isinstance(architecture, str) else architecture
     network = untrained_network(Architecture(**parts), image_size, class_count, enlarged)
-    blank = CalibratedNetwork(network, Calibration(temperature=1, bias=(0,) * class_count))
-    blank.temperature.fill_(torch.nan)
-    return blank
+    temperature = np.full(() if exclusive else class_count, np.nan)
+    return CalibratedNetwork(network, temperature, np.zeros(class_count))
 
 
 def loaded_network(network: CalibratedNetwork, weights: str, device: str) -> CalibratedNetwork:
@@ -74,7 +78,7 @@ def loaded_network(network: CalibratedNetwork, weights: str, device: str) -> Cal
 
 
 def _inference(model: Model) -> dict[str, Any]:
-    card = model.card
+    card, card_file = model.card, f"$@bundle_root + '/models/{CARD_FILE}'"
     return {
         "imports": ["$import torch"],
         "bundle_root": ".",
@@ -88,6 +92,7 @@ def _inference(model: Model) -> dict[str, Any]:
             "image_size": card.preprocessing.image_size,
             "class_count": len(card.classes),
             "enlarged": ENLARGED in model.network.state_dict(),
+            "exclusive": card.labels.exclusive,
         },
         "network": {
             "_target_": f"{__name__}.{loaded_network.__name__}",
@@ -99,14 +104,22 @@ def _inference(model: Model) -> dict[str, Any]:
             "_target_": f"{PARTS}.Preprocess",
             "settings": card.preprocessing.model_dump(mode="json"),
         },
-        "cases": {"_target_": f"{PARTS}.list_cases", "data": "@dataset_dir", "columns": "@columns"},
+        "cases": {
+            "_target_": f"{PARTS}.list_cases",
+            "data": "@dataset_dir",
+            "columns": "@columns",
+            "card_file": card_file,
+        },
         "dataset": {"_target_": "Dataset", "data": "$@cases.refs", "transform": "@preprocessing"},
         "inferer": {"_target_": "SimpleInferer"},
         "postprocessing": {
             "_target_": "Compose",
             "transforms": [
                 {"_target_": "MeanEnsemble", "_desc_": "The mean over a case's slices."},
-                {"_target_": "Activations", "softmax": True},
+                {
+                    "_target_": "Activations",
+                    "softmax" if card.labels.exclusive else "sigmoid": True,
+                },
             ],
         },
         "evaluator": {
@@ -116,7 +129,7 @@ def _inference(model: Model) -> dict[str, Any]:
             "network": "@network",
             "inferer": "@inferer",
             "postprocessing": "@postprocessing",
-            "card_file": f"$@bundle_root + '/models/{CARD_FILE}'",
+            "card_file": card_file,
             "output_dir": "@output_dir",
             "site": model.site,
         },

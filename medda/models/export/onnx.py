@@ -15,9 +15,13 @@ LARGEST_FILE = 2**31  # Protocol Buffers' limit, in bytes.
 
 
 class _Graph(CalibratedNetwork):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.network, *model.card.logit_calibration)
+        self.activate = model.card.labels.activate
+
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         logits = super().forward(image)
-        return logits.softmax(1), logits
+        return self.activate(logits), logits
 
 
 def write_onnx(model: Model, path: Path) -> None:
@@ -36,7 +40,7 @@ def _serialised(model: Model) -> bytes:
     # With an example batch of one, the exporter would fix the batch size.
     example = torch.zeros(2, settings.channels, *settings.shape)
     program = torch.onnx.export(
-        _Graph(model.network, card.calibration).eval(),
+        _Graph(model).eval(),
         (example,),
         input_names=["image"],
         output_names=["probabilities", "logits"],

@@ -4,7 +4,6 @@ medda's head starts as a copy of that layer. So any sigmoid, softmax or wrapping
 is passed over, and the head can be written back for the network's own architecture.
 """
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from medda.errors import InputError, some_of
+from medda.label_space import LabelSpace
 from medda.models.imported.architectures import build_network
 from medda.models.imported.onnx_graph import OnnxGraph
 from medda.models.wrapper import Wrapper, first_line, main_tensor
@@ -56,20 +56,20 @@ class Headless(Wrapper):
             self.network(images)
         return reached[-1]
 
-    def classifier(self, classes: Sequence[str]) -> tuple[Tensor, Tensor] | None:
+    def classifier(self, labels: LabelSpace) -> tuple[Tensor, Tensor] | None:
         """The weight and bias that give these classes' logits, if it was trained for them."""
-        if (choice := self._choice(classes)) is None:
+        if (choice := self._choice(labels)) is None:
             return None
         weight, bias = self._last_weights()
         return choice @ weight, choice @ bias
 
     @torch.no_grad()
-    def with_classifier(self, classes: Sequence[str], weight: Tensor, bias: Tensor) -> Self:
+    def with_classifier(self, labels: LabelSpace, weight: Tensor, bias: Tensor) -> Self:
         """A copy whose last layer gives these logits. The rows of other findings stay."""
-        if (choice := self._choice(classes)) is None:
+        if (choice := self._choice(labels)) is None:
             raise InputError(
-                f"This model tells {some_of(classes)}, and the imported network's last layer "
-                f"{some_of(self.description.outputs)}. Export it as onnx or as a bundle."
+                f"This model tells {some_of(labels.classes)}, and the imported network's last "
+                f"layer {some_of(self.description.outputs)}. Export it as onnx or as a bundle."
             )
         kept, rows = ~choice.any(dim=0), torch.linalg.pinv(choice.double()).float()
         own_weight, own_bias = self._last_weights()
@@ -97,10 +97,12 @@ class Headless(Wrapper):
         weight, bias = self._last_layer.weight, self._last_layer.bias
         return weight.detach().cpu(), torch.zeros(count) if bias is None else bias.detach().cpu()
 
-    def _choice(self, classes: Sequence[str]) -> Tensor | None:
+    def _choice(self, labels: LabelSpace) -> Tensor | None:
         """Classes × outputs: how each class's logit is made of the outputs."""
-        outputs = self.description.outputs
+        classes, outputs = labels.classes, self.description.outputs
         same = torch.tensor([[fold(a) == fold(b) for b in outputs] for a in classes]).float()
+        if not labels.exclusive:
+            return same if same.sum() == len(classes) and not self.description.exclusive else None
         if self.description.exclusive:
             return same if same.sum() == len(classes) == len(outputs) else None
         return (same - same.flip(0)) / 2 if len(classes) == 2 and same.sum() == 1 else None

@@ -1,14 +1,15 @@
 """What a clinical report is about, and every number in it. No figure is drawn here."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from medda.errors import InputError, unknown_name
+from medda.findings import Findings
 from medda.label_space import LabelSpace
 from medda.metrics.comparison import Difference, compare_sensitivities, compare_with_baseline
 from medda.metrics.decisions import confusion_counts
@@ -17,6 +18,7 @@ from medda.metrics.goals import Acceptance, judge_goal
 from medda.metrics.ranking import FixedPoints
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import HEADLINE, Assessment, Extras, assess
+from medda.names import column_key
 from medda.recipe.report import ReportSettings
 from medda.reporting.clinical.cohort import Cohort, Role
 from medda.reporting.clinical.prediction_table import UNLABELLED
@@ -39,11 +41,23 @@ def require_judgeable(goals: Iterable[str], label_space: LabelSpace) -> None:
     """Refuse a goal for a class that there is not."""
     for name in goals:
         _, colon, finding = name.partition(":")
-        if colon and not label_space.averaged:
+        if colon and isinstance(label_space, Findings):
+            label_space.named(finding, f"The goal '{name}'")
+        elif colon and not label_space.averaged:
             raise InputError(f"The goal '{name}': with two classes, leave out the class.")
-        if colon and label_space.encode([finding])[0] == UNLABELLED:
+        elif colon and label_space.encode([finding])[0] == UNLABELLED:
             problem = unknown_name("class", finding, label_space.classes)
             raise InputError(f"The goal '{name}': {problem}")
+
+
+def goals_of_finding(settings: ReportSettings, finding: str) -> ReportSettings:
+    """The goals that name no finding, and over them those that name this one."""
+    goals = {}
+    for name in sorted(settings.goals, key=lambda name: ":" in name):
+        metric, colon, whose = name.partition(":")
+        if not colon or column_key(whose) == column_key(finding):
+            goals[metric] = settings.goals[name]
+    return settings.model_copy(update={"goals": goals})
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,9 @@ class Evaluation:
     @property
     def label_space(self) -> LabelSpace:
         return self.cohort.label_space
+
+    def with_settings(self, settings: ReportSettings) -> Self:
+        return replace(self, settings=settings)
 
     @property
     def has_baseline(self) -> bool:

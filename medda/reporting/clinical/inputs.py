@@ -1,5 +1,6 @@
 """From a run folder, or from any model's predictions table, to the `Evaluation` of a report."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,24 @@ import pandas as pd
 from pydantic import ValidationError
 
 from medda.errors import InputError
+from medda.findings import Findings
 from medda.recipe.report import ReportSettings
 from medda.reporting.clinical.cohort import Cohort, Output, Role
-from medda.reporting.clinical.evaluation import Evaluation, Provenance
+from medda.reporting.clinical.evaluation import Evaluation, Provenance, goals_of_finding
+from medda.reporting.clinical.finding_tables import ANY, FindingsTable, view_of_cells
+from medda.reporting.clinical.findings import FindingsEvaluation
 from medda.reporting.clinical.prediction_table import PredictionTable
-from medda.reporting.clinical.scores import Place, Scores, score_source
+from medda.reporting.clinical.scores import Opened, Place, Scores, score_source
 from medda.runs.card import ModelCard
 from medda.runs.record import RunRecord
 from medda.runs.run import Run
 from medda.tables import read_table
 from medda.tables.columns import Columns
 from medda.yaml_reading import read_yaml
+
+OWN_THRESHOLDS = "Each finding is called at a threshold of its own, which these cases did not set."
+
+_Tables = dict[Role, PredictionTable | FindingsTable]
 
 _RULES = {
     "youden": "maximise Youden's index",
@@ -27,44 +35,21 @@ _RULES = {
 }
 
 
-def read_run(root: Path, baseline: Path | None = None, labels: Path | None = None) -> Evaluation:
-    """A folder written by `train`, `adapt` or `evaluate`.
+def read_run(
+    root: Path, baseline: Path | None = None, labels: Path | None = None, finding: str | None = None
+) -> Evaluation | FindingsEvaluation:
+    """A folder written by `train`, `adapt` or `evaluate`. Of several findings, all or one.
 
     `baseline` is a predictions table for a folder that has no baseline of its own.
     `labels` is a table, such as a filled worklist, whose labels replace the run's.
     """
-    folder = Run(root)
-    if not (folder.record.is_file() and folder.predictions.is_file()):
-        raise InputError(
-            f"{root} is not a finished run: it needs {folder.record.name} and "
-            f"{folder.predictions.name}. Give a run folder or a predictions table."
-        )
-    if baseline is not None and folder.baseline.predictions.exists():
-        raise InputError(f"{root} has a baseline of its own. Leave out --baseline.")
-    record, card = RunRecord.read(folder.record), ModelCard.read(folder.card)
-    recipe, settings = _read_recipe(folder.recipe)
-    cases = read_table(folder.cases, ("path", "patient", "label", "domain", "split", "excluded"))
-    run = Provenance(record, card, recipe, cases, _read_history(folder.history))
-    baselines_threshold = None
-    if folder.baseline.card.exists():
-        baselines_threshold = ModelCard.read(folder.baseline.card).decision.threshold
-
-    paths = _existing(baseline=folder.baseline.predictions, adabn=folder.adabn_predictions)
-    if baseline is not None:
-        paths["baseline"] = baseline
-    paths["model"] = folder.predictions
-    cohort, source = _run_cohort(run, paths, record.unit, baselines_threshold, labels), None
-    if folder.source_predictions.exists():
-        paths = _existing(
-            baseline=folder.baseline.source_predictions, model=folder.source_predictions
-        )
-        unit = record.source_unit or record.unit
-        source = _run_cohort(run, paths, unit, baselines_threshold).labelled()
-    operating_point = _operating_point(run)
-    if baselines_threshold not in (None, card.decision.threshold):
-        operating_point += f" The baseline's own is {baselines_threshold:.4g}."
-    synthetic = record.synthetic or card.synthetic
-    return Evaluation(cohort, settings, operating_point, synthetic, record.notes, run, source)
+    run = _RunFolder(Run(root), baseline, labels)
+    space = run.provenance.card.labels
+    if isinstance(space, Findings):
+        return _one_or_all(run.evaluation, space, finding)
+    if finding:
+        raise InputError(f"--finding is for several findings, and {root} has classes.")
+    return run.evaluation(None)
 
 
 def read_bare_table(
@@ -75,18 +60,45 @@ def read_bare_table(
     threshold: float | None,
     labels: Place = None,
     decision: Place = None,
-) -> Evaluation:
+    finding: str | None = None,
+) -> Evaluation | FindingsEvaluation:
     """A predictions table from any model, with no run folder around it; or a filled worklist."""
-    source = score_source(path, columns, positive_class, threshold, labels, decision)
+    source = score_source(path, columns, positive_class, threshold, labels, decision, finding)
     other = None if baseline is None else PredictionTable(baseline, columns)
-    model = Scores.read(source, beside=other)
-    if model.is_a_runs_own:
-        return read_run(model.source.path, baseline, model.source.labels)
+    opened = Opened.of(source, beside=other)
+    if opened.is_a_runs_own:
+        return read_run(opened.source.path, baseline, opened.source.labels, finding)
+    if other is not None and opened.source.labels:
+        other.take_labels(opened.source.labels)
+    if opened.findings is None:
+        return _of_scores(Scores.of(opened, needs_labels=True), other)
+    space = opened.findings.findings
+    theirs = other and FindingsTable.of(other, space)
+
+    def evaluation(name: str) -> Evaluation:
+        model = Scores.of(opened.for_finding(name), needs_labels=True)
+        return _of_scores(model, theirs.view(name)[0] if theirs else None)
+
+    return _one_or_all(evaluation, space, finding)
+
+
+def _one_or_all(
+    evaluation: Callable[[str], Evaluation], findings: Findings, wanted: str | None
+) -> Evaluation | FindingsEvaluation:
+    if wanted:
+        name = findings.named(wanted, "--finding").name
+        one = evaluation(name)
+        return one.with_settings(goals_of_finding(one.settings, name))
+    whole, each = evaluation(ANY), {name: evaluation(name) for name in findings.classes}
+    if len({one.operating_point for one in each.values()}) > 1:
+        whole = replace(whole, operating_point=OWN_THRESHOLDS)
+    return FindingsEvaluation(whole, each)
+
+
+def _of_scores(model: Scores, other: PredictionTable | None) -> Evaluation:
     table, (output, rule) = model.table, model.decided
     models: dict[Role, tuple[PredictionTable, Output]] = {"model": (table, output)}
     if other is not None:
-        if model.source.labels:
-            other.take_labels(model.source.labels)
         theirs, their_rule = replace(model.uncalibrated, table=other).decided
         models = {"baseline": (other, replace(theirs, title="Baseline")), **models}
         rule += "" if their_rule == rule else f"; the baseline's {their_rule}"
@@ -103,29 +115,85 @@ def read_bare_table(
     return Evaluation(cohort, ReportSettings(), operating_point, table.is_synthetic, notes)
 
 
+class _RunFolder:
+    """Its files are read once, however many findings are evaluated."""
+
+    def __init__(self, folder: Run, baseline: Path | None, labels: Path | None) -> None:
+        if not (folder.record.is_file() and folder.predictions.is_file()):
+            raise InputError(
+                f"{folder.folder} is not a finished run: it needs {folder.record.name} and "
+                f"{folder.predictions.name}. Give a run folder or a predictions table."
+            )
+        if baseline is not None and folder.baseline.predictions.exists():
+            raise InputError(f"{folder.folder} has a baseline of its own. Leave out --baseline.")
+        record, card = RunRecord.read(folder.record), ModelCard.read(folder.card)
+        recipe, self.settings = _read_recipe(folder.recipe)
+        cases = read_table(
+            folder.cases, ("path", "patient", "label", "domain", "split", "excluded")
+        )
+        self.provenance = Provenance(record, card, recipe, cases, _read_history(folder.history))
+        has_baseline = folder.baseline.card.exists()
+        self.baseline = ModelCard.read(folder.baseline.card) if has_baseline else None
+
+        paths = _existing(baseline=folder.baseline.predictions, adabn=folder.adabn_predictions)
+        if baseline is not None:
+            paths["baseline"] = baseline
+        self.tables = self._read(paths | {"model": folder.predictions}, labels)
+        at_source = _existing(
+            baseline=folder.baseline.source_predictions, model=folder.source_predictions
+        )
+        self.source_tables = self._read(at_source, None) if "model" in at_source else {}
+
+    def evaluation(self, finding: str | None) -> Evaluation:
+        run, baseline = self.provenance, self.baseline
+        record, space = run.record, run.card.labels
+        if finding and isinstance(space, Findings):
+            cells, space = view_of_cells(space, finding, space.encode(run.cases["label"]))
+            run = replace(run, cases=run.cases.assign(label=cells))
+            if finding != ANY:
+                run = replace(run, card=run.card.of_finding(finding))
+                baseline = baseline and baseline.of_finding(finding)
+        own, theirs = run.card.decision.threshold, baseline.decision.threshold if baseline else None
+        titles = {"baseline": "Baseline", "adabn": "AdaBN", "model": _title(run)}
+
+        def cohort(tables: _Tables, unit: str) -> Cohort:
+            models = {}
+            for role, whole in tables.items():
+                table = whole.view(str(finding))[0] if isinstance(whole, FindingsTable) else whole
+                if (predictions := table.predictions(space)) is None:
+                    raise InputError(
+                        f"{table.path} has no 'prediction' column. Use a table that medda wrote."
+                    )
+                threshold = own if role == "model" else theirs
+                models[role] = (
+                    table,
+                    Output(titles[role], table.scores(space), predictions, threshold),
+                )
+            return Cohort.join(models, space, unit)
+
+        evaluated, source = cohort(self.tables, record.unit), None
+        if self.source_tables:
+            source = cohort(self.source_tables, record.source_unit or record.unit).labelled()
+        operating_point = _operating_point(run)
+        if theirs not in (None, own):
+            operating_point += f" The baseline's own is {theirs:.4g}."
+        synthetic = record.synthetic or run.card.synthetic
+        return Evaluation(
+            evaluated, self.settings, operating_point, synthetic, record.notes, run, source
+        )
+
+    def _read(self, paths: dict[Role, Path], labels: Path | None) -> _Tables:
+        tables: _Tables = {}
+        for role, path in paths.items():
+            table = PredictionTable(path)
+            if labels:
+                table.take_labels(labels)
+            tables[role] = FindingsTable.of(table, self.provenance.card.labels) or table
+        return tables
+
+
 def _existing(**paths: Path) -> dict[Any, Path]:
     return {role: path for role, path in paths.items() if path.exists()}
-
-
-def _run_cohort(
-    run: Provenance,
-    paths: dict[Role, Path],
-    unit: str,
-    baselines_threshold: float | None,
-    labels: Path | None = None,
-) -> Cohort:
-    label_space, models = run.card.labels, {}
-    titles = {"baseline": "Baseline", "adabn": "AdaBN", "model": _title(run)}
-    for role, path in paths.items():
-        table = PredictionTable(path)
-        if labels:
-            table.take_labels(labels)
-        if (predictions := table.predictions(label_space)) is None:
-            raise InputError(f"{path} has no 'prediction' column. Use a table that medda wrote.")
-        threshold = run.card.decision.threshold if role == "model" else baselines_threshold
-        output = Output(titles[role], table.scores(label_space), predictions, threshold)
-        models[role] = table, output
-    return Cohort.join(models, label_space, unit)
 
 
 def _title(run: Provenance) -> str:
@@ -155,6 +223,8 @@ def _read_history(path: Path) -> pd.DataFrame | None:
 
 def _operating_point(run: Provenance) -> str:
     decision = run.card.decision
+    if run.card.findings:
+        return OWN_THRESHOLDS
     if decision.threshold is None and decision.rule == "given":
         return "Each case goes to the class whose probability is highest."
     if decision.threshold is None:

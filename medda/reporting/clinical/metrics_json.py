@@ -14,8 +14,7 @@ from medda.runs.versioned import FORMAT_VERSION
 METRICS_FILE = "metrics.json"
 
 
-def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
-    cohort, classes = evaluation.cohort, evaluation.label_space.classes
+def heading_json(evaluation: Evaluation) -> dict[str, Any]:
     record = evaluation.run and evaluation.run.record
     return {
         "format_version": FORMAT_VERSION,
@@ -24,6 +23,12 @@ def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
         "method": record and record.method,
         "transductive": record and record.transductive,
         "simulated_shift": record and record.simulated_shift,
+    }
+
+
+def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
+    cohort, classes = evaluation.cohort, evaluation.label_space.classes
+    return heading_json(evaluation) | {
         "verdict": _verdict(evaluation),
         "acceptance": {name: asdict(one) for name, one in evaluation.acceptance.items()},
         "warnings": list(warnings(evaluation)),
@@ -38,24 +43,24 @@ def metrics_json(evaluation: Evaluation) -> dict[str, Any]:
         "not_applicable": evaluation.left_out.get(NOT_APPLICABLE, 0),
         "weighted": cohort.sampling is not None,
         "resamples": evaluation.settings.resamples,
-        **_by_model({role: evaluation.metrics(role) for role in reversed(cohort.outputs)}),
-        "differences": _by_model(evaluation.differences),
+        **by_model({role: evaluation.metrics(role) for role in reversed(cohort.outputs)}),
+        "differences": by_model(evaluation.differences),
         "class_differences": {
             classes[label]: {"sensitivity": asdict(difference)}
             for label, difference in evaluation.class_differences.items()
         },
         "per_class": {
-            classes[label]: _by_model(metrics) for label, metrics in evaluation.per_class.items()
+            classes[label]: by_model(metrics) for label, metrics in evaluation.per_class.items()
         },
         "confusion": {
             _key(role): evaluation.confusion(role).tolist() for role in evaluation.assessments
         },
         "subgroups": {
-            title: {one.name: _counts(one.cohort) | _by_model(one.metrics) for one in groups}
+            title: {one.name: _counts(one.cohort) | by_model(one.metrics) for one in groups}
             for title, groups in evaluation.subgroups.items()
         },
         "suppressed_subgroups": evaluation.suppressed,
-        "source": _by_model(evaluation.source_metrics),
+        "source": by_model(evaluation.source_metrics),
     }
 
 
@@ -84,7 +89,7 @@ def _key(role: Role) -> str:
     return "metrics" if role == "model" else role
 
 
-def _by_model(estimates: Mapping[Role, Mapping[str, Estimate]]) -> dict[str, Any]:
+def by_model(estimates: Mapping[Role, Mapping[str, Estimate]]) -> dict[str, Any]:
     return {
         _key(role): {name: asdict(estimate) for name, estimate in metrics.items()}
         for role, metrics in estimates.items()

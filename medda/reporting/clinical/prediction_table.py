@@ -3,7 +3,7 @@
 import logging
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
@@ -12,10 +12,12 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from medda.class_names import NO
+from medda.data.findings import columns_of_findings, list_codes
 from medda.errors import InputError, unknown_name
 from medda.label_space import LabelSpace
 from medda.metrics.weighting import Sampling
 from medda.names import MISSING, fold, without_missing
+from medda.recipe.data import SeveralFindings
 from medda.runs.ledger import DrawnWorklist, SpentCases
 from medda.tables import parse_numbers, worklists
 from medda.tables.columns import CaseTable, Columns
@@ -52,6 +54,7 @@ class PredictionTable(CaseTable):
         """Use another table's labels. A worklist also brings its weights, and limits the rows."""
         other = PredictionTable(path, self.asked)
         other.asked = {role: name for role, name in self.asked.items() if other.spelt_like(name)}
+        other.list_findings(self.probability_columns)
         given = other.frame.filter(DESIGN_COLUMNS).assign(label=other.known(other.labels))
         partners = _partners(self, other)
         self.allow_no_labels()
@@ -64,6 +67,19 @@ class PredictionTable(CaseTable):
             units, is_listed = self.units, partners >= 0
             self.frame, self.paths = self.frame[is_listed], self.paths[is_listed]
             self.units = units._replace(names=units.names[is_listed])
+
+    def list_findings(self, findings: Iterable[str]) -> bool:
+        """Make labels of a column for each finding, if there are such columns and no labels."""
+        settings = SeveralFindings(names=tuple(findings))
+        columns = columns_of_findings(self.frame, settings)
+        if not (columns and settings.names[1:]) or self.asked.get("label"):
+            return False
+        if (given := self.column("label")) is not None and self.known(given).ne("").any():
+            return False
+        labels, _ = list_codes(self.frame[columns], settings, self.path)
+        self.frame = self.frame.drop(columns=[*columns, *self.names("label")]).assign(label=labels)
+        self.asked.pop("label", None)
+        return True
 
     @property
     def has_scores(self) -> bool:

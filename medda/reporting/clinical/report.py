@@ -1,13 +1,15 @@
 """From an evaluation to its report. To add a section, write its function and list it here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from medda.reporting.clinical.evaluation import Evaluation
+from medda.reporting.clinical.findings import FindingsEvaluation
 from medda.reporting.clinical.metrics_json import METRICS_FILE, metrics_json
 from medda.reporting.clinical.sections import (
     board,
     checklist,
+    findings,
     flow,
     gradcam,
     groups,
@@ -16,7 +18,7 @@ from medda.reporting.clinical.sections import (
     performance,
     summary,
 )
-from medda.reporting.document import Document, Section, Table
+from medda.reporting.document import Block, Document, Section, Table
 
 
 class Report(Document):
@@ -37,9 +39,12 @@ class Report(Document):
 
 
 def build_report(
-    evaluation: Evaluation, errors: Sequence[gradcam.Explanation] | None = None
+    evaluation: Evaluation | FindingsEvaluation,
+    errors: Sequence[gradcam.Explanation] | None = None,
 ) -> Report:
     """`errors` adds their Grad-CAM maps. A section with nothing to say is left out."""
+    if isinstance(evaluation, FindingsEvaluation):
+        return _of_findings(evaluation)
     contents = {
         "Summary": summary.summary(evaluation),
         "Case flow": flow.case_flow(evaluation),
@@ -55,14 +60,44 @@ def build_report(
         "Confident errors": [] if errors is None else gradcam.confident_errors(errors),
         "Methods": methods.methods(evaluation),
         "Reporting guidelines": checklist.checklist(evaluation),
+    }
+    highlights = [table for table in groups.site_table(evaluation) if len(table.rows) > 1]
+    task, results = str(evaluation.label_space), metrics_json(evaluation)
+    return _assembled(evaluation, task, contents, results, highlights)
+
+
+def _of_findings(results: FindingsEvaluation) -> Report:
+    whole = results.whole
+    contents = {
+        "Summary": findings.summary(results),
+        "Case flow": flow.case_flow(whole),
+        "Participants": participants.participants(whole),
+        "Goals": findings.goals(results),
+        "Against the baseline": findings.against_baseline(results),
+        "Operating points": findings.operating_points(results),
+        "Sites": findings.at_source(results),
+        "Methods": findings.how_it_was_done(results),
+    }
+    return _assembled(whole, str(results.label_space), contents, results.as_json())
+
+
+def _assembled(
+    evaluation: Evaluation,
+    task: str,
+    contents: Mapping[str, Iterable[Block]],
+    results: dict[str, Any],
+    highlights: Sequence[Block] = (),
+) -> Report:
+    appendices = {
         "Appendix: choice of method": methods.choice(evaluation),
         "Appendix: training": methods.training(evaluation),
         "Appendix: provenance": methods.provenance(evaluation),
     }
     sections = [
-        Section(title, list(blocks), title == "Case flow") for title, blocks in contents.items()
+        Section(title, list(blocks), title == "Case flow")
+        for title, blocks in {**contents, **appendices}.items()
     ]
-    subtitle = [str(evaluation.label_space)]
+    subtitle = [task]
     if run := evaluation.run:
         subtitle += [run.backbone, run.record.method, run.record.created[:10]]
     return Report(
@@ -70,15 +105,15 @@ def build_report(
         subtitle=" · ".join(subtitle),
         synthetic=evaluation.synthetic,
         sections=[section for section in sections if section.blocks],
-        results=metrics_json(evaluation),
-        highlights=[table for table in groups.site_table(evaluation) if len(table.rows) > 1],
+        results=results,
+        highlights=highlights,
     )
 
 
 def _title(evaluation: Evaluation) -> str:
     if evaluation.settings.title:
         return evaluation.settings.title
-    if evaluation.acceptance and not evaluation.is_internal:
+    if evaluation.settings.goals and not evaluation.is_internal:
         return "Acceptance test report"
     if evaluation.is_internal:
         return "Internal validation report"

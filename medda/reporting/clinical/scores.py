@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from medda.errors import InputError, some_of, unknown_name
 from medda.label_space import LabelSpace
 from medda.names import NamedColumns, fold
 from medda.reporting.clinical.cohort import PICKED, Cohort, Output
+from medda.reporting.clinical.finding_tables import ANY, FindingsTable
 from medda.reporting.clinical.prediction_table import UNLABELLED, PredictionTable
 from medda.reporting.clinical.subgroups import distinct
 from medda.runs.calibrated import CalibrationFolder, SiteDecision
@@ -42,6 +43,7 @@ def score_source(
     threshold: float | None = None,
     labels: Place = None,
     decision: Place = None,
+    finding: str | None = None,
 ) -> ScoreSource:
     """From a command's options."""
     if threshold is not None and not math.isfinite(threshold):
@@ -57,7 +59,52 @@ def score_source(
         threshold=threshold,
         labels=None if labels is None else Path(labels).expanduser(),
         decision=None if decision is None else Path(decision).expanduser(),
+        finding=finding,
     )
+
+
+class Opened(NamedTuple):
+    """A table of scores with its labels, before its classes are settled."""
+
+    source: ScoreSource
+    table: PredictionTable
+    card: ModelCard | None
+    findings: FindingsTable | None
+
+    @classmethod
+    def of(
+        cls,
+        source: ScoreSource,
+        *,
+        needs_labels: bool = True,
+        beside: PredictionTable | None = None,
+        known: LabelSpace | None = None,
+    ) -> Self:
+        card, path = None, source.path
+        if path.is_dir():
+            if not (Run(path).predictions.is_file() and Run(path).card.is_file()):
+                raise InputError(f"{path} is not a finished run. Give one, or a table of scores.")
+            card, path = ModelCard.read(Run(path).card), Run(path).predictions
+        table = PredictionTable(path, None if card else source.columns)
+        if beside:
+            share_columns([table, beside])
+        if not table.has_scores and (names := set(worklist_names(table.frame)) - {""}):
+            drawn = _drawn_from(source, min(names))
+            return cls.of(drawn, needs_labels=needs_labels, beside=beside, known=known)
+        if source.labels:
+            table.take_labels(source.labels)
+        elif not needs_labels:
+            table.allow_no_labels()
+        findings = FindingsTable.of(table, card.labels if card else known, source.finding)
+        return cls(source, table, card, findings)
+
+    @property
+    def is_a_runs_own(self) -> bool:
+        """Whether these are a run's scores, under that run's decisions."""
+        return bool(self.card) and self.source.threshold is None and self.source.decision is None
+
+    def for_finding(self, name: str) -> Self:
+        return self._replace(source=self.source.model_copy(update={"finding": name}))
 
 
 @dataclass(frozen=True)
@@ -84,25 +131,29 @@ class Scores:
         Either this table or the one `beside` it may use the usual names for the named columns.
         A `known` label space is taken if it has the table's classes.
         """
-        card, path = None, source.path
-        if path.is_dir():
-            if not (Run(path).predictions.is_file() and Run(path).card.is_file()):
-                raise InputError(f"{path} is not a finished run. Give one, or a table of scores.")
-            card, path = ModelCard.read(Run(path).card), Run(path).predictions
-        table = PredictionTable(path, None if card else source.columns)
-        if beside:
-            share_columns([table, beside])
-        if not table.has_scores and (names := set(worklist_names(table.frame)) - {""}):
-            return cls.read(
-                _drawn_from(source, min(names)),
-                needs_labels=needs_labels,
-                beside=beside,
-                known=known,
-            )
-        if source.labels:
-            table.take_labels(source.labels)
-        elif not needs_labels:
-            table.allow_no_labels()
+        opened = Opened.of(source, needs_labels=needs_labels, beside=beside, known=known)
+        return cls.of(opened, needs_labels=needs_labels, known=known)
+
+    @classmethod
+    def of(cls, opened: "Opened", *, needs_labels: bool, known: LabelSpace | None = None) -> Self:
+        """Of several findings, the one that the source names."""
+        source, table, card, findings = opened
+        if findings:
+            if source.finding is None:
+                raise InputError(
+                    f"{table.path} has several findings, and this takes one at a time. Choose "
+                    f"with --finding among {some_of(findings.findings.classes, 30)}."
+                )
+            if source.positive:
+                raise InputError(
+                    "Each finding's positive class is its presence. Leave --positive out."
+                )
+            view, space = findings.view(source.finding)
+            if card:
+                card = None if source.finding == ANY else card.of_finding(source.finding)
+            return cls(source, view, space, (*findings.notes, *table.units.notes), card)
+        if source.finding:
+            raise InputError(f"--finding is for several findings, and {table.path} has classes.")
         if card:
             return cls(source, table, card.labels, (), card)
         classes = _classes(table, source.positive, needs_labels)
@@ -113,16 +164,11 @@ class Scores:
         is_binary = LabelSpace.takes_one_score(classes)
         if (source.positive, source.threshold) != (None, None) and not is_binary:
             raise InputError(
-                f"{path} has {len(classes)} classes, and --positive and --threshold need two. "
-                "Leave them out."
+                f"{table.path} has {len(classes)} classes, and --positive and --threshold need "
+                "two. Leave them out."
             )
         label_space, notes = _label_space(table, classes, source.positive)
         return cls(source, table, label_space, (*notes, *table.units.notes))
-
-    @property
-    def is_a_runs_own(self) -> bool:
-        """Whether these are a run's scores, under that run's decisions."""
-        return bool(self.card) and self.source.threshold is None and self.source.decision is None
 
     @property
     def uncalibrated(self) -> Self:
@@ -141,7 +187,16 @@ class Scores:
             raise InputError(
                 f"--decision: {place.folder} is no folder that `medda calibrate` wrote."
             )
-        return SiteDecision.read(place.decision)
+        decision = SiteDecision.read(place.decision)
+        if self.source.finding and not decision.findings:
+            raise InputError(f"--decision is for other classes: {some_of(decision.classes)}.")
+        if decision.findings and not self.source.finding:
+            raise InputError(f"--decision is for several findings: {some_of(decision.classes)}.")
+        return (
+            decision.findings.get(str(self.label_space.positive_class))
+            if decision.findings
+            else decision
+        )
 
     @cached_property
     def decided(self) -> tuple[Output, str]:
@@ -292,6 +347,7 @@ def _drawn_from(source: ScoreSource, worklist: str) -> ScoreSource:
     given = source.model_dump(include={"positive"}, exclude_none=True)
     if source.threshold is not None or source.decision:
         given |= {"threshold": source.threshold, "decision": source.decision}
+    given["finding"] = source.finding  # Its labels are for every finding.
     columns = drawn.source.columns | source.columns
     return drawn.source.model_copy(update=given | {"labels": source.path, "columns": columns})
 

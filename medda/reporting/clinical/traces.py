@@ -18,6 +18,7 @@ _TRACES = {
     "class_ami": ("Agreement with image groups", _GUESS),
     "consistency": ("Change under disturbance", "Lower means steadier predictions."),
     "refinement": ("Change under disturbance", "Lower means steadier predictions."),
+    "prevalence": ("Drift in prevalence", "Lower means findings as common as expected."),
     "site": _SITE,
     "site_by_class": ("Telling sites apart by class", _SITE[1]),
     **dict.fromkeys(("lmmd", "cmmd", "jmmd", "mmd", "coral", "discrepancy"), _GAP),

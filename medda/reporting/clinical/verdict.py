@@ -23,7 +23,7 @@ RATES = ("sensitivity", "specificity")
 MOST_CLASSES_NAMED = 3
 NEAR_CHANCE = 0.15
 
-_OPENINGS: dict[Outcome | None, str] = {
+OPENINGS: dict[Outcome | None, str] = {
     "helped": "Adaptation helped",
     "mixed": "The result is mixed",
     "harmed": "Adaptation harmed",
@@ -63,13 +63,16 @@ def verdict_on(evaluation: Evaluation) -> Verdict:
             reason = "no evaluated case has a label, so help or harm cannot be measured"
             return Verdict("inconclusive", f"The result is inconclusive: {reason}.")
         return Verdict(None, "No evaluated case has a label, so performance cannot be measured.")
+    if evaluation.has_baseline:
+        return _against_baseline(evaluation, missed_goal(evaluation))
+    return _alone(evaluation, missed_goal(evaluation))
+
+
+def missed_goal(evaluation: Evaluation) -> Goal | None:
     goal = Goal.of(evaluation)
     # An acceptance goal for the same metric is judged by its bounds, and outranks this one.
     is_missed = goal and goal.met is False and goal.metric not in evaluation.acceptance
-    missed = goal if is_missed else None
-    if evaluation.has_baseline:
-        return _against_baseline(evaluation, missed)
-    return _alone(evaluation, missed)
+    return goal if is_missed else None
 
 
 def judge(
@@ -120,7 +123,7 @@ def _alone(evaluation: Evaluation, missed: Goal | None) -> Verdict:
     if missed is None:
         return Verdict(None, f"{wording.capitalised(level)}, with no baseline to compare.")
     clauses = [_shortfall(missed, evaluation), *[level] * (primary != missed.metric)]
-    return Verdict("missed", f"{_OPENINGS['missed']}: {'; '.join(clauses)}.")
+    return Verdict("missed", f"{OPENINGS['missed']}: {'; '.join(clauses)}.")
 
 
 def _against_baseline(evaluation: Evaluation, missed: Goal | None) -> Verdict:
@@ -138,7 +141,7 @@ def _against_baseline(evaluation: Evaluation, missed: Goal | None) -> Verdict:
             outcome, clauses = "inconclusive", ["the model may be at chance"]
         gains = [one for one in rises if isinstance(one, str)] or rises
         clauses.append(("but " if clauses else "") + _changes(gains, "rose", evaluation))
-    return Verdict(outcome, f"{_OPENINGS[outcome]}: {'; '.join(clauses)}.", falls, rises)
+    return Verdict(outcome, f"{OPENINGS[outcome]}: {'; '.join(clauses)}.", falls, rises)
 
 
 def _level(metric: str, evaluation: Evaluation) -> str:
@@ -196,6 +199,10 @@ def warnings(evaluation: Evaluation) -> Iterator[str]:
     if cohort.classes_present == 1:
         name = classes[evaluation.labelled.labels[0]]
         yield f"Every labelled case is '{name}', so most metrics cannot be estimated."
+    yield from case_warnings(evaluation)
+
+
+def case_warnings(evaluation: Evaluation) -> Iterator[str]:
     if refused := evaluation.left_out.get(NOT_APPLICABLE):
         which = wording.by_class(evaluation.left_out_by_class[NOT_APPLICABLE])
         yield (
@@ -203,7 +210,7 @@ def warnings(evaluation: Evaluation) -> Iterator[str]:
             "took for images of another kind. They are in no metric, and need a reader."
         )
     for name in evaluation.settings.subgroups:
-        if find_column(name, cohort.columns) is None:
+        if find_column(name, evaluation.cohort.columns) is None:
             yield f"The cases have no subgroup column '{name}', so it is not reported."
 
 
@@ -234,6 +241,12 @@ def _is_near(chance: float, estimate: Estimate) -> bool:
 
 def notes(evaluation: Evaluation) -> Iterator[str]:
     """How the results may be read."""
+    yield from case_notes(evaluation)
+    yield from _class_notes(evaluation)
+    yield from evaluation.notes
+
+
+def case_notes(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.is_internal:
         yield (
             f"These are held-out {evaluation.cohort.unit}s of the source, so this is internal "
@@ -254,8 +267,6 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
             f"The {evaluation.cohort.unit}s were sampled with unequal chances. Metrics and curves "
             "are weighted to describe the whole site; counts are those of the sample."
         )
-    yield from _class_notes(evaluation)
-    yield from evaluation.notes
 
 
 def _class_notes(evaluation: Evaluation) -> Iterator[str]:

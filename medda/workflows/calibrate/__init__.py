@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,20 @@ from medda.metrics.thresholds import Rate
 from medda.names import NamedColumns, fold, one_spelling
 from medda.reporting import wording
 from medda.reporting.clinical.cohort import Cohort
-from medda.reporting.clinical.scores import Place, Scores, score_source
+from medda.reporting.clinical.finding_tables import ANY
+from medda.reporting.clinical.scores import Opened, Place, Scores, score_source
 from medda.reporting.document import Document
 from medda.reporting.formats import write_document
 from medda.runs.calibrated import CalibrationFolder, DeviceThreshold, LocalThreshold, SiteDecision
 from medda.runs.card import CARD_FILE, ModelCard
 from medda.runs.ledger import SpentCases
 from medda.workflows.calibrate import fitting
+from medda.workflows.calibrate.findings import decide_each, findings_page
 from medda.workflows.calibrate.page import calibration_page
 from medda.workflows.objects import takes_objects
+
+if TYPE_CHECKING:
+    from medda.workflows.calibrate.models import Parent
 
 MOST_DEVICES = 30
 
@@ -50,6 +56,7 @@ def calibrate(
     same_prevalence: bool = False,
     by: str | Sequence[str] = (),
     labels: Place = None,
+    finding: str | None = None,
     positive: str | None = None,
     columns: NamedColumns = None,
     other_patients: bool = False,
@@ -60,6 +67,7 @@ def calibrate(
     With labels, the threshold has a guaranteed `sensitivity` or `specificity`, and `probabilities`
     refits those. Without, `threshold` is moved from the `reference` scores to the site's, at the
     site's `prevalence`. `by` names the columns that tell devices apart, which each get their own.
+    Several findings are each calibrated, unless `finding` names one.
     """
     goal = _goal(sensitivity, specificity)
     _check_options(goal, probabilities, reference, prevalence, same_prevalence, labels, by)
@@ -69,60 +77,103 @@ def calibrate(
             from medda.workflows.calibrate.models import Parent  # Loads torch.
 
             parent = Parent.open(model, device)
-        source = score_source(scores, columns, positive, threshold, labels)
-        known = parent.card.labels if parent else None
-        site = Scores.read(source, needs_labels=reference is None, known=known)
-        if parent:
+        source = score_source(scores, columns, positive, threshold, labels, finding=finding)
+        known, with_labels = parent.card.labels if parent else None, reference is None
+        opened = Opened.of(source, needs_labels=with_labels, known=known)
+        each = _findings(opened, parent, has_figures=(threshold, prevalence) != (None, None), by=by)
+        site = Scores.of(
+            opened.for_finding(ANY) if each else opened, needs_labels=with_labels, known=known
+        )
+        if parent and not each:
             site = parent.adopt(site)
         if (goal or reference) and not site.label_space.thresholded:
             raise InputError(
                 f"A threshold lies between two classes, and there are {len(site.label_space)}. "
                 "Among several, --probabilities recalibrates the model and its decisions."
             )
-        if reference is not None:
+        if not with_labels:
             cohort = site.cohort()
         elif not (cohort := site.cohort(spent=site.spent(by_calibration=False)).labelled()):
             raise InputError(
                 f"{site.table.source_of_labels} has no labelled case with a score. Fill in the "
                 "labels, or calibrate without them with --reference."
             )
-        checked = parent.check(site, cohort, reference is None, other_patients) if parent else None
+        checked = parent.check(site, cohort, with_labels, other_patients) if parent else None
         if checked:
             cohort = checked.cohort
 
+        devices = [by] if isinstance(by, str) else by
+        synthetic = site.table.is_synthetic or bool(parent and parent.card.synthetic)
+        decide = _Request(goal, probabilities, reference, prevalence, devices, synthetic).decide
+        if each:
+            decision = decide_each(each, cohort, decide, with_labels=with_labels)
+        else:
+            decision = decide(site, cohort)
+        place, notes = CalibrationFolder(draft), checked.notes if checked else ()
+        if parent and checked:
+            decision = parent.write_children(decision, checked, place)
+        decision.write(place.decision)
+        if each:
+            report = findings_page(decision, cohort, [*notes, *site.notes])
+        else:
+            report = calibration_page(decision, site, cohort, notes)
+        write_document(report, draft, "html")
+        if with_labels:
+            _record_spent(decision, frozenset(site.marks(cohort.rows).stack()), place)
+    return Calibrated(Path(out), decision, report)
+
+
+class _Request(NamedTuple):
+    goal: tuple[Rate, float] | None
+    probabilities: bool
+    reference: Place
+    prevalence: float | None
+    by: Sequence[str]
+    synthetic: bool
+
+    def decide(self, site: Scores, cohort: Cohort) -> SiteDecision:
         fit: Callable[[Cohort], LocalThreshold]
-        if reference is not None:
-            anchor = fitting.Reference.read(reference, site, prevalence)
+        if self.reference is not None:
+            anchor = fitting.Reference.read(self.reference, site, self.prevalence)
             fit, method, origin = anchor.align, "alignment", anchor.origin
-        elif goal:
-            fit, method = partial(fitting.guarantee, *goal), "guarantee"
-            origin = fitting.guarantee_origin(*goal, cohort)
+        elif self.goal:
+            fit, method = partial(fitting.guarantee, *self.goal), "guarantee"
+            origin = fitting.guarantee_origin(*self.goal, cohort)
         else:
             fit, method = partial(fitting.keep, site.threshold), "recalibration"
             origin = "The probabilities were refitted at this site."
-        decision = SiteDecision(
+        return SiteDecision(
             **dict(fit(cohort)),
             method=method,
             origin=origin,
             classes=site.label_space.classes,
             positive_class=site.label_space.positive_class,
-            synthetic=site.table.is_synthetic or bool(parent and parent.card.synthetic),
+            synthetic=self.synthetic,
             previous_threshold=site.threshold,
-            guaranteed=dict([goal]) if goal else {},
-            confidence=1 - ALPHA if goal else None,
-            prevalence=prevalence,
-            recalibration=fitting.recalibrate(cohort) if probabilities else None,
-            devices=_by_device(site, cohort, [by] if isinstance(by, str) else by, fit),
+            guaranteed=dict([self.goal]) if self.goal else {},
+            confidence=1 - ALPHA if self.goal else None,
+            prevalence=self.prevalence,
+            recalibration=fitting.recalibrate(cohort) if self.probabilities else None,
+            devices=_by_device(site, cohort, self.by, fit),
         )
-        place = CalibrationFolder(draft)
-        if parent and checked:
-            decision = parent.write_children(decision, checked, place)
-        decision.write(place.decision)
-        report = calibration_page(decision, site, cohort, checked.notes if checked else ())
-        write_document(report, draft, "html")
-        if reference is None:
-            _record_spent(decision, frozenset(site.marks(cohort.rows).stack()), place)
-    return Calibrated(Path(out), decision, report)
+
+
+def _findings(
+    opened: Opened, parent: "Parent | None", *, has_figures: bool, by: Sequence[str]
+) -> dict[str, Scores]:
+    """The scores of each finding that is to be calibrated. Empty for a table of classes."""
+    if opened.findings is None:
+        return {}
+    findings, wanted = opened.findings.findings, opened.source.finding
+    if by:
+        findings.require_exclusive("--by", "Calibrate each device's scores apart.")
+    if parent and parent.card.labels.exclusive:
+        raise InputError(f"{opened.table.path} has several findings, and the model has classes.")
+    if has_figures and not wanted:
+        findings.require_exclusive("One --threshold or --prevalence", "Add --finding NAME.")
+    names = [findings.named(wanted, "--finding").name] if wanted else findings.classes
+    each = {name: Scores.of(opened.for_finding(name), needs_labels=False) for name in names}
+    return {name: parent.adopt(site) for name, site in each.items()} if parent else each
 
 
 def _goal(sensitivity: float | None, specificity: float | None) -> tuple[Rate, float] | None:
@@ -202,8 +253,15 @@ def _by_device(
 
 def _record_spent(decision: SiteDecision, marks: frozenset[str], place: CalibrationFolder) -> None:
     SpentCases(use="calibration", marks=marks).write(place.spent)
-    thresholds = {one.threshold for one in (decision, *decision.devices) if decision.guaranteed}
+    fitted = (decision, *decision.devices, *decision.findings.values())
+    thresholds = {one.threshold for one in fitted if decision.guaranteed}
     # With refitted probabilities, a new model's threshold is on a scale of its own.
     cards = map(ModelCard.read, place.folder.glob(f"*/{CARD_FILE}"))
-    for threshold in (thresholds | {card.decision.threshold for card in cards}) - {None}:
+    thresholds |= {
+        threshold
+        for card in cards
+        for name, threshold in card.thresholds.items()
+        if name in decision.findings or not decision.findings
+    }
+    for threshold in thresholds - {None}:
         SpentCases(use="calibration", threshold=threshold, marks=marks).record()

@@ -60,7 +60,8 @@ class Parent:
 
         Two classes may have other names in the table, such as 0 and 1.
         """
-        labels, given = self.card.labels, site.label_space
+        card = self.card.of_finding(site.source.finding) if site.source.finding else self.card
+        labels, given = card.labels, site.label_space
         if given != labels and not (given.thresholded and labels.thresholded):
             raise InputError(
                 f"{site.table.path} has the classes {some_of(given.classes)}, and the model's are "
@@ -68,7 +69,7 @@ class Parent:
             )
         if site.source.threshold is not None:
             return site
-        update = {"threshold": self.card.decision.threshold}
+        update = {"threshold": card.decision.threshold}
         return replace(site, source=site.source.model_copy(update=update))
 
     def check(
@@ -144,7 +145,20 @@ class Parent:
         return decision.model_copy(update=parent | {"devices": tuple(devices)})
 
     def _card(self, site: SiteDecision, threshold: float | None, device: str) -> ModelCard:
-        card, decision = self.card, self.card.decision
+        if not site.findings:
+            return self._decided(self.card, site, threshold, device)
+        return self.card.with_parts(
+            self._decided(card, own, own.threshold, device)
+            if (own := site.findings.get(name))
+            else card
+            for name, (_, card) in zip(self.card.classes, self.card.parts, strict=True)
+        )
+
+    @staticmethod
+    def _decided(
+        card: ModelCard, site: SiteDecision, threshold: float | None, device: str
+    ) -> ModelCard:
+        decision = card.decision
         if site.method != "recalibration" or threshold is None:
             origin = site.origin + (f" It belongs to the device with {device}." if device else "")
             decision = decision.model_copy(update={"origin": origin})

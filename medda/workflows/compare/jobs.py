@@ -83,6 +83,8 @@ class Job:
     def _run_all(self) -> dict[Trial, str]:
         first, recipe = next(iter(self.recipes.items()))
         experiment = Experiment.prepare(recipe)
+        remedy = "Run `medda train` with each method, or give every domain one `finding`."
+        experiment.study.labels.require_exclusive("`medda compare`", remedy)
         if not first.run.is_finished and (other := first.finished_seed()):
             require_same_cases(other, experiment.study)
         failures = {}

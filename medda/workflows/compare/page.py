@@ -17,8 +17,6 @@ from medda.metrics.estimate import Estimate
 from medda.metrics.summary import HEADLINE
 from medda.reporting import style, wording
 from medda.reporting.clinical.citations import described
-from medda.reporting.clinical.inputs import read_run
-from medda.reporting.clinical.metrics_json import metrics_json
 from medda.reporting.document import (
     Block,
     Bullets,
@@ -36,6 +34,7 @@ from medda.runs.run import marked
 from medda.runs.versioned import read_document
 from medda.tables import read_table, write_csv
 from medda.workflows.compare.jobs import Trial
+from medda.workflows.report import run_metrics
 
 ALL_TASKS = "Mean of tasks"
 ORACLE = "oracle_accuracy"
@@ -242,7 +241,7 @@ def _over_seeds(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _metrics_of(trial: Trial) -> dict[str, Any]:
     if trial.is_from_earlier_release:  # Judged again, so that all verdicts follow one rule.
-        return metrics_json(read_run(trial.run.folder))
+        return run_metrics(trial.run.folder)
     return read_document(trial.run.metrics)
 
 

@@ -78,6 +78,7 @@ def import_model(
 
     `weights` is a state dict, a checkpoint, an ONNX file, a transformers folder, a hub's name or an
     `nn.Module`. `classes` are in the order of its outputs; a single output is the second's.
+    `findings` names outputs with a sigmoid each. All are kept, unless `positive_class` picks one.
     `check` holds the model's own predictions for a few images, which the import must reproduce.
     `reference` holds images of the site that it was made for, of which aggregates are kept.
     """

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from pydantic import ValidationError
 
 from medda.errors import InputError, some_of, unknown_name
+from medda.findings import Findings
 from medda.imaging.dicom_kinds import implied_by
 from medda.imaging.settings import OwnPreprocessing, Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace
@@ -40,8 +42,9 @@ class Assembly:
     ending: Ending
     labels: LabelSpace
     findings: tuple[str, ...]
-    """The network's outputs, if each has a sigmoid of its own. One of them is a class."""
-    decision: Decision
+    """The network's outputs, if each has a sigmoid of its own. All are told, or one is a class."""
+    decisions: Sequence[Decision]
+    """One for each of the label space's problems."""
     device: torch.device | None = None
 
     @classmethod
@@ -57,6 +60,8 @@ class Assembly:
         threshold: float | None,
     ) -> Self:
         ending = find_ending(given.network, (own.channels, *own.image_size))
+        if given.card and given.card.findings:
+            given = replace(given, classes=(), findings=given.card.classes)
         classes, findings = classes or given.classes, findings or given.findings
         if given.card:
             positive_class = positive_class or given.card.decision.positive_class
@@ -64,17 +69,22 @@ class Assembly:
             findings = classes[-1:]
         _require_names(findings or classes, ending.outputs)
         _require_activation({given.activation, ending.activation}, findings)
-        if findings:
-            classes = _of_one_finding(findings, classes, positive_class)
-            positive_class = positive_class or (classes[1] if len(findings) > 1 else None)
-        labels = LabelSpace.of(classes, positive_class, "--positive-class")
+        labels: LabelSpace
+        if findings[1:] and not (classes or positive_class):
+            labels = Findings(_trained(given, findings))
+        else:
+            if findings:
+                classes = _of_one_finding(findings, classes, positive_class)
+                positive_class = positive_class or (classes[1] if len(findings) > 1 else None)
+            labels = LabelSpace.of(classes, positive_class, "--positive-class")
         if ending.outputs == 1:
             log.info("The network's one output is taken for the score of %s.", findings[0])
         modality = modality or ("chest_xray" if given.name == XRV else "neutral")
-        decision = _decision(labels, threshold, _own_threshold(given, labels))
+        spaces = [problem.labels for problem in labels.problems]
+        decisions = [_decision(one, threshold, _own_threshold(given, one)) for one in spaces]
         if given.card and given.card.labels == labels and threshold is None:
-            decision = given.card.decision
-        return cls(given, own, modality, ending, labels, findings, decision)
+            decisions = [card.decision for _, card in given.card.parts]
+        return cls(given, own, modality, ending, labels, findings, decisions)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -87,9 +97,10 @@ class Assembly:
             raise InputError(f"--{explain(error)}") from None
 
     @property
-    def rescaled_at(self) -> float | None:
-        """torchxrayvision reports scores on a scale that has this probability at 0.5."""
-        return _own_threshold(self.given, self.labels) if self.given.thresholds else None
+    def rescaled_at(self) -> list[float]:
+        """torchxrayvision reports scores on scales that have these probabilities at 0.5."""
+        own = (_own_threshold(self.given, problem.labels) for problem in self.labels.problems)
+        return [threshold for threshold in own if threshold]
 
     def model(self, record: ImportRecord | None = None) -> Model:
         """It shares the given network."""
@@ -108,26 +119,45 @@ class Assembly:
         encoder.normalise_by(*self.own.normalisation)
         with torch.random.fork_rng(devices=[]):
             head = Head(encoder.width, encoder.architecture("linear", encoder.width), len(classes))
-        head.start_as_imported(encoder, classes)
-        card = ModelCard(
-            classes=classes,
-            method=BASELINE,
-            synthetic=bool(given.card and given.card.synthetic),
-            preprocessing=preprocessing,
-            architecture=head.architecture,
-            sites=("source",),
-            calibration=Calibration(temperature=1, bias=(0,) * len(classes)),
-            decision=self.decision,
-            source=SourceSummary.unknown(len(classes)),
-            known={"source": KnownImages(headers=implied_by(preprocessing.modality))},
-            imported=record,
-        )
-        if exported := given.card:  # Its graph holds the calibration, and its card the rest.
-            shares = exported.calibration.prevalence
-            calibration = card.calibration.model_copy(update={"prevalence": shares})
-            kept = {"source": exported.source, "labelling": exported.labelling}
-            card = card.model_copy(update=kept | {"calibration": calibration})
+        head.start_as_imported(encoder, self.labels)
+        parts = [
+            ModelCard(
+                classes=problem.labels.classes,
+                method=BASELINE,
+                synthetic=bool(given.card and given.card.synthetic),
+                preprocessing=preprocessing,
+                architecture=head.architecture,
+                sites=("source",),
+                calibration=Calibration(temperature=1, bias=(0,) * len(problem.labels)),
+                decision=decision,
+                source=SourceSummary.unknown(len(problem.labels)),
+                known={"source": KnownImages(headers=implied_by(preprocessing.modality))},
+                imported=record,
+            )
+            for problem, decision in zip(self.labels.problems, self.decisions, strict=True)
+        ]
+        if given.card:
+            parts = [_as_exported(card, given.card) for card in parts]
+        card = ModelCard.joined(self.labels, parts)
         return Model(card, {"source": Network(encoder, head).to(self.device).eval()}, "source")
+
+
+def _as_exported(card: ModelCard, exported: ModelCard) -> ModelCard:
+    """The graph of a file that medda exported holds the calibration, and its card the rest."""
+    if exported.findings:
+        exported = exported.of_finding(str(card.decision.positive_class))
+    calibration = card.calibration.model_copy(
+        update={"prevalence": exported.calibration.prevalence}
+    )
+    kept = {"source": exported.source, "labelling": exported.labelling, "calibration": calibration}
+    return card.model_copy(update=kept)
+
+
+def _trained(given: Given, findings: tuple[str, ...]) -> tuple[str, ...]:
+    thresholds = dict(zip(given.findings, given.thresholds or (), strict=False))
+    if untrained := [name for name in findings if thresholds.get(name) == UNTRAINED]:
+        log.warning("These weights were not trained for %s: left out.", some_of(untrained, 30))
+    return tuple(name for name in findings if name not in untrained)
 
 
 def _require_names(names: tuple[str, ...], outputs: int) -> None:
@@ -147,7 +177,7 @@ def _require_activation(activations: set[str], findings: tuple[str, ...]) -> Non
     if "sigmoid" in activations and not findings:
         raise InputError(
             "Each of the network's outputs has a sigmoid of its own. Name them with --findings "
-            "instead of --classes, and choose one with --positive-class."
+            "instead of --classes."
         )
     if activations & {"softmax", "log_softmax"} and len(findings) > 1:
         raise InputError(
@@ -161,11 +191,6 @@ def _of_one_finding(
     """Two classes, of which exactly one is among the network's findings."""
     known = {fold(name): name for name in findings}
     if not classes:
-        if wanted is None and len(findings) > 1:
-            raise InputError(
-                f"The network scores several findings: {some_of(findings, 30)}. Choose one with "
-                "--positive-class."
-            )
         if (finding := known.get(fold(wanted or findings[0]))) is None:
             raise InputError(f"--positive-class: {unknown_name('finding', wanted, findings)}")
         return f"No {finding}", finding

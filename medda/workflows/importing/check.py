@@ -1,6 +1,6 @@
 """`--check`: does the import give the model's own predictions, and if not, which setting would?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -87,8 +87,8 @@ def require_reproduced(
     theirs, model = Predictions.read(locate(scores), columns, assembly), assembly.model()
     chunks = stream_pixels(theirs.refs, model.card.preprocessing)
     found = np.concatenate([model.probabilities(chunk) for chunk in chunks])
-    if (threshold := assembly.rescaled_at) and not theirs.agree_with(found):
-        theirs = _before_rescaling(theirs, threshold)
+    if assembly.rescaled_at and not theirs.agree_with(found):
+        theirs = _before_rescaling(theirs, assembly)
     gaps = np.abs(found - theirs.probabilities).max(axis=1)
     if theirs.agree_with(found):
         return ImportRecord(checked_images=len(gaps), largest_difference=round(gaps.max(), 6))
@@ -102,14 +102,22 @@ def require_reproduced(
     raise InputError(
         f"The import does not reproduce {scores}: it differs by up to {by}. Nothing was saved.\n"
         f"{_Search(assembly, theirs.select(worst)).advice()}\n"
-        f"It was tried with: --classes {','.join(assembly.labels.classes)} "
+        f"It was tried with: {_naming(assembly, assembly.labels.classes)} "
         f"{as_options(assembly.own)}"
     )
 
 
-def _before_rescaling(theirs: Predictions, threshold: float) -> Predictions:
-    scores = np.interp(theirs.probabilities[:, 1], (0, 0.5, 1), (0, threshold, 1))
-    return replace(theirs, probabilities=np.column_stack([1 - scores, scores]))
+def _naming(assembly: Assembly, names: Iterable[str]) -> str:
+    return f"--{'classes' if assembly.labels.exclusive else 'findings'} {','.join(names)}"
+
+
+def _before_rescaling(theirs: Predictions, assembly: Assembly) -> Predictions:
+    parts = []
+    for problem, threshold in zip(assembly.labels.problems, assembly.rescaled_at, strict=True):
+        reported = problem.probabilities_of(theirs.probabilities)[:, 1]
+        scores = np.interp(reported, (0, 0.5, 1), (0, threshold, 1))
+        parts.append(np.column_stack([1 - scores, scores]))
+    return replace(theirs, probabilities=assembly.labels.joined_probabilities(parts))
 
 
 class _Trial(NamedTuple):
@@ -139,7 +147,7 @@ class _Search:
         classes = self.assembly.labels.classes
         changes = as_options(best.own, unlike=first.own)
         if (order := tuple(classes[place] for place in best.order)) != classes:
-            changes = f"--classes {','.join(order)} {changes}".strip()
+            changes = f"{_naming(self.assembly, order)} {changes}".strip()
         if best.agrees and changes:
             return f"Likeliest cause: it is reproduced with {changes}"
         elsewhere = (

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from medda.data.labelling import match_labels
+from medda.data.new_cases import read_as_labelled
 from medda.data.pixels import require_pixels
-from medda.data.sources import read_cases
 from medda.data.study import CaseSet, SourceSplits, Study
 from medda.errors import InputError, some_of
-from medda.metrics.summary import summarise
 from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import Head, Network
@@ -24,13 +22,11 @@ from medda.training.hardware import Hardware
 from medda.training.prevalence import LEAST_CASES, class_activations
 from medda.workflows.known_images import SiteImages
 
-RESAMPLES = 200
-
 
 def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Model:
     """Unless every case has a label, the model's decisions stand in for all of them."""
     card, device = model.card, model.encoder.mean.device
-    cases = match_labels(read_cases(data, columns=columns), card.labels, str(data))
+    cases = read_as_labelled(card, data, columns)
     pixels = require_pixels(cases.refs, card.preprocessing)
     if len(set(pixels.digests)) < LEAST_CASES:
         raise InputError(f"--reference needs {LEAST_CASES} images or more to stand for a site.")
@@ -41,34 +37,32 @@ def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Mod
         model = _standardised(model, inputs)
 
     logits = model.logits(inputs)
-    probabilities = card.calibration.apply(logits)
+    probabilities, space = card.probabilities(logits), card.labels
     decided = card.decide(probabilities)
     labels = reference.labels if has_labels else decided
-    if absent := [name for label, name in enumerate(card.classes) if label not in labels]:
+    if absent := [name for name, members in space.members(labels).items() if not members.any()]:
         raise InputError(
             f"--reference has no case {'of' if has_labels else 'that the model calls'} "
             f"{some_of(absent)}. Give images of every class, in the site's own proportions."
         )
-    patients = reference.cases.table["patient"]
-    labelled, units = Labelled(inputs, labels), patients.nunique()
+    labelled, units = Labelled(inputs, labels), reference.cases.table["patient"].nunique()
     hardware = Hardware(TrainSettings(device=device.type, precision="float32"))
     source = SourceData(labelled, len(inputs), labelled, units)
-    activations = class_activations(model.network, source, hardware)
+    activations = class_activations(model.network, source, space, hardware)
     assert card.imported
-    changes = {
-        "source": SourceSummary.of(probabilities, labels, decided, units, activations),
-        "imported": card.imported.model_copy(
-            update={"reference_cases": len(cases), "reference_has_labels": has_labels}
-        ),
-    }
-    model = replace(model, card=model.card.model_copy(update=changes))
+    record = card.imported.model_copy(
+        update={"reference_cases": len(cases), "reference_has_labels": has_labels}
+    )
+    parts = []
+    for (problem, own), means in zip(model.card.parts, activations, strict=True):
+        truth, called = problem.labels_of(labels), problem.labels_of(decided)
+        scores, known = problem.probabilities_of(probabilities), truth >= 0
+        summary = SourceSummary.of(scores[known], truth[known], called[known], units, means)
+        parts.append(own.model_copy(update={"source": summary, "imported": record}))
+    model = replace(model, card=card.with_parts(parts))
     images = _site_images(model, replace(reference, labels=labels), inputs)
     model = images.introduce(model, lambda *_: logits)
-    if not has_labels:
-        return model
-    positive = card.labels.positive
-    estimates = summarise(labels, probabilities, decided, patients, positive, resamples=RESAMPLES)
-    return model.with_source_results({name: one.value for name, one in estimates.items()})
+    return model.with_source_results(labels, probabilities, decided) if has_labels else model
 
 
 def _site_images(model: Model, reference: CaseSet, inputs: Inputs) -> SiteImages:

@@ -52,6 +52,7 @@ _ERRS_MORE = (
     "The model errs more than it did. Check that the labelled cases were not picked for being "
     "hard; if not, stop relying on it until it is adapted or its threshold is set anew."
 )
+NO_ALARM = "No alarm: nothing has been shown to differ from the reference."
 ADVICE = {
     **dict.fromkeys(("score", "score_spread", "flag_rate"), _SCORES_MOVED),
     **dict.fromkeys(("new_device", "new_software"), _UNTESTED),
@@ -69,7 +70,7 @@ class Period(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class Watch:
     stream: Stream
     labels: LabelSpace
     traces: Sequence[Trace]
@@ -112,75 +113,78 @@ class Findings:
         ]
 
 
-def monitor_page(findings: Findings) -> Document:
-    rows = findings.stream.rows
+def monitor_page(watch: Watch) -> Document:
+    rows = watch.stream.rows
     sections = [
-        Section("Summary", list(_summary(findings))),
-        Section("Control charts", list(_charts(findings))),
+        Section("Summary", list(_summary(watch))),
+        Section("Control charts", list(_charts(watch))),
     ]
     if (rows["device"] != "").any() or (rows["software"] != "").any():
-        sections.append(Section("Devices", [_devices(findings)]))
-    if findings.periods:
-        sections.append(Section("With labels", [_periods(findings)]))
+        sections.append(Section("Devices", [_devices(watch)]))
+    if watch.periods:
+        sections.append(Section("With labels", [_periods(watch)]))
     days = rows["date"].dropna()
     span = f"; {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}" if len(days) else ""
     return Document(
         title="Monitoring",
         subtitle=f"{counted(len(rows), 'row')} of {counted(rows['patient'].nunique(), 'patient')}"
-        f"{span}; the reference has {counted(findings.reference_patients, 'patient')}",
-        synthetic=findings.synthetic,
+        f"{span}; the reference has {counted(watch.reference_patients, 'patient')}",
+        synthetic=watch.synthetic,
         sections=sections,
-        results=_results(findings),
+        results=_results(watch),
         stem="monitor",
     )
 
 
-def _summary(findings: Findings) -> Iterator[Block]:
-    if alarms := findings.alarms:
-        began = findings.place(alarms[0].began)
+def _summary(watch: Watch) -> Iterator[Block]:
+    if alarms := watch.alarms:
+        began = watch.place(alarms[0].began)
         yield Paragraph(
             f"{counted(len(alarms), 'alarm')}. The change began at about {began}, and the first "
-            f"alarm came at {findings.place(alarms[0].row)}.",
+            f"alarm came at {watch.place(alarms[0].row)}.",
             "bad",
         )
-        told = [_sentence(findings, alarm) for alarm in alarms[:MOST_TOLD]]
+        told = [_sentence(watch, alarm) for alarm in alarms[:MOST_TOLD]]
         if len(alarms) > MOST_TOLD:
             told.append(f"monitor.json lists {len(alarms) - MOST_TOLD:,} more.")
         yield Bullets(told, lead="What changed:")
         advice = dict.fromkeys(ADVICE[alarm.signal.name] for alarm in alarms)
         yield Bullets(list(advice), lead="What to do:")
     else:
-        yield Paragraph("No alarm: nothing has been shown to differ from the reference.", "good")
-    notes = [
-        "While nothing changes, the chance that any test ever raises an alarm is at most "
-        f"{findings.false_alarms * 100:g}%. Steady scores do not show that a model is right.",
-        *findings.notes,
-    ]
-    if not findings.has_decisions:
+        yield Paragraph(NO_ALARM, "good")
+    notes = [false_alarm_note(watch.false_alarms), *watch.notes]
+    if not watch.has_decisions:
         notes.append("Give --threshold for the flag rate, and with labels for sensitivity.")
     yield Bullets(notes, "note")
 
 
-def _sentence(findings: Findings, alarm: Alarm) -> str:
-    where, start = f" on {alarm.device}" if alarm.device else "", findings.place(alarm.began)
+def false_alarm_note(chance: float) -> str:
+    return (
+        "While nothing changes, the chance that any test ever raises an alarm is at most "
+        f"{chance * 100:g}%. Steady scores do not show that a model is right."
+    )
+
+
+def _sentence(watch: Watch, alarm: Alarm) -> str:
+    where, start = f" on {alarm.device}" if alarm.device else "", watch.place(alarm.began)
     if alarm.signal.name == "new_device":
         return f"A new device, {alarm.device}, first appears at {start}."
     if alarm.signal.name == "new_software":
         return f"New software{where}, {alarm.software}, first appears at {start}."
     return (
-        f"{capitalised(findings.name(alarm.signal))} {alarm.direction}{where} from "
-        f"{alarm.usual:.1%} to {alarm.now:.1%}, between {start} and {findings.place(alarm.row)}."
+        f"{capitalised(watch.name(alarm.signal))} {alarm.direction}{where} from "
+        f"{alarm.usual:.1%} to {alarm.now:.1%}, between {start} and {watch.place(alarm.row)}."
     )
 
 
-def _charts(findings: Findings) -> Iterator[Block]:
+def _charts(watch: Watch) -> Iterator[Block]:
     alarms: dict[tuple[Signal, str | None], list[Alarm]] = {}
-    for alarm in findings.alarms:
+    for alarm in watch.alarms:
         alarms.setdefault((alarm.signal, alarm.device), []).append(alarm)
-    overall = [trace for trace in findings.traces if trace.device is None]
-    if len(findings.labels) > 4:  # Only the classes that have moved.
+    overall = [trace for trace in watch.traces if trace.device is None]
+    if len(watch.labels) > 4:  # Only the classes that have moved.
         overall = [t for t in overall if not t.signal.of_class or (t.signal, None) in alarms]
-    by_device = [t for t in findings.traces if t.device and (t.signal, t.device) in alarms]
+    by_device = [t for t in watch.traces if t.device and (t.signal, t.device) in alarms]
     yield Paragraph(
         "Each point is the mean of a run of patients. Nearly all points lie in the grey band while "
         "nothing changes. Alarms come from evidence that builds up, and not from one point. The "
@@ -190,14 +194,14 @@ def _charts(findings: Findings) -> Iterator[Block]:
     shown = [*overall, *by_device[:MOST_DEVICE_CHARTS]]
     yield Gallery(
         [
-            _chart(findings, trace, alarms.get((trace.signal, trace.device), []), number)
+            _chart(watch, trace, alarms.get((trace.signal, trace.device), []), number)
             for number, trace in enumerate(shown, start=1)
         ]
     )
 
 
 @style.styled
-def _chart(findings: Findings, trace: Trace, alarms: Sequence[Alarm], number: int) -> Chart:
+def _chart(watch: Watch, trace: Trace, alarms: Sequence[Alarm], number: int) -> Chart:
     values = trace.values
     count = min(POINTS, max(1, len(values) // FEWEST_OF_A_POINT))
     runs = np.array_split(np.arange(len(values)), count)
@@ -205,7 +209,7 @@ def _chart(findings: Findings, trace: Trace, alarms: Sequence[Alarm], number: in
     # Within a run, so that a shift does not widen its own band.
     noise = 3 * np.sqrt(np.mean([values.iloc[run].var(ddof=0) / len(run) for run in runs]))
     low, high = max(0, trace.limits[0] - noise), min(1, trace.limits[1] + noise)
-    dates = findings.stream.rows["date"].ffill().bfill()
+    dates = watch.stream.rows["date"].ffill().bfill()
     by_date = dates.nunique() > 1
 
     def at(row: int) -> Any:
@@ -225,15 +229,13 @@ def _chart(findings: Findings, trace: Trace, alarms: Sequence[Alarm], number: in
     else:
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axes.set_xlabel("Row")
-    caption = capitalised(findings.name(trace.signal)) + (
-        f", on {trace.device}" * bool(trace.device)
-    )
+    caption = capitalised(watch.name(trace.signal)) + (f", on {trace.device}" * bool(trace.device))
     return Chart(f"{trace.signal.name}_{number}", f"{caption}.", figure)
 
 
-def _devices(findings: Findings) -> Table:
-    rows = findings.stream.rows
-    positive = findings.labels.positive
+def _devices(watch: Watch) -> Table:
+    rows = watch.stream.rows
+    positive = watch.labels.positive
     is_flagged = (rows["decided"] == positive).where(rows["decided"] >= 0).astype(float)
     groups = rows.assign(row=rows.index, flagged=is_flagged).groupby(["device", "software"])
     summary = groups.agg(
@@ -255,7 +257,7 @@ def _devices(findings: Findings) -> Table:
         [
             [
                 *(name or "not recorded" for name in names),
-                findings.place(first),
+                watch.place(first),
                 count,
                 None if np.isnan(score) else score,
                 None if positive is None else share(flagged),
@@ -280,30 +282,30 @@ def _metrics(rows: pd.DataFrame, labels: LabelSpace) -> dict[str, Estimate]:
     return estimates
 
 
-def _periods(findings: Findings) -> Table:
-    names = [capitalised(findings.name(Signal(name))) for name in findings.periods[0].metrics]
+def _periods(watch: Watch) -> Table:
+    names = [capitalised(watch.name(Signal(name))) for name in watch.periods[0].metrics]
     return Table(
         "periods",
         "Results over time, with 95% intervals by patient.",
         ["From", "To", "Labelled rows", *names],
         [
-            [findings.place(first), findings.place(last), labelled, *metrics.values()]
-            for first, last, labelled, metrics in findings.periods
+            [watch.place(first), watch.place(last), labelled, *metrics.values()]
+            for first, last, labelled, metrics in watch.periods
         ],
         note="They hold for the labelled cases. If flagged cases are likelier to get a label, "
         "sensitivity looks better than it is, and specificity worse.",
     )
 
 
-def _results(findings: Findings) -> dict[str, Any]:
-    rows = findings.stream.rows
+def _results(watch: Watch) -> dict[str, Any]:
+    rows = watch.stream.rows
     return {
         "format_version": FORMAT_VERSION,
-        "synthetic": findings.synthetic,
+        "synthetic": watch.synthetic,
         "rows": len(rows),
         "patients": rows["patient"].nunique(),
-        "reference_patients": findings.reference_patients,
-        "false_alarms": findings.false_alarms,
+        "reference_patients": watch.reference_patients,
+        "false_alarms": watch.false_alarms,
         "alarms": [
             {
                 "row": alarm.row,
@@ -314,18 +316,18 @@ def _results(findings: Findings) -> dict[str, Any]:
                 "direction": alarm.direction,
                 "reference": alarm.usual,
                 "observed": alarm.now,
-                "date": findings.day(alarm.row),
+                "date": watch.day(alarm.row),
                 "file_row": int(rows.at[alarm.row, "file_row"]),
                 "began_row": alarm.began,
-                "began_date": findings.day(alarm.began),
-                "message": _sentence(findings, alarm),
+                "began_date": watch.day(alarm.began),
+                "message": _sentence(watch, alarm),
             }
-            for alarm in findings.alarms
+            for alarm in watch.alarms
         ],
         "periods": [
             period._asdict()
             | {"metrics": {name: asdict(estimate) for name, estimate in period.metrics.items()}}
-            for period in findings.periods
+            for period in watch.periods
         ],
-        "notes": list(findings.notes),
+        "notes": list(watch.notes),
     }

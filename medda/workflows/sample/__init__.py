@@ -15,7 +15,8 @@ from medda.names import NamedColumns
 from medda.recipe.report import Goals, parse_goals
 from medda.reporting.clinical.cohort import Cohort
 from medda.reporting.clinical.evaluation import require_judgeable
-from medda.reporting.clinical.scores import Place, Scores, score_source
+from medda.reporting.clinical.finding_tables import ANY
+from medda.reporting.clinical.scores import Opened, Place, Scores, score_source
 from medda.reporting.document import Document
 from medda.runs.ledger import DrawnWorklist, SpentCases
 from medda.runs.run import marked
@@ -51,6 +52,7 @@ def sample(
     positive: str | None = None,
     threshold: float | None = None,
     decision: Place = None,
+    finding: str | None = None,
     columns: NamedColumns = None,
     seed: int = 0,
 ) -> Worklist:
@@ -58,14 +60,20 @@ def sample(
 
     `goals`, the `expected` true values and `prevalence` serve the forecast for testing.
     `labels` is an earlier worklist, whose labels are copied into this one.
+    Among several findings, the draw and its forecast are for one `finding`, or else for any.
     """
     out, goals, expected = Path(out).expanduser(), parse_goals(goals), parse_goals(expected)
     _check_options(purpose, out, n, seed, prevalence)
     if purpose == "training" and (goals or expected or prevalence):
         raise InputError("--goal, --expect and --prevalence are for testing. Leave them out.")
-    source = score_source(scores, columns, positive, threshold, decision=decision)
+    source = score_source(scores, columns, positive, threshold, decision=decision, finding=finding)
     with new_file(out) as draft:
-        model = Scores.read(source, needs_labels=False)
+        opened = Opened.of(source, needs_labels=False)
+        if opened.findings and not finding:
+            if goals or expected or prevalence:
+                raise InputError("A forecast is for one finding. Name it with --finding.")
+            opened = opened.for_finding(ANY)
+        model = Scores.of(opened, needs_labels=False)
         if purpose == "testing":
             require_judgeable(goals, model.label_space)
             cohort = _unspent(model, n)
@@ -85,7 +93,7 @@ def sample(
         table = _blinded(model, rows, out, labels).join(design.reset_index(drop=True))
         name = f"{purpose}-{short_digest(f'{drawn.source} {table.to_csv()}')[:NAME_DIGITS]}"
         table = marked(table.assign(**{worklists.NAME: name}), model.table.is_synthetic)
-        worklists.write_worklist(table, model.label_space.classes, draft)
+        worklists.write_worklist(table, () if opened.findings else model.label_space.classes, draft)
         drawn.record(name)
         if purpose == "training":
             SpentCases(use="training", marks=frozenset(model.marks(rows).stack())).record()
@@ -168,5 +176,7 @@ def _blinded(model: Scores, rows: np.ndarray, out: Path, labels: Place) -> pd.Da
     known = pd.Series(dtype=str)
     if labels is not None:
         earlier = model.source.model_copy(update={"labels": Path(labels).expanduser()})
-        known = Scores.read(earlier).table.labels
+        opened = Opened.of(earlier)
+        Scores.of(opened, needs_labels=True)  # Refuses labels that do not fit the scores.
+        known = opened.table.labels
     return table.assign(label=known).fillna("").reset_index(drop=True)

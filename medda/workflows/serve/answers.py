@@ -24,7 +24,7 @@ from medda.reporting.dicom_capture import secondary_capture
 from medda.reporting.dicom_sr import fault_of, structured_report
 from medda.runs.run import SYNTHETIC
 from medda.workflows.explain import most_convincing_slice
-from medda.workflows.predict import scored_table, speaking_for_studies
+from medda.workflows.predict import scored_table, study_results
 from medda.workflows.screening import Screen
 
 LONGEST_REASON = 1000
@@ -89,15 +89,20 @@ class Answerer:
         table = scored_table(Cases.build(refs, {}), card, probabilities, screen)
         if not table["applicable"].any():
             raise InputError(table["reason"][0])
-        at = speaking_for_studies(table, card.labels)[0]
-        ref, scores, decided = refs[at], probabilities[at], int(card.decide(probabilities)[at])
-        image = most_convincing_slice(pixels.select([at]), model, decided)
-        heat = self._heat(image, decided)
-        result = dict(table.loc[at, ["prediction", *card.labels.probability_columns]])
+        study = study_results(table, card)[0]
+        at, scores, decided = study.rows[0], study.probabilities, study.decided
+        ref, shown = refs[at], pixels.select([at])
+        if card.labels.exclusive:
+            image = most_convincing_slice(shown, model, int(decided))
+            heat = self._heat(image, int(decided))
+        else:  # One map cannot say which of several findings it shows.
+            image, heat = shown.take(np.array([len(shown) // 2]))[0].astype(np.uint8), None
+        result = {"prediction": study.prediction}
+        result |= dict(zip(card.labels.probability_columns, scores, strict=True))
         return Answer(
             self._row(ref) | result | {"applicable": "true"},
             {
-                "report.dcm": structured_report(ref, card, scores, decided),
+                "report.dcm": structured_report(study.images(refs), card, scores, decided),
                 "capture.dcm": secondary_capture(ref, card, scores, decided, image, heat),
             },
         )

@@ -230,7 +230,9 @@ def _load(path: str | Path, device: str) -> "Model":
     from medda.devices import choose_device
     from medda.models.model import load_model
 
-    return load_model(path, device=choose_device(device))
+    model = load_model(path, device=choose_device(device))
+    model.card.labels.require_exclusive("`medda shift --model`", "Leave the model out.")
+    return model
 
 
 def _outlook(model: "Model", target: Site, seed: int) -> Outlook:

@@ -196,6 +196,7 @@ def _load_models(
     from medda.models.model import load_model
 
     first = load_model(model, site, choose_device(device))
+    first.card.labels.require_exclusive("`medda stress`")
     if against is None:
         return [first]
     second = load_model(against, device=choose_device(device))

@@ -49,7 +49,7 @@ def _goal_in_words(name: str, one: Acceptance, evaluation: Evaluation) -> str:
     return f"{opening} It is {value}, but could be from {low} to {high}. {outlook}"
 
 
-def goal_table(evaluation: Evaluation) -> Iterator[Block]:
+def goal_table(evaluation: Evaluation) -> Iterator[Table]:
     rows: list[list[Cell]] = [
         [
             ": ".join([wording.metric_title(name.partition(":")[0]), *name.split(":", 1)[1:]]),

@@ -29,7 +29,7 @@ def classes(evaluation: Evaluation) -> Iterator[Block]:
     ]
     if not groups:
         return
-    yield _forest_plots(evaluation, groups, ("auc", "sensitivity"), "classes", "class")
+    yield forest_plots(evaluation, groups, ("auc", "sensitivity"), "classes", "class")
     yield Table(
         "classes",
         f"{evaluation.title('model')} on each class against the rest.",
@@ -103,7 +103,7 @@ def subgroups(evaluation: Evaluation) -> Iterator[Block]:
         plotted += [title, *groups]
     primary = evaluation.settings.primary_endpoint
     drawn = COMPARED if primary in COMPARED else (primary, "auc")
-    yield _forest_plots(evaluation, plotted, drawn, "subgroups", "subgroup")
+    yield forest_plots(evaluation, plotted, drawn, "subgroups", "subgroup")
 
     findings = evaluation.label_space.thresholded
     metrics = (*COMPARED, *evaluation.assessments["model"].scored.rates)
@@ -124,17 +124,29 @@ def subgroups(evaluation: Evaluation) -> Iterator[Block]:
     yield Table("subgroups", f"{evaluation.title('model')} by subgroup.", header, rows, note)
 
 
-def _forest_plots(
-    evaluation: Evaluation, rows: Sequence[Row], metrics: Sequence[str], name: str, subject: str
+def forest_plots(
+    evaluation: Evaluation,
+    rows: Sequence[Row],
+    metrics: Sequence[str],
+    name: str,
+    subject: str,
+    line: tuple[Estimates, str] | None = None,
 ) -> Gallery:
-    """One chart for each metric, and more where the rows would overflow a page."""
+    """One chart for each metric, and more where the rows would overflow a page.
+
+    `line` is what the grey line marks, if not the model on all cases, with words for it.
+    """
+    marked, words = line or (
+        evaluation.metrics("model"),
+        f"{evaluation.title('model')} on all cases",
+    )
     pages = np.array_split(np.arange(len(rows)), -(-len(rows) // MOST_ROWS))
     charts = [
         Chart(
             f"{name}_{metric}" + (f"_{number + 1}" if number else ""),
             f"{wording.metric_title(metric)} by {subject}{', continued' if number else ''}, with "
-            f"95% intervals. The grey line is {evaluation.title('model')} on all cases.",
-            _draw_forest(evaluation, [rows[position] for position in page], metric),
+            f"95% intervals. The grey line is {words}.",
+            _draw_forest(evaluation, [rows[position] for position in page], metric, marked),
         )
         for number, page in enumerate(pages)
         for metric in metrics
@@ -143,9 +155,11 @@ def _forest_plots(
 
 
 @styled
-def _draw_forest(evaluation: Evaluation, rows: Sequence[Row], metric: str) -> Figure:
+def _draw_forest(
+    evaluation: Evaluation, rows: Sequence[Row], metric: str, marked: Estimates
+) -> Figure:
     figure, axes = new_figure(height=1.0 + INCHES_PER_ROW * len(rows))
-    roles = [role for role in LOOKS if role in evaluation.assessments and role != "adabn"]
+    roles = [role for role in LOOKS if role in evaluation.cohort.outputs and role != "adabn"]
     for order, role in enumerate(roles):
         places = np.arange(len(rows)) + (order - (len(roles) - 1) / 2) * 0.32
         value, low, high = np.array([_numbers(row, role, metric) for row in rows], dtype=float).T
@@ -154,7 +168,7 @@ def _draw_forest(evaluation: Evaluation, rows: Sequence[Row], metric: str) -> Fi
         axes.plot(
             value, places, look.marker, color=look.colour, ms=3.2, label=evaluation.title(role)
         )
-    if (overall := evaluation.metrics("model")[metric].value) is not None:
+    if (overall := marked[metric].value) is not None:
         axes.axvline(overall, color=GREY, linewidth=0.6, zorder=0)
     names = [
         shortened(row, 20)

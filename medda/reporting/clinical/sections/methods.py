@@ -41,11 +41,16 @@ _STARTS = {"pretrained": "the pretrained weights of that name", "random": "rando
 
 
 def methods(evaluation: Evaluation) -> Iterator[Block]:
+    yield model_in_words(evaluation)
+    if evaluation.labelled:
+        computed = f"Metrics were computed on {evaluation.labelled}."
+        yield Paragraph(" ".join([computed, *statistics(evaluation)]))
+
+
+def model_in_words(evaluation: Evaluation) -> Paragraph:
     run = evaluation.run
     model = _model(run, evaluation) if run else ["Predictions were supplied as a table."]
-    yield Paragraph(" ".join([*model, evaluation.operating_point]))
-    if evaluation.labelled:
-        yield Paragraph(" ".join(_statistics(evaluation)))
+    return Paragraph(" ".join([*model, evaluation.operating_point]))
 
 
 def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
@@ -144,10 +149,9 @@ def _method(run: Provenance) -> Iterator[str]:
         yield f"Of the checkpoints{sound}, {which} was kept."
 
 
-def _statistics(evaluation: Evaluation) -> Iterator[str]:
+def statistics(evaluation: Evaluation) -> Iterator[str]:
     cohort, bootstrap = evaluation.labelled, evaluation.bootstrap
     resamples = f"{bootstrap.resamples:,} resamples, seed {bootstrap.seed}"
-    yield f"Metrics were computed on {cohort}."
     if evaluation.per_class:
         yield "Each class was set against the rest, and the results averaged with equal weight."
     if bootstrap.is_weighted:

@@ -74,10 +74,12 @@ def against_baseline(evaluation: Evaluation) -> Iterator[Block]:
 
 
 def _test_rows(differences: dict[str, Difference]) -> list[list[Cell]]:
-    return [[title, one, _p(one.p), _p(one.adjusted_p)] for title, one in differences.items()]
+    return [
+        [title, one, p_cell(one.p), p_cell(one.adjusted_p)] for title, one in differences.items()
+    ]
 
 
-def _p(value: float | None) -> Cell:
+def p_cell(value: float | None) -> Cell:
     return None if value is None else Formatted(value, wording.p_value(value))
 
 
