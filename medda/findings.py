@@ -131,7 +131,7 @@ class Findings(LabelSpace):
         return replace(self, log_odds=tuple(np.log(odds).tolist()))
 
     def loss(self, logits: "Tensor", labels: "Tensor", smoothing: float = 0) -> "Tensor":
-        """The mean binary cross-entropy over the labels that are known.
+        """A case's binary cross-entropies, summed over its known labels, in the mean over cases.
 
         With `log_odds` it is the logit-adjusted one of Menon et al., ICLR 2021. Labels are then
         smoothed towards each finding's prevalence, since half would drown a rare one.
@@ -140,7 +140,7 @@ class Findings(LabelSpace):
         wanted = labels.clamp(min=0).to(logits).lerp(usual.sigmoid(), smoothing)
         adjusted = logits + usual
         losses = adjusted.logaddexp(logits.new_zeros(())) - wanted * adjusted
-        return (losses * (labels >= 0)).sum() / (labels >= 0).sum().clamp(min=1)
+        return (losses * (labels >= 0)).sum(dim=1).mean()
 
     def activate(self, logits: "Tensor") -> "Tensor":
         return logits.sigmoid()

@@ -5,6 +5,7 @@ singular values of a batch's rows P: large when they are both confident and spre
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -121,15 +122,22 @@ class PrevalenceDivergence(nn.Module):
     It takes the place of a diversity term, which would pull every finding towards 50%. Entropy
     alone would drive a rare finding to zero, where this is infinite.
 
-    Shapes: `logits` m×K, each with a sigmoid of its own; `expected` K.
+    Shapes: `logits` m×K, each with a sigmoid of its own; K `expected` shares.
     """
 
+    shares: Tensor
+
+    def __init__(self, expected: Sequence[float]) -> None:
+        super().__init__()
+        shares = torch.tensor([(1 - share, share) for share in expected], dtype=torch.float32)
+        self.register_buffer("shares", shares, persistent=False)
+
     @guarded
-    def forward(self, logits: Tensor, expected: Tensor) -> Tensor:
+    def forward(self, logits: Tensor) -> Tensor:
         require_batches(logits=logits)
         log_rows = nn.functional.logsigmoid(torch.stack([-logits, logits], 2))
         log_mean = log_rows.logsumexp(0) - math.log(len(logits))
-        shares = torch.stack([1 - expected, expected], 1)
+        shares = self.shares.to(logits)
         return (shares.xlogy(shares) - shares * log_mean).sum(1).mean()
 
 

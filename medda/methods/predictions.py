@@ -37,8 +37,11 @@ class BNM(Sharpening):
 
 
 def _frobenius_norm(logits: Tensor) -> Tensor:
-    """The part of BNM's loss that rewards confidence, without that which rewards diversity."""
-    return -logits.float().softmax(dim=1).norm() / 2**0.5
+    """The part of BNM's loss that rewards confidence, without that which rewards diversity.
+
+    It is taken per row, or a large batch would outweigh the prevalence.
+    """
+    return -logits.float().softmax(dim=1).norm() / len(logits) ** 0.5
 
 
 class MCC(Sharpening):

@@ -27,32 +27,26 @@ class PrevalenceAnchor(nn.Module):
 
     temperature: Tensor
     bias: Tensor
-    expected: Tensor
 
     def __init__(
         self, labels: LabelSpace, stated: Sequence[float] | None, card: ModelCard | None
     ) -> None:
         """With a `card`, the logits are that model's. Otherwise they are being trained."""
         super().__init__()
-        self.is_needed = isinstance(labels, Findings)
+        self.divergence = None
         if not isinstance(labels, Findings):
             return
+        temperature, bias = np.ones(len(labels)), np.array(labels.log_odds)
+        usual = expit(bias)
         if card:
             temperature, bias = card.at_source_prevalence().logit_calibration
-        else:
-            temperature, bias = np.ones(len(labels)), np.array(labels.log_odds)
-        usual = np.array(card.source.prevalence) if card else expit(labels.log_odds)
+            usual = np.array(card.source.prevalence)
         expected = usual if stated is None else np.where(np.isnan(stated), usual, stated)
-        bias = bias + logit(expected) - logit(usual)
-        for name, values in {
-            "temperature": temperature,
-            "bias": bias,
-            "expected": expected,
-        }.items():
-            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+        self.register_buffer("temperature", torch.tensor(temperature).float())
+        self.register_buffer("bias", torch.tensor(bias + logit(expected) - logit(usual)).float())
+        self.divergence = losses.PrevalenceDivergence(expected)
 
     def forward(self, logits: Tensor) -> Losses:
-        if not self.is_needed:
+        if self.divergence is None:
             return {}
-        calibrated = logits / self.temperature + self.bias
-        return {"prevalence": losses.PrevalenceDivergence()(calibrated, self.expected)}
+        return {"prevalence": self.divergence(logits / self.temperature + self.bias)}

@@ -21,6 +21,9 @@ from medda.training.data import SourceData
 RIDGE = 4e-4
 CLOSE_UP_RIDGE = 5e-3
 LEAST_VARIANCE = 0.015
+FINDING_RIDGE = 0.5
+"""Over the cases of a finding's rarer class. Features that were tuned for many findings hold
+each one faintly, and a few positive cases would be learnt by heart."""
 
 CLOSE_UP_TRUST = (0.05, 0.2)
 """Shares of the labels' variance. A close-up that explains the first counts for nothing, and one
@@ -37,10 +40,13 @@ def fit_to_labels(
     network: Network, source: SourceData, labels: LabelSpace, *, balanced: bool
 ) -> None:
     """Ridge regression on the classes, for a network that has the source's statistics."""
-    fits = [
-        _fitted(network, source.for_problem(problem), len(problem.labels), balanced)
-        for problem in labels.problems
-    ]
+    fits = []
+    for problem in labels.problems:
+        own, ridge = source.for_problem(problem), RIDGE
+        if not labels.exclusive:
+            fewest = min(are.sum() for are in problem.labels.members(own.train.labels).values())
+            ridge = max(RIDGE, FINDING_RIDGE / fewest)
+        fits.append(_fitted(network, own, len(problem.labels), ridge, balanced))
     joined = (
         labels.joined_logits([one.numpy() for one in each]) for each in zip(*fits, strict=True)
     )
@@ -48,7 +54,7 @@ def fit_to_labels(
 
 
 def _fitted(
-    network: Network, source: SourceData, class_count: int, balanced: bool
+    network: Network, source: SourceData, class_count: int, ridge: float, balanced: bool
 ) -> tuple[Tensor, Tensor]:
     """Each view is fitted alone. Together, the one with a shortcut would take all the weight."""
     sampler = source_sampler(source, balanced)
@@ -57,7 +63,7 @@ def _fitted(
     width, (whole, *close_ups) = network.head.width, _views(network)
     among, with_classes = covariance[:width].tensor_split([width], dim=1)
     weights = torch.zeros_like(with_classes)
-    weights[whole] = _ridge(among[whole, whole], with_classes[whole], RIDGE)
+    weights[whole] = _ridge(among[whole, whole], with_classes[whole], ridge)
     for view in close_ups:
         fitted = _ridge(among[view, view], with_classes[view], CLOSE_UP_RIDGE)
         # Generalised cross-validation, by Golub, Heath and Wahba (1979).

@@ -313,7 +313,9 @@ class Trainer:
             # Balanced training data put the boundary where the logits are equal.
             is_balanced = self.recipe.train.balance_classes
             boundary = calibration.apply(np.zeros((1, len(shares))))[0] if is_balanced else shares
-            decision = space.steady_decision(decision, shares, boundary)
+            # A rare finding's softened labels lift all its probabilities above its share.
+            usual = shares if data.labels.exclusive else probabilities.mean(axis=0)
+            decision = space.steady_decision(decision, usual, boundary)
         decided = space.decide(probabilities, decision, shares)
         return ModelCard(
             classes=space.classes,

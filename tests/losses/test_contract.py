@@ -25,14 +25,13 @@ class RowMean(nn.Module):
 
 def build(name, rows=6, width=5, dtype=torch.float32):
     """The loss, and seeded arguments for it."""
-    loss = getattr(losses, name)(*([RowMean()] if name == "DomainAdversarial" else []))
+    needed = {"DomainAdversarial": [RowMean()], "PrevalenceDivergence": [(0.1, 0.3, 0.6)]}
+    loss = getattr(losses, name)(*needed.get(name, []))
     generator = torch.Generator().manual_seed(0)
 
     def argument(parameter):
         if parameter == "source_labels" and name == "FindingsLMMD":
             return torch.arange(3 * rows).view(3, rows).T % 4 % 3 - 1
-        if parameter == "expected":
-            return torch.tensor([0.1, 0.3, 0.6], dtype=dtype).requires_grad_()
         if parameter == "source_labels":
             return torch.arange(rows) % 3
         columns, scale = (3, 6) if parameter.endswith("logits") else (width, 1)

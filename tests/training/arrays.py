@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from medda.findings import Findings
 from medda.label_space import LabelSpace
 from medda.methods import METHODS, baseline_recipe, create_method
 from medda.models.encoder import Encoder
@@ -113,6 +114,8 @@ def _task(encoder, hardware, train, validation, target):
     classes = tuple(f"class {label}" for label in np.unique(train.labels))
     source = SourceData(train, len(train.inputs), validation, len(validation.labels))
     labels = LabelSpace(classes, classes[1] if len(classes) == 2 else None)
+    if train.labels.ndim > 1:
+        labels = Findings(tuple(f"finding {place}" for place in range(train.labels.shape[1])))
     return Task(TrainingData(labels, target.inputs, source), encoder, hardware)
 
 

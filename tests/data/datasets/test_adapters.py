@@ -7,7 +7,8 @@ from medda.data.datasets import ADAPTERS
 from medda.data.pixels import require_pixels
 from medda.data.sources import find_adapter, read_cases
 from medda.errors import InputError
-from medda.recipe.data import FindingSettings
+from medda.findings import Findings
+from medda.recipe.data import FindingSettings, SeveralFindings
 from tests.data.toy_sets import TINY, picture, write_dicom, write_images, write_lines
 
 
@@ -205,6 +206,24 @@ def test_chexpert_is_read_from_its_four_batches(tmp_path, nesting):
 def test_chestmnist_is_used_one_finding_at_a_time(tmp_path):
     medmnist(tmp_path, "chestmnist.npz", np.eye(14, dtype=int)[[1, 6, 1]])
     assert labels_of(tmp_path) == ["no pneumonia", "pneumonia", "no pneumonia"]
+
+
+def test_published_sets_give_all_their_findings_at_once(tmp_path):
+    def lists(name, *findings, **policies):
+        settings = SeveralFindings(names=findings, **policies)
+        return read_cases(tmp_path / name, findings=settings).table["label"].tolist()
+
+    nih(tmp_path / "nih")
+    chexpert(tmp_path / "chexpert")
+    medmnist(tmp_path, "chestmnist.npz", np.eye(14, dtype=int)[[1, 6, 1]])
+    assert Findings(("Edema", "Pneumonia")).encode(lists("nih")).tolist() == [
+        [1, 1],
+        [0, 0],
+        [0, 0],
+    ]
+    assert lists("chexpert", "pneumonia") == ["Pneumonia", "No Finding", "", "No Finding"]
+    assert lists("chexpert", "pneumonia", "Mass", uncertain="positive")[2] == "Pneumonia|Mass?"
+    assert lists("chestmnist.npz") == ["Cardiomegaly", "Pneumonia", "Cardiomegaly"]
 
 
 def test_an_archive_of_pickles_is_refused(tmp_path):
