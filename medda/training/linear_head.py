@@ -24,6 +24,8 @@ LEAST_VARIANCE = 0.015
 FINDING_RIDGE = 0.5
 """Over the cases of a finding's rarer class. Features that were tuned for many findings hold
 each one faintly, and a few positive cases would be learnt by heart."""
+FINDING_LEAST_VARIANCE = 0.001
+"""That ridge has already done most of what concentrating does, and twice is too much."""
 
 CLOSE_UP_TRUST = (0.05, 0.2)
 """Shares of the labels' variance. A close-up that explains the first counts for nothing, and one
@@ -121,7 +123,8 @@ def _concentrated(
     (count, width), scores = features.shape, features @ own
     rows = torch.cat([features, changes * (ACQUISITION_WEIGHT * count / len(changes)) ** 0.5])
     wanted = torch.cat([scores, scores.new_zeros(len(changes), scores.shape[1])])
-    kernel = rows @ rows.T + LEAST_VARIANCE * count * width * variance * torch.eye(len(rows))
+    least = FINDING_LEAST_VARIANCE if apart else LEAST_VARIANCE
+    kernel = rows @ rows.T + least * count * width * variance * torch.eye(len(rows))
     kept = rows.T @ torch.linalg.solve(kernel, wanted)
 
     def with_the_same_spread(weights: Tensor) -> Tensor:

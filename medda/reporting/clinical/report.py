@@ -76,6 +76,7 @@ def _of_findings(results: FindingsEvaluation) -> Report:
         "Against the baseline": findings.against_baseline(results),
         "Operating points": findings.operating_points(results),
         "Sites": findings.at_source(results),
+        "Subgroups": findings.subgroups(results),
         "Methods": findings.how_it_was_done(results),
     }
     return _assembled(whole, str(results.label_space), contents, results.as_json())

@@ -34,9 +34,7 @@ def _goals_in_words(results: FindingsEvaluation) -> Iterator[Block]:
     if counts := Counter(verdicts.values()):
         tally = ", ".join(f"{counts[v]} {v}" for v in ("missed", "undecided", "met") if v in counts)
         tone: Tone = "bad" if counts["missed"] else "neutral" if counts["undecided"] else "good"
-        yield Paragraph(
-            f"Of the findings' {wording.counted(len(verdicts), 'goal')}: {tally}.", tone
-        )
+        yield Paragraph(f"The findings' goals: {tally}.", tone)
 
 
 def _findings_table(results: FindingsEvaluation) -> Table:
@@ -140,6 +138,29 @@ def at_source(results: FindingsEvaluation) -> Iterator[Block]:
     if rows:
         caption = "AUC on the source's test split, and on the evaluated cases."
         yield Table("sites", caption, ["Finding", "Source", "Evaluated"], rows)
+
+
+def subgroups(results: FindingsEvaluation) -> Iterator[Block]:
+    rows: list[list[Cell]] = [
+        [
+            f"{name}, {title}: {group.name}",
+            *(len(group.cohort), len(group.cohort.of_class(1))),
+            *(group.metrics["model"][metric] for metric in RATES),
+        ]
+        for name, one in results.scored.items()
+        for title, groups in one.subgroups.items()
+        for group in groups
+    ]
+    if rows:
+        yield Table(
+            "subgroups",
+            f"{results.whole.title('model')} by finding and subgroup.",
+            ["Finding and subgroup", "Cases", "Positive", *map(wording.metric_title, RATES)],
+            rows,
+            "These are exploratory: no interval is widened for their number. Subgroups of under "
+            f"{results.settings.smallest_group} {results.cohort.unit}s are not shown.",
+            folded=True,
+        )
 
 
 def how_it_was_done(results: FindingsEvaluation) -> Iterator[Block]:
