@@ -14,7 +14,7 @@ import numpy as np
 from medda.class_names import LIST_MARK, findings_in, names_no_finding
 from medda.errors import InputError, unknown_name
 from medda.label_space import LabelSpace, Problem, ThresholdRule
-from medda.names import MISSING, column_key, fold
+from medda.names import MISSING, finding_key, fold
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -73,7 +73,7 @@ class Findings(LabelSpace):
 
     def named(self, name: str, setting: str) -> Finding:
         """`setting` is where the user has named it, such as `--finding`."""
-        if (place := self._places.get(column_key(name))) is None:
+        if (place := self._places.get(finding_key(name))) is None:
             raise InputError(f"{setting}: {unknown_name('finding', name, self.classes)}")
         return self.problems[place]
 
@@ -108,7 +108,7 @@ class Findings(LabelSpace):
         """What a cell lists. A comma or a slash divides it only where that gives a finding."""
 
         def is_known(name: str) -> bool:
-            return column_key(name) in self._places
+            return finding_key(name) in self._places
 
         names = []
         for name in findings_in(cell, LIST_MARK):
@@ -122,7 +122,7 @@ class Findings(LabelSpace):
             name
             for name in self.names_in(cell)
             if not (names_no_finding(name) or fold(name) in UNREAD)
-            and not {key := column_key(name), key.removeprefix("no")} & self._places.keys()
+            and not {key := finding_key(name), key.removeprefix("no")} & self._places.keys()
         ]
 
     def balanced_for(self, labels: np.ndarray) -> Self:
@@ -164,12 +164,12 @@ class Findings(LabelSpace):
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {column_key(name): place for place, name in enumerate(self.classes)}
+        return {finding_key(name): place for place, name in enumerate(self.classes)}
 
     def _encode(self, cell: str) -> list[int]:
         row = [-1 if fold(cell) in UNREAD else 0] * len(self)
         for name in self.names_in(cell):
-            if (place := self._places.get(column_key(name))) is not None and row[place] != 1:
+            if (place := self._places.get(finding_key(name))) is not None and row[place] != 1:
                 row[place] = -1 if name.endswith(IN_DOUBT) else 1
         return row
 

@@ -50,6 +50,12 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name)) or fold(name)
 
 
+def finding_key(name: str) -> str:
+    """A finding may be a column, or have a question mark. `ER+` is still not `ER-`."""
+    sign = fold(name).rstrip("? ")[-1:]
+    return column_key(name) + sign * (sign in "+-")
+
+
 def cell_key(cell: str, column: str) -> str:
     """The form in which a column's cells are compared. As splits, `val` is `Validation`."""
     return (fold(column) == "split" and split_named(cell)) or fold(cell)

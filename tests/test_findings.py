@@ -15,6 +15,8 @@ from medda.metrics.findings import mean_over_findings
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import Scored, assess
 from medda.recipe.data import DataSettings
+from medda.reporting.clinical.finding_tables import FindingsTable
+from medda.reporting.clinical.prediction_table import PredictionTable
 
 CHEST = Findings(("Mass", "Nodule", "Pleural_Thickening"))
 
@@ -38,6 +40,17 @@ def test_a_cell_holds_any_label(labels):
 )
 def test_lists_are_read_as_people_write_them(cell, label):
     assert CHEST.encode([cell]).tolist() == [label]
+
+
+def test_a_sign_is_part_of_a_name():
+    assert Findings(("ER+", "PR+")).encode(["ER-|pr+?"]).tolist() == [[0, -1]]
+
+
+def test_a_table_of_classes_is_not_taken_for_findings(tmp_path):
+    table = pd.DataFrame({"prob_Edema": [0.2, 0.7], "prob_Mass": [0.8, 0.3], "Edema": [0, 1]})
+    for scale, expected in ((1, False), (0.5, True)):
+        table.assign(prob_Mass=scale * table["prob_Mass"]).to_csv(tmp_path / "a.csv", index=False)
+        assert bool(FindingsTable.of(PredictionTable(tmp_path / "a.csv", {}))) is expected
 
 
 def test_the_loss_is_cross_entropy_on_the_known_labels_alone():

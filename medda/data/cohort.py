@@ -18,7 +18,7 @@ from medda.errors import InputError, some_of, unknown_name
 from medda.findings import Findings
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
-from medda.names import column_key, fold
+from medda.names import finding_key, fold
 from medda.recipe.data import DataSettings
 from medda.runs.record import Unit
 from medda.scanner.virtual import VirtualScanner
@@ -217,14 +217,16 @@ class Cohort:
         findings, domains = Findings(names), self.domains
         sources = [one for one in domains if one.role == "source"]
         labels = pd.concat([one.cases.table["label"] for one in sources]).unique()
-        listed = {column_key(name): name for one in labels for name in findings.names_in(one)}
+        listed = {finding_key(name): name for one in labels for name in findings.names_in(one)}
         if not (names and listed):
             raise InputError(
                 f"{sources[0].title} lists no finding. Give it labels such as Effusion|Mass, or a "
                 "column for each finding, and name those in data.findings: [Effusion, Mass]."
             )
         for name in names:
-            if column_key(name) not in listed and get_close_matches(name, listed.values(), 1, 0.85):
+            if finding_key(name) not in listed and get_close_matches(
+                name, listed.values(), 1, 0.85
+            ):
                 raise InputError(f"data.findings: {unknown_name('finding', name, listed.values())}")
         for place, domain in enumerate(domains):
             cases, role = domain.cases, domain.role

@@ -71,9 +71,9 @@ def read_domains(data: DataSettings, notes: Notes) -> list[Domain]:
             for new_names in renames:
                 labels = cases.table["label"].unique()
                 labels_seen |= {fold(name) for one in labels for name in (one, *findings_in(one))}
-                cases = rename_classes(cases, new_names)
-                if findings is not None or are_lists(cases.table["label"].unique()):
-                    cases = rename_findings(cases, new_names)
+                as_classes = rename_classes(cases, new_names)
+                has_lists = findings is not None or are_lists(as_classes.table["label"].unique())
+                cases = rename_findings(cases, new_names) if has_lists else as_classes
             domains.append(Domain(role, settings, path, cases, dataset is not None))
         if role == "source":
             findings = source_findings(data, domains)

@@ -16,14 +16,14 @@ from medda.data.cases import Cases
 from medda.data.labelling import read_codes
 from medda.errors import InputError, some_of
 from medda.findings import IN_DOUBT, NO_FINDING, UNREAD, Findings
-from medda.names import column_key, fold, one_spelling
+from medda.names import finding_key, fold, one_spelling
 from medda.recipe.data import SeveralFindings
 
 LABEL_OF_POLICY = {"positive": 1, "negative": 0, "unlabelled": -1}
 
 
 def are_lists(cells: Iterable[str]) -> bool:
-    """Whether any of these labels names several findings, or one in doubt beside others."""
+    """Whether any of these labels names several findings."""
     labels = set(cells)
     return any(lists_several(label, labels) for label in labels)
 
@@ -41,11 +41,11 @@ def findings_among(cells: pd.Series) -> tuple[str, ...]:
         for name in listed
         for part in (findings_in(name) if lists_several(name, known) else [name])
     ]
-    by_key = {column_key(name): name for name in sorted(one_spelling(pd.Series(names, dtype=str)))}
+    by_key = {finding_key(name): name for name in sorted(one_spelling(pd.Series(names, dtype=str)))}
     return tuple(
         name
         for key, name in sorted(by_key.items())
-        if not (fold(name) in UNREAD or names_no_finding(name))
+        if not (fold(name) in UNREAD or (names_no_finding(name) and not name.isdigit()))
         and not (key.startswith("no") and key[2:] in by_key)
     )
 
@@ -61,8 +61,8 @@ def list_codes(
     policies = {"-1": settings.uncertain, "": settings.blank or blank}
     meanings = {"1": 1, "0": 0} | {code: LABEL_OF_POLICY[one] for code, one in policies.items()}
     labels = codes.apply(lambda column: column.map(meanings))
-    present = {column_key(settings.rename.get(column_key(name), name)) for name in cells}
-    absent = [name for name in settings.names if column_key(name) not in present]
+    present = {finding_key(settings.rename.get(finding_key(name), name)) for name in cells}
+    absent = [name for name in settings.names if finding_key(name) not in present]
     rows = np.column_stack([labels, np.full((len(labels), len(absent)), -1)])
     uncertain, blanks = (int(codes.eq(code).sum(axis=None)) for code in policies)
     note = (
@@ -76,9 +76,9 @@ def list_codes(
 
 def columns_of_findings(columns: Iterable[str], settings: SeveralFindings) -> list[str]:
     """Those that are named for a finding, or renamed to one."""
-    wanted = set(map(column_key, settings.names))
-    keys = ((name, column_key(name)) for name in columns)
-    return [name for name, key in keys if column_key(settings.rename.get(key, key)) in wanted]
+    wanted = set(map(finding_key, settings.names))
+    keys = ((name, finding_key(name)) for name in columns)
+    return [name for name, key in keys if finding_key(settings.rename.get(key, key)) in wanted]
 
 
 def rename_findings(cases: Cases, new_names: Mapping[str, str]) -> Cases:
@@ -87,7 +87,7 @@ def rename_findings(cases: Cases, new_names: Mapping[str, str]) -> Cases:
     old, new_name_of = Findings(tuple(new_names)), SeveralFindings.keyed(new_names)
 
     def renamed(name: str) -> str:
-        new = new_name_of.get(column_key(name))
+        new = new_name_of.get(finding_key(name))
         return name if new is None else new + IN_DOUBT * name.endswith(IN_DOUBT)
 
     labels = cases.table["label"]

@@ -19,7 +19,7 @@ from medda.class_names import names_no_finding
 from medda.data.datasets import ADAPTERS
 from medda.data.paths import locate
 from medda.errors import InputError, unknown_name
-from medda.names import column_key, fold
+from medda.names import finding_key, fold
 from medda.runs.card import Labelling, ModelCard
 from medda.scanner.profile import ScannerSpec
 from medda.settings import Settings
@@ -79,7 +79,7 @@ class SeveralFindings(FindingSettings):
             )
         final: dict[str, str] = {}
         for rename in map(cls.keyed, reversed(renames)):
-            final |= {old: final.get(column_key(new), new) for old, new in rename.items()}
+            final |= {old: final.get(finding_key(new), new) for old, new in rename.items()}
         return cls(**dict(given), names=names, renamed=tuple(final.items()))
 
     @classmethod
@@ -92,11 +92,11 @@ class SeveralFindings(FindingSettings):
 
     @staticmethod
     def keyed(rename: Mapping[str, str]) -> dict[str, str]:
-        return {column_key(old): new.strip() for old, new in rename.items()}
+        return {finding_key(old): new.strip() for old, new in rename.items()}
 
     @property
     def rename(self) -> dict[str, str]:
-        """New names, by the `column_key` of the old ones."""
+        """New names, by the `finding_key` of the old ones."""
         return dict(self.renamed)
 
 
@@ -207,7 +207,7 @@ class DataSettings(Settings):
             raise ValueError("`classes` names a class twice. Merge classes with `rename`.")
         if self.findings and (self.classes or self.positive_class):
             raise ValueError("`classes` and `positive_class` do not go with `findings`.")
-        keys = [column_key(name) for name in self.findings or ()]
+        keys = [finding_key(name) for name in self.findings or ()]
         for name, key in zip(self.findings or (), keys, strict=True):
             if set(name) & set("|;?") or names_no_finding(name) or keys.count(key) > 1:
                 raise ValueError(

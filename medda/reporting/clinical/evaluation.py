@@ -18,7 +18,7 @@ from medda.metrics.goals import Acceptance, judge_goal
 from medda.metrics.ranking import FixedPoints
 from medda.metrics.resampling import Bootstrap
 from medda.metrics.summary import HEADLINE, Assessment, Extras, assess
-from medda.names import column_key
+from medda.names import finding_key
 from medda.recipe.report import ReportSettings
 from medda.reporting.clinical.cohort import Cohort, Role
 from medda.reporting.clinical.prediction_table import UNLABELLED
@@ -55,7 +55,7 @@ def goals_of_finding(settings: ReportSettings, finding: str) -> ReportSettings:
     goals = {}
     for name in sorted(settings.goals, key=lambda name: ":" in name):
         metric, colon, whose = name.partition(":")
-        if not colon or column_key(whose) == column_key(finding):
+        if not colon or finding_key(whose) == finding_key(finding):
             goals[metric] = settings.goals[name]
     return settings.model_copy(update={"goals": goals})
 

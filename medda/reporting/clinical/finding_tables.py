@@ -36,18 +36,19 @@ class FindingsTable:
         is_stated = findings is known or bool(asked and findings and not table.is_of_run)
         if not is_stated and (known or len(findings) < 2):
             return None
-        found, has_columns = cls(table, findings), table.list_findings(findings.classes)
+        found, has_columns = cls(table, findings), table.list_findings(table)
         return found if is_stated or has_columns or found._has_lists else None
 
     @property
     def _has_lists(self) -> bool:
         """A class may itself be named like a list, or for the absence of the others."""
         cells = {fold(cell) for role in ROLES for cell in self._cells(role).unique()}
-        return any(
+        has_lists = any(
             cell == fold(NO_FINDING)
             or np.abs(self.findings.encode([cell])).sum() > (cell[-1] != IN_DOUBT)
             for cell in cells - {*map(fold, self.findings.classes), *UNREAD}
         )
+        return has_lists and not self.table.adds_up_to_one
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

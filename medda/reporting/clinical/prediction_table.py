@@ -3,7 +3,7 @@
 import logging
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
@@ -14,7 +14,7 @@ from scipy.special import bdtrc
 from medda.class_names import NO
 from medda.data.findings import columns_of_findings, list_codes
 from medda.errors import InputError, unknown_name
-from medda.label_space import LabelSpace
+from medda.label_space import SHARE_ROUNDING, LabelSpace
 from medda.metrics.weighting import Sampling
 from medda.names import MISSING, fold, without_missing
 from medda.recipe.data import SeveralFindings
@@ -54,7 +54,7 @@ class PredictionTable(CaseTable):
         """Use another table's labels. A worklist also brings its weights, and limits the rows."""
         other = PredictionTable(path, self.asked)
         other.asked = {role: name for role, name in self.asked.items() if other.spelt_like(name)}
-        other.list_findings(self.probability_columns)
+        other.list_findings(self)
         given = other.frame.filter(DESIGN_COLUMNS).assign(label=other.known(other.labels))
         partners = _partners(self, other)
         self.allow_no_labels()
@@ -68,11 +68,11 @@ class PredictionTable(CaseTable):
             self.frame, self.paths = self.frame[is_listed], self.paths[is_listed]
             self.units = units._replace(names=units.names[is_listed])
 
-    def list_findings(self, findings: Iterable[str]) -> bool:
-        """Make labels of a column for each finding, if there are such columns and no labels."""
-        settings = SeveralFindings(names=tuple(findings))
+    def list_findings(self, scores: "PredictionTable") -> bool:
+        """Make labels of a column for each finding that is scored, unless there are labels."""
+        settings = SeveralFindings(names=tuple(scores.probability_columns))
         columns = columns_of_findings(self.frame, settings)
-        if not (columns and settings.names[1:]) or self.asked.get("label"):
+        if not (columns and settings.names[1:]) or self.asked.get("label") or scores.adds_up_to_one:
             return False
         if (given := self.column("label")) is not None and self.known(given).ne("").any():
             return False
@@ -80,6 +80,13 @@ class PredictionTable(CaseTable):
         self.frame = self.frame.drop(columns=[*columns, *self.names("label")]).assign(label=labels)
         self.asked.pop("label", None)
         return True
+
+    @property
+    def adds_up_to_one(self) -> bool:
+        """As the probabilities of classes do, and those of findings do not."""
+        columns = self.probability_columns.values()
+        totals = np.sum([parse_numbers(self.frame[name], self.path) for name in columns], axis=0)
+        return not (abs(totals - 1) > SHARE_ROUNDING).any()
 
     @property
     def has_scores(self) -> bool:

@@ -56,7 +56,7 @@ def monitor(
         ]
         share_columns(tables)
         if labels:
-            tables[-1].list_findings(tables[0].probability_columns)
+            tables[-1].list_findings(tables[0])
         notes = [add_labels(tables[0], tables.pop())] if labels else []
         if tables[0].units.kind is None:
             notes.append(

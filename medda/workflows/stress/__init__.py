@@ -200,6 +200,7 @@ def _load_models(
     if against is None:
         return [first]
     second = load_model(against, device=choose_device(device))
+    second.card.labels.require_exclusive("`medda stress`")
     if _task(first.card.labels) != _task(second.card.labels):
         raise InputError(
             f"{model} and {against} cannot be compared, because their classes or their positive "
