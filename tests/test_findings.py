@@ -48,6 +48,7 @@ def test_a_sign_is_part_of_a_name():
 
 def test_a_table_of_classes_is_not_taken_for_findings(tmp_path):
     table = pd.DataFrame({"prob_Edema": [0.2, 0.7], "prob_Mass": [0.8, 0.3], "Edema": [0, 1]})
+    table["patient"] = ["a", "b"]
     for scale, expected in ((1, False), (0.5, True)):
         table.assign(prob_Mass=scale * table["prob_Mass"]).to_csv(tmp_path / "a.csv", index=False)
         assert bool(FindingsTable.of(PredictionTable(tmp_path / "a.csv", {}))) is expected

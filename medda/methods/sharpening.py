@@ -44,7 +44,7 @@ class PrevalenceAnchor(nn.Module):
         expected = usual if stated is None else np.where(np.isnan(stated), usual, stated)
         self.register_buffer("temperature", torch.tensor(temperature).float())
         self.register_buffer("bias", torch.tensor(bias + logit(expected) - logit(usual)).float())
-        self.divergence = losses.PrevalenceDivergence(expected)
+        self.divergence = losses.PrevalenceDivergence(expected.tolist())
 
     def forward(self, logits: Tensor) -> Losses:
         if self.divergence is None:
