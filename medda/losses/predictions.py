@@ -5,6 +5,7 @@ singular values of a batch's rows P: large when they are both confident and spre
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -113,6 +114,31 @@ class BNM(nn.Module):
     def forward(self, logits: Tensor) -> Tensor:
         require_batches(logits=logits)
         return -_singular_values(logits).mean()
+
+
+class PrevalenceDivergence(nn.Module):
+    """Holds each finding's mean probability p̄ near its `expected` share π: mean_k KL(π ‖ p̄).
+
+    It takes the place of a diversity term, which would pull every finding towards 50%. Entropy
+    alone would drive a rare finding to zero, where this is infinite.
+
+    Shapes: `logits` m×K, each with a sigmoid of its own; K `expected` shares.
+    """
+
+    shares: Tensor
+
+    def __init__(self, expected: Sequence[float]) -> None:
+        super().__init__()
+        shares = torch.tensor([(1 - share, share) for share in expected], dtype=torch.float32)
+        self.register_buffer("shares", shares, persistent=False)
+
+    @guarded
+    def forward(self, logits: Tensor) -> Tensor:
+        require_batches(logits=logits)
+        log_rows = nn.functional.logsigmoid(torch.stack([-logits, logits], 2))
+        log_mean = log_rows.logsumexp(0) - math.log(len(logits))
+        shares = self.shares.to(logits)
+        return (shares.xlogy(shares) - shares * log_mean).sum(1).mean()
 
 
 class NuclearWasserstein(nn.Module):

@@ -196,9 +196,11 @@ def _load_models(
     from medda.models.model import load_model
 
     first = load_model(model, site, choose_device(device))
+    first.card.labels.require_exclusive("`medda stress`")
     if against is None:
         return [first]
     second = load_model(against, device=choose_device(device))
+    second.card.labels.require_exclusive("`medda stress`")
     if _task(first.card.labels) != _task(second.card.labels):
         raise InputError(
             f"{model} and {against} cannot be compared, because their classes or their positive "
