@@ -20,6 +20,7 @@ nav:
   - Home: index.md
   - Tasks:
       - tutorial.md
+      - findings.md
       - own-model.md
       - site-testing.md
       - service.md
