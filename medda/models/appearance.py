@@ -120,6 +120,7 @@ def _discriminant(views: np.ndarray, generic: np.ndarray) -> np.ndarray:
 def _layers_to_tap(network: nn.Module, images: Tensor) -> list[str]:
     """The blocks at `DEPTHS`, in the order that they run; failing those, the whole network."""
     blocks = list(_blocks(network, "", _LARGEST_BLOCK * _depth(network)))
+    blocks = [name for name in blocks if "disc_encoder" not in name]  # It sees no whole image.
     ran: list[tuple[str, Tensor | None]] = []
 
     def record(name: str, layer: nn.Module, inputs: object, output: object) -> None:

@@ -29,7 +29,7 @@ FINDING_LEAST_VARIANCE = 0.001
 
 CLOSE_UP_TRUST = (0.05, 0.2)
 """Shares of the labels' variance. A close-up that explains the first counts for nothing, and one
-that explains the second as much as the whole image, whose lead may be a shortcut."""
+that explains the second for twice the whole image, whose lead may be a shortcut."""
 TRUSTED_SAMPLES = 30
 """With so many target samples, the concentrated weights count as much as the source's."""
 VARIED_SAMPLES = 256
@@ -73,7 +73,7 @@ def _fitted(
         error = 1 - explained / covariance.diagonal()[width:].sum()
         freedom = _ridge(among[view, view], among[view, view], CLOSE_UP_RIDGE).trace()
         error /= (1 - freedom * chances.square().sum()).clamp(min=1e-6) ** 2
-        weights[view] = fitted * np.interp(1 - float(error), CLOSE_UP_TRUST, (0, 1))
+        weights[view] = fitted * np.interp(1 - float(error), CLOSE_UP_TRUST, (0, 2))
     return weights, mean[width:] - mean[:width] @ weights
 
 
@@ -98,43 +98,55 @@ def concentrate(
     """Keep of the classifier what varies most among the target's images, and least by `changes`.
 
     A finding does both. The rest of the weights fit what is peculiar to the source, and add noise
-    at another site. The target's scores keep their mean, and each view's their spread.
-    Of several `findings`, only the outputs in these places change, and each keeps its own spread.
+    at another site. Each view's scores keep their mean and their spread, once it is weighed.
+    Of several `findings`, only the outputs in these places change, each by itself.
     """
     outputs = sample_outputs(network, target, spread_sample(len(target)))
     features, logits = (values.cpu().double() for values in outputs)
-    centre, weights = features.mean(dim=0), network.head.last_layer.weight.cpu().double().T
-    features = features - centre
-    is_standardised = not isinstance(network.head.standardise, torch.nn.Identity)
-    variance = 1 if is_standardised else float(features.var(dim=0).mean().clamp(min=1e-12))
-    for view in _views(network):
-        given = features[:, view], changes[:, view], variance
-        if findings is None:
-            weights[view] = _concentrated(weights[view], *given)
-        else:
-            weights[view, findings] = _concentrated(weights[view, findings], *given, apart=True)
-    _set(network, weights, logits.mean(dim=0) - centre @ weights)
+    centre, own = features.mean(dim=0), network.head.last_layer.weight.cpu().double().T
+    features, weights, views = features - centre, own.clone(), _views(network)
+    problems = [list(range(own.shape[1]))] if findings is None else [[one] for one in findings]
+    for columns in problems:
+        weights[:, columns] = _weighed_by_steadiness(own[:, columns], views, features, changes)
+    mean_logits = logits.mean(dim=0) + centre @ (weights - own)
+
+    least = LEAST_VARIANCE if findings is None else FINDING_LEAST_VARIANCE
+    if isinstance(network.head.standardise, torch.nn.Identity):
+        least *= float(features.var(dim=0).mean().clamp(min=1e-12))
+    trust = len(features) / (len(features) + TRUSTED_SAMPLES)
+    for view in views:
+        seen = features[:, view]
+        kept = _steady_part(weights[view], seen, changes[:, view], least)
+        for columns in problems:
+            before = weights[view, columns]
+            after = before.lerp(_with_spread_of(before, kept[:, columns], seen), trust)
+            weights[view, columns] = _with_spread_of(before, after, seen)
+    _set(network, weights, mean_logits - centre @ weights)
 
 
-def _concentrated(
-    own: Tensor, features: Tensor, changes: Tensor, variance: float, *, apart: bool = False
+def _weighed_by_steadiness(
+    own: Tensor, views: list[slice], features: Tensor, changes: Tensor
 ) -> Tensor:
+    """Each view by its signal-to-noise ratio. A shortcut follows how an image was taken."""
+    weights = own.clone()
+    for view in views:
+        signal, noise = ((one[:, view] @ own[view]).square().mean() for one in (features, changes))
+        weights[view] *= signal / (noise + 1e-3 * signal).clamp(min=1e-24)
+    return _with_spread_of(own, weights, features)
+
+
+def _steady_part(own: Tensor, features: Tensor, changes: Tensor, least_variance: float) -> Tensor:
     """Ridge regression of the scores on the centred features, and of zero on their changes."""
-    (count, width), scores = features.shape, features @ own
-    rows = torch.cat([features, changes * (ACQUISITION_WEIGHT * count / len(changes)) ** 0.5])
-    wanted = torch.cat([scores, scores.new_zeros(len(changes), scores.shape[1])])
-    least = FINDING_LEAST_VARIANCE if apart else LEAST_VARIANCE
-    kernel = rows @ rows.T + least * count * width * variance * torch.eye(len(rows))
-    kept = rows.T @ torch.linalg.solve(kernel, wanted)
+    rows = torch.cat(
+        [features, changes * (ACQUISITION_WEIGHT * len(features) / len(changes)) ** 0.5]
+    )
+    wanted = torch.cat([features @ own, own.new_zeros(len(changes), own.shape[1])])
+    kernel = rows @ rows.T + least_variance * features.numel() * torch.eye(len(rows))
+    return rows.T @ torch.linalg.solve(kernel, wanted)
 
-    def with_the_same_spread(weights: Tensor) -> Tensor:
-        over = 0 if apart else None
-        return (
-            weights * scores.norm(dim=over) / (features @ weights).norm(dim=over).clamp(min=1e-12)
-        )
 
-    trust = count / (count + TRUSTED_SAMPLES)
-    return with_the_same_spread(own.lerp(with_the_same_spread(kept), trust))
+def _with_spread_of(others: Tensor, weights: Tensor, features: Tensor) -> Tensor:
+    return weights * (features @ others).norm() / (features @ weights).norm().clamp(min=1e-12)
 
 
 def _moments(

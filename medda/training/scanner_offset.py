@@ -65,12 +65,12 @@ def _towards(shares: np.ndarray, scores: np.ndarray, pull: float) -> np.ndarray:
 
 
 def _between_groups(log_odds: np.ndarray, unmoved: float) -> float:
-    """The midpoint of the two groups that 2-means finds, as far as they are trusted.
+    """The point as many deviations from each of two groups, as far as they are trusted.
 
     The boundary is at zero, and was at `unmoved` before the pull.
     """
     middle = 0.0
-    for _ in range(20):
+    for _ in range(20):  # 2-means.
         is_high = log_odds > middle
         if min(is_high.sum(), (~is_high).sum()) < LEAST_GROUP:
             return 0
@@ -79,7 +79,9 @@ def _between_groups(log_odds: np.ndarray, unmoved: float) -> float:
     if not (low < 0 < high or low < unmoved < high):  # One class, as two devices show it.
         return 0
     between = is_high.var() * (high - low) ** 2 / log_odds.var()
-    return float(middle * np.interp(between, CLEAR_GROUPS, (0, 1)))
+    below, above = (log_odds[group].std() + 1e-9 for group in (~is_high, is_high))
+    point = low + (high - low) * below / (below + above)
+    return float(point * np.interp(between, CLEAR_GROUPS, (0, 1)))
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from PIL import Image
 import medda
 from medda.models.model import load_model
 from medda.models.optic_disc import close_up, find_disc
+from medda.training.linear_head import _weighed_by_steadiness
 from tests import toy
 
 FUNDUS = {
@@ -46,6 +47,15 @@ def test_a_blank_picture_has_a_close_up(shade):
     assert close_up(torch.full((1, 1, 64, 64), shade), 32).isfinite().all()
 
 
+def test_a_view_that_follows_the_acquisition_loses_its_weight():
+    torch.manual_seed(0)
+    features, own = torch.randn(500, 2), torch.ones(2, 1)
+    changes = torch.randn(500, 2) * torch.tensor([1, 3])
+    weights = _weighed_by_steadiness(own, [slice(1), slice(1, None)], features, changes)
+    assert float(weights[0] / weights[1]) == pytest.approx(9, rel=0.2)
+    torch.testing.assert_close((features @ weights).norm(), (features @ own).norm())
+
+
 def trained(folder, finding):
     rng = np.random.default_rng(0)
     for site, count in (("source", 200), ("target", 20)):
@@ -66,8 +76,12 @@ def test_the_close_up_counts_only_where_it_shows_the_finding(finding, counts, tm
     model = load_model(trained(tmp_path, finding).folder)
     whole, disc = (model.network.head.last_layer.weight[:, view] for view in model.encoder.views)
     assert whole.any()
+    assert all(
+        tap.layer.startswith("backbone.") for tap in model.card.known["source"].appearance.taps
+    )
     assert disc.any() == counts
     if counts:
+        medda.report(tmp_path / "run", gradcam=2, out=tmp_path / "report")
         runtime = pytest.importorskip("onnxruntime")
         medda.export(tmp_path / "run", format="onnx", out=tmp_path / "model.onnx")
         images = torch.cat([eye(0.3, 0.1, 64, cup=cup) for cup in (0, 0.05, 0.1)])

@@ -72,7 +72,17 @@ def test_the_threshold_goes_between_two_clear_groups_unless_both_are_of_one_clas
     log_odds = np.random.default_rng(0).normal(np.repeat([low, high], 500), 1)
     logits = (np.outer(log_odds, [0, 1]) - calibration.bias) * calibration.temperature
     offset = scanner_offset(card, logits, 0, stated)
-    assert -np.diff(offset)[0] == pytest.approx(threshold, abs=0.1)
+    assert -np.diff(offset)[0] == pytest.approx(threshold, abs=0.2)
+
+
+def test_the_threshold_lies_nearer_to_the_tighter_group(tmp_path):
+    card = fitted(tmp_path, site(20, 3))[0].card
+    calibration = card.at_prevalence([0.5, 0.5]).calibration
+    log_odds = np.random.default_rng(0).normal(
+        *np.repeat([[-4, 4], [0.3, 0.9]], [900, 100], axis=1)
+    )
+    logits = (np.outer(log_odds, [0, 1]) - calibration.bias) * calibration.temperature
+    assert -np.diff(scanner_offset(card, logits, 0, None))[0] == pytest.approx(-2, abs=0.2)
 
 
 def test_the_offset_is_nil_for_a_like_site_bounded_for_any_and_whole_for_a_very_unlike_one(
