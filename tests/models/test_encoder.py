@@ -7,7 +7,7 @@ from medda import devices
 from medda.errors import InputError
 from medda.models.encoder import Encoder
 from medda.models.inference import full_precision, scoring
-from medda.models.model import load_model
+from medda.models.model import load_model, starting_encoder
 from tests.models.untrained import make_card, make_model
 
 
@@ -107,7 +107,7 @@ def test_timm_fits_a_familys_own_file_to_the_size(tmp_path, caplog):
     name, size = "eva02_tiny_patch14_224", 56
     state = timm.create_model(name).state_dict()
     save_file(state, tmp_path / "w.safetensors")
-    backbone = Encoder(name, size, "none", str(tmp_path / "w.safetensors")).backbone
+    backbone = starting_encoder(name, size, "none", str(tmp_path / "w.safetensors")).backbone
     key = next(key for key in reversed(state) if "mlp.fc2.weight" in key)
     assert torch.equal(backbone.state_dict()[key], state[key])
     assert "state_dict" not in backbone.pretrained_cfg

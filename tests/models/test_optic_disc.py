@@ -48,11 +48,10 @@ def test_a_blank_picture_has_a_close_up(shade):
 
 
 def test_a_view_that_follows_the_acquisition_loses_its_weight():
-    torch.manual_seed(0)
-    features, own = torch.randn(500, 2), torch.ones(2, 1)
-    changes = torch.randn(500, 2) * torch.tensor([1, 3])
+    features, own = torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]]), torch.ones(2, 1)
+    changes = features * torch.tensor([1, 3])
     weights = _weighed_by_steadiness(own, [slice(1), slice(1, None)], features, changes)
-    assert float(weights[0] / weights[1]) == pytest.approx(9, rel=0.2)
+    assert float(weights[0] / weights[1]) == pytest.approx(9, rel=0.01)
     torch.testing.assert_close((features @ weights).norm(), (features @ own).norm())
 
 
