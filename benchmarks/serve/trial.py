@@ -101,7 +101,8 @@ def trial(
         late = arrive_past_the_archive(few)
         for path, content in late:
             path.write_bytes(content[: len(content) // 2])
-        wait_until(lambda: len(list(outbox.glob("set-aside/*"))) == few)
+        # They queue behind the studies that piled up during the kills.
+        wait_until(lambda: len(list(outbox.glob("set-aside/*"))) == few, seconds=120 + studies)
         archive.stop()
         before = answered()
         late += arrive_past_the_archive(few)
