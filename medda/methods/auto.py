@@ -120,10 +120,8 @@ def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str
     if not (adapted := [place for place, one in enumerate(evidence) if not one.futility]):
         reason = evidence[0].about(str(evidence[0].futility))
         return baseline.model, BASELINE, f"Not adapted, because {reason}."
-    network, changes = (
-        baseline.model.network.copy(),
-        trainer.acquisition_changes(baseline.model, data),
-    )
+    network = baseline.model.network.copy()
+    changes = trainer.acquisition_changes(baseline.model, data)
     concentrate(network, data.target, changes, findings=None if data.labels.exclusive else adapted)
     model = baseline.model.with_last_layer_of(network, "auto")
     # Where a prevalence is stated the trainer does it, as for every method.

@@ -171,7 +171,7 @@ class Method(nn.Module):
             raise InputError(f"{self.settings.name} {problem}")
 
     def check_labels(self, labels: LabelSpace) -> None:
-        if not self.serves_findings:
+        if not (self.serves_findings or labels.exclusive):
             able = ", ".join(name for name in METHODS if METHODS.load(name).serves_findings)
             labels.require_exclusive(self.settings.name, f"These methods can: {able}.")
 

@@ -80,6 +80,10 @@ class Opened(NamedTuple):
         beside: PredictionTable | None = None,
         known: LabelSpace | None = None,
     ) -> Self:
+        """A filled worklist stands for the scores that it was drawn from, with its labels.
+
+        Either this table or the one `beside` it may use the usual names for the named columns.
+        """
         card, path = None, source.path
         if path.is_dir():
             if not (Run(path).predictions.is_file() and Run(path).card.is_file()):
@@ -119,19 +123,10 @@ class Scores:
 
     @classmethod
     def read(
-        cls,
-        source: ScoreSource,
-        *,
-        needs_labels: bool = True,
-        beside: PredictionTable | None = None,
-        known: LabelSpace | None = None,
+        cls, source: ScoreSource, *, needs_labels: bool = True, known: LabelSpace | None = None
     ) -> Self:
-        """A filled worklist stands for the scores that it was drawn from, with its labels.
-
-        Either this table or the one `beside` it may use the usual names for the named columns.
-        A `known` label space is taken if it has the table's classes.
-        """
-        opened = Opened.of(source, needs_labels=needs_labels, beside=beside, known=known)
+        """A `known` label space is taken if it has the table's classes."""
+        opened = Opened.of(source, needs_labels=needs_labels, known=known)
         return cls.of(opened, needs_labels=needs_labels, known=known)
 
     @classmethod
