@@ -3,7 +3,8 @@
 A finding is among the things in which the target's images vary most, and it stays when an image is
 framed or exposed otherwise. The rest of a classifier's weights fit what is peculiar to the source,
 and add noise at another site. So the classifier is fitted anew, on those directions, to its own
-predictions. Where a model sees two views of an image, each thus learns from the other.
+predictions. Where a model sees two views of an image, they teach each other in turn. Neither
+hears its own refitted scores again, which would drift to whatever varies most, finding or not.
 """
 
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ VARIED_SAMPLES = 256
 VARIED_IMAGES, FEWEST_VARIED_BAGS = 1024, 30
 """So fewer bags are varied, the larger they are."""
 ROUNDS = 4
+LONE_STEP = 0.7
+"""How far a view goes towards its new weights when it has no teacher but itself."""
 SHARPNESS = 2
 TRUSTED_MEMBERS = 10
 """With so many samples predicted for a class, its new weights count as much as the source's. So a
@@ -55,14 +58,14 @@ class View:
         signal, noise = (np.mean((rows @ weights) ** 2) for rows in (self.features, self.changes))
         return float(signal / max(noise + 1e-3 * signal, 1e-24))
 
-    def taught(self, weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    def taught(self, weights: np.ndarray, probabilities: np.ndarray, step: float) -> np.ndarray:
         """Ridge regression of the probabilities on the features, and of zero on their changes."""
         # In deviations, so that a rare class teaches as loudly as a common one.
         wanted = (probabilities - probabilities.mean(axis=0)) / probabilities.std(axis=0).clip(1e-9)
         duals = cho_solve(self._factor, np.pad(wanted, ((0, len(self.changes)), (0, 0))))
         fitted = _with_spread_of(weights, self._rows.T @ duals, self.features)
         members = np.minimum(probabilities.sum(axis=0), (1 - probabilities).sum(axis=0))
-        mixed = weights + (fitted - weights) * members / (members + TRUSTED_MEMBERS)
+        mixed = weights + (fitted - weights) * step * members / (members + TRUSTED_MEMBERS)
         return _with_spread_of(weights, mixed, self.features)
 
 
@@ -97,27 +100,30 @@ def concentrate(
     centred, layer = features.numpy() - centre, network.head.last_layer
     if isinstance(network.head.standardise, torch.nn.Identity):
         least *= max(centred.var(axis=0).mean(), 1e-12)
-    views = [View(columns, centred, changes, least) for columns in model.encoder.views]
 
     own, bias = (one.detach().cpu().double().numpy().T for one in (layer.weight, layer.bias))
     own = own - own.mean(axis=1, keepdims=True)  # What raises every class alike decides nothing.
-    weights = own = _weighed_by_steadiness(own, views, centred)
-    mean = centre @ own + bias
-    for _ in range(ROUNDS):
-        # The source's weights are half of every round's teacher, which holds errors back.
-        logits = mean + centred @ _with_spread_of(own, own + weights, centred)
+    views = [View(one, centred, changes, least) for one in model.encoder.views if own[one].any()]
+    own = _weighed_by_steadiness(own, views, centred)
+    mean, weights = centre @ own + bias, own.copy()
+    step, turns = (1, ROUNDS * views) if views[1:] else (LONE_STEP, views)
+    for view in turns:
+        weights[view.columns] = own[view.columns]
+        logits = mean + centred @ _with_spread_of(own, weights, centred)
         even = even_logits(card, logits) + scanner_offset(card, logits, gap, stated)
         predictions = softmax(SHARPNESS * even, axis=1)
-        taught = [view.taught(own[view.columns], predictions) for view in views]
-        weights = _with_spread_of(own, np.vstack(taught), centred)
+        weights[view.columns] = view.taught(own[view.columns], predictions, step)
+    weights = _with_spread_of(own, weights, centred)
     bias = mean - centre @ weights
     layer.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(bias)})
     return network
 
 
 def _weighed_by_steadiness(own: np.ndarray, views: list[View], features: np.ndarray) -> np.ndarray:
-    weighed = [own[view.columns] * view.steadiness(own[view.columns]) for view in views]
-    return _with_spread_of(own, np.vstack(weighed), features)
+    weighed = own.copy()
+    for view in views:
+        weighed[view.columns] *= view.steadiness(own[view.columns])
+    return _with_spread_of(own, weighed, features)
 
 
 def _with_spread_of(others: np.ndarray, weights: np.ndarray, features: np.ndarray) -> np.ndarray:
