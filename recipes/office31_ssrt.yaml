@@ -1,4 +1,4 @@
-# Office-31, amazon → webcam, with SSRT at a size that a CPU can run.
+# Office-31, amazon → webcam, with SSRT on the survey's ViT-S/16, in few enough steps for a CPU.
 #
 #   medda train --recipe office31_ssrt.yaml --data office31
 
@@ -10,14 +10,15 @@ data:
     where: {site: webcam}
 
 model:
-  backbone: vit_tiny_patch16_224.augreg_in21k_ft_in1k
-  image_size: 112
+  backbone: vit_small_patch16_224.augreg_in21k_ft_in1k
+  image_size: 224
 
 method:
   name: ssrt
 
 train:
-  steps: 600
+  steps: 400
+  checkups: 1
 
 report:
   primary_endpoint: accuracy

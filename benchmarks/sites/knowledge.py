@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from medda.metrics.comparison import compare_with_baseline
+from medda.metrics.resampling import Bootstrap
 from medda.metrics.selection import pick_for_training
+from medda.metrics.summary import Assessment, Scored, assess
 from medda.models.inputs import EncodedInputs
 from medda.models.model import Model, load_model
 from medda.recipe.loading import load_recipe
@@ -25,6 +28,7 @@ from medda.workflows.experiment import Experiment, Fitted
 FILE = "knowledge.csv"
 MISSTATED = {"stated": 1.0, "stated × 0.5": 0.5, "stated × 1.5": 1.5}
 """Of the rarest class's share."""
+METRICS = ["auc", "balanced_accuracy"]
 COUNTS = (20, 50, 100)
 DRAWS = 5
 FOLDS = 4
@@ -55,7 +59,8 @@ class _Site:
             is_other = np.arange(len(shares)) != np.bincount(self.labels).argmin()
             shares[is_other] *= (1 - shares[~is_other].sum()) / shares[is_other].sum()
             stated = dict(zip(self.auto.card.classes, shares.tolist(), strict=True))
-            yield self._row(name, self._fit(stated), everyone)
+            model = self._fit(stated)
+            yield self._row(name, model, everyone) | {"harmed": self._is_harmed(model)}
         patients = self.patients.max() + 1
         for count, draw in product(COUNTS, range(DRAWS)):
             if 2 * count <= patients:
@@ -67,6 +72,18 @@ class _Site:
     def _fit(self, prevalence: dict[str, float] | None) -> Model:
         recipe = self.recipe.changed("decision", prevalence=prevalence)
         return self.experiment.fit(recipe, self.folder / "checkpoints", self.baseline).model
+
+    def _is_harmed(self, model: Model) -> bool:
+        """Whether a paired 95% interval against the baseline lies below zero."""
+        bootstrap = Bootstrap(self.patients)
+
+        def assessed(one: Model) -> Assessment:
+            scores, positive = one.probabilities(self.inputs), one.card.labels.positive
+            return assess(Scored(self.labels, scores, one.decide(scores), positive), bootstrap)
+
+        baseline = assessed(self.baseline.model)
+        [differences] = compare_with_baseline(baseline, {0: assessed(model)}, bootstrap).values()
+        return any((differences[metric].high or 0) < 0 for metric in METRICS)
 
     def _with_labels(self, name: str, is_given: np.ndarray) -> dict[str, object]:
         assert isinstance(self.inputs, EncodedInputs)

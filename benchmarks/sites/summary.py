@@ -8,9 +8,8 @@ import pandas as pd
 
 from benchmarks.markdown import header, row
 from benchmarks.sites import knowledge
+from benchmarks.sites.knowledge import METRICS
 from benchmarks.sites.tasks import Task
-
-METRICS = ["auc", "balanced_accuracy"]
 
 
 def print_summary(tasks: dict[str, Task], out: Path) -> None:
@@ -41,6 +40,8 @@ def print_summary(tasks: dict[str, Task], out: Path) -> None:
         mean = means.loc[names].mean()
         ceiling = " / ".join(f"{mean[metric, 'ceiling']:.1f}" for metric in METRICS)
         row(title, *(f"{mean['gain', name]:+.1f}" for name in added), ceiling)
+    harmed = trials[trials["harmed"].eq(True)]
+    print("\nHarmed under a stated prevalence:", harmed[["task", "trial"]].to_numpy().tolist())
 
 
 def _rows(tasks: dict[str, Task]) -> Iterator[tuple[str, list[str]]]:

@@ -45,6 +45,19 @@ class Prior(NamedTuple):
     """Multiplies rows by the root of the covariance of the weights' change."""
 
 
+class Rows(NamedTuple):
+    """Labelled cases."""
+
+    features: np.ndarray
+    spread: np.ndarray
+    """The features under the prior's `spread`."""
+    logits: np.ndarray
+    labels: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "Rows":
+        return Rows._make(one[mask] for one in self)
+
+
 def refit(
     model: Model, given: FewLabels, target: Inputs, changes: np.ndarray, method: str
 ) -> Model:
@@ -68,9 +81,8 @@ def refit(
             probabilities = card.probabilities(problem.logits_of(features @ old + bias))
             logits = np.log(probabilities.clip(1e-300) / card.prevalence)  # As if equally common.
             prior, patients = Prior(own / temperature, spread), given.patients[known]
-            change, out_of_fold = _cross_validated(
-                features[known] - centre, logits[known], labels[known], patients, prior
-            )
+            rows = Rows(features - centre, spread(features - centre), logits, labels)
+            change, out_of_fold = _cross_validated(rows.where(known), patients, prior)
             card = _with_threshold(card, out_of_fold, labels[known])
         cards.append(card.model_copy(update={"method": method}))
         steps.append((temperature * change.weights, temperature * change.bias))
@@ -111,36 +123,27 @@ def _spread(at_large: np.ndarray, changes: np.ndarray) -> Callable[[np.ndarray],
     return lambda rows: discounted(rows) / size
 
 
-def _cross_validated(
-    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, patients: np.ndarray, prior: Prior
-) -> tuple[Change, np.ndarray]:
+def _cross_validated(rows: Rows, patients: np.ndarray, prior: Prior) -> tuple[Change, np.ndarray]:
     """The candidates' mean, each weighed by how well it foretells labels that it has not seen.
     With it come each case's logits from the fits that left its patient out."""
-    folds = patients % FOLDS
+    (features, _, logits, labels), folds = rows, patients % FOLDS
     held_out = np.tile(logits, (len(CANDIDATES), 1, 1))
     for fold in np.unique(folds):
         if (is_seen := folds != fold).any():
-            changes = _candidates(features[is_seen], logits[is_seen], labels[is_seen], prior)
-            for place, change in enumerate(changes):
+            for place, freedom in enumerate(CANDIDATES):
+                change = _fit(rows.where(is_seen), prior, freedom)
                 held_out[place, ~is_seen] += change.of(features[~is_seen])
     log_likelihoods = log_softmax(held_out + _log_counts(labels, logits), axis=2)
     shares = softmax(log_likelihoods[:, np.arange(len(labels)), labels].sum(axis=1))
-    fits = _candidates(features, logits, labels, prior)
+    fits = [_fit(rows, prior, freedom) for freedom in CANDIDATES]
     mean = Change(*(np.tensordot(shares, parts, 1) for parts in zip(*fits, strict=True)))
     return mean, np.tensordot(shares, held_out, 1)
 
 
-def _candidates(
-    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, prior: Prior
-) -> list[Change]:
-    return [_fit(features, logits, labels, prior, freedom) for freedom in CANDIDATES]
-
-
-def _fit(
-    features: np.ndarray, logits: np.ndarray, labels: np.ndarray, prior: Prior, freedom: float
-) -> Change:
+def _fit(rows: Rows, prior: Prior, freedom: float) -> Change:
     """The likeliest change, under a normal prior on the weights, the biases and the old scale."""
-    design = np.column_stack([freedom * prior.spread(features), np.full(len(labels), BIAS_CHANGE)])
+    features, spread, logits, labels = rows
+    design = np.column_stack([freedom * spread, np.full(len(labels), BIAS_CHANGE)])
     along_old = SCALE_CHANGE * features @ prior.old
     start, truth = logits + _log_counts(labels, logits), np.eye(logits.shape[1])[labels]
 
