@@ -18,7 +18,7 @@ from medda.models.model import Model, load_model
 from medda.runs.run import Run
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import read_table
-from medda.workflows.screening import Screen
+from medda.workflows.scoring import Scorer
 
 FOLDERS = {
     "chest_xray": "kermany/chest_xray",
@@ -33,12 +33,13 @@ PROFILES = ("xray_portable", "xray_scanned_film", "xray_sharp_vendor")
 
 
 def refused(model: Model, paths: pd.Series, profile: str | None = None) -> pd.Series:
-    screen, refs = Screen.of(model), [ImageRef((Path(path),)) for path in paths]
+    scorer, refs = Scorer.of(model), [ImageRef((Path(path),)) for path in paths]
     scanner = VirtualScanner(profile, seed=0) if profile else None
     for chunk in stream_pixels(refs, model.card.preprocessing, scanner):
-        screen.scorer(model)(chunk)
+        scorer(chunk)
     return (
-        pd.Series(screen.reasons(pd.DataFrame({"Modality": [""] * len(refs)})), paths.index) != ""
+        pd.Series(scorer.screen.reasons(pd.DataFrame({"Modality": [""] * len(refs)})), paths.index)
+        != ""
     )
 
 

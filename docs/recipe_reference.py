@@ -1,6 +1,9 @@
 """The recipe reference, made from the schema and the methods' options."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -27,15 +30,14 @@ DEFAULTS = Recipe().model.model_dump()  # Some follow the backbone.
 
 
 def recipe_reference() -> str:
-    parts = [INTRODUCTION, _table("Top level", "", {"seed": Recipe.model_fields["seed"]})]
+    parts = [INTRODUCTION, _table("Top level", "", Recipe, only="seed")]
     for name, field in Recipe.model_fields.items():
         if isinstance(section := field.default, Settings):
-            fields = type(section).model_fields
-            parts.append(_table(f"`{name}`", section.__doc__ or "", fields, f"{name}."))
+            parts.append(_table(f"`{name}`", section.__doc__ or "", type(section), f"{name}."))
             if name == "method":
                 parts.append(_method_options())
     about = "One entry of `data.source`, `data.target`, `data.test` or `data.domains`."
-    return "\n".join([*parts, _table("A domain", about, DomainSettings.model_fields)])
+    return "\n".join([*parts, _table("A domain", about, DomainSettings)])
 
 
 def _method_options() -> str:
@@ -61,10 +63,14 @@ def _description(annotation: Any) -> str:
     return "".join(map(_description, get_args(annotation)))
 
 
-def _table(title: str, about: str, fields: dict[str, FieldInfo], prefix: str = "") -> str:
+def _table(
+    title: str, about: str, section: type[Settings], prefix: str = "", only: str = ""
+) -> str:
+    docstrings = _docstrings(section)
     rows = [
-        f"| `{prefix}{name}` | {_default(field)} | {_meaning(field)} |"
-        for name, field in fields.items()
+        f"| `{prefix}{name}` | {_default(field)} | {_meaning(field, docstrings.get(name, ''))} |"
+        for name, field in section.model_fields.items()
+        if only in ("", name)
     ]
     heading = [f"## {title}", "", *([about, ""] if about else [])]
     return "\n".join([*heading, "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
@@ -79,9 +85,23 @@ def _default(field: FieldInfo) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
-def _meaning(field: FieldInfo) -> str:
+def _docstrings(section: type[Settings]) -> dict[str, str]:
+    """pydantic can read them too, but would at every start of medda, for a fifth of a second."""
+    classes = (one for one in reversed(section.__mro__) if issubclass(one, Settings))
+    bodies = (ast.parse(inspect.getsource(one)).body[0].body for one in classes)
+    return {
+        field.target.id: below.value.value
+        for body in bodies
+        for field, below in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
+def _meaning(field: FieldInfo, docstring: str) -> str:
     choices = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
-    return " ".join((field.description or "").split()) + (f" One of {choices}." if choices else "")
+    return " ".join((field.description or docstring).split()) + (
+        f" One of {choices}." if choices else ""
+    )
 
 
 def _choices(annotation: Any) -> list[str]:

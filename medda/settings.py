@@ -29,7 +29,6 @@ class Settings(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
     )
 
     @model_validator(mode="before")

@@ -9,6 +9,7 @@ from hypothesis import settings
 from medda.cli import main
 from tests import toy
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before onnxruntime is imported.
 settings.register_profile("medda", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("medda")
 
@@ -18,6 +19,24 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MEDDA_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def graphs():
+    """Tracing takes seconds for each architecture, so models have a graph only inside this."""
+    from medda.models import graph
+
+    cached = graph._cached
+
+    @contextmanager
+    def traced():
+        with pytest.MonkeyPatch.context() as inner:
+            inner.setattr(graph, "_cached", cached)
+            yield
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graph, "_cached", lambda folder, key: None)
+        yield traced
 
 
 @pytest.fixture(autouse=True)
@@ -59,9 +78,10 @@ def sites(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_run(sites, tmp_path_factory, private_cache):
+def tiny_run(sites, tmp_path_factory, private_cache, graphs):
     """A finished DSAN run. Tests share it, so they must not change it."""
-    run = toy.train_tiny(sites, tmp_path_factory.mktemp("tiny") / "run", {"train.steps": 40})
+    with graphs():
+        run = toy.train_tiny(sites, tmp_path_factory.mktemp("tiny") / "run", {"train.steps": 40})
     return toy.TinyRun(run.folder, *sites)
 
 

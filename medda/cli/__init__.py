@@ -3,6 +3,7 @@
 Workflows are imported on first use, so that `medda --help` answers at once.
 """
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -14,8 +15,10 @@ from medda.allocator import reuse_freed_memory
 from medda.cli import acceptance, datasets, scoring, service, training
 from medda.cli.importing import import_model
 from medda.cli.terminal import show_log
+from medda.cores import wait_without_spinning
 from medda.errors import InputError, MeddaError
 
+OBJECTS_BETWEEN_COLLECTIONS = 20_000  # At Python's own rate, they take a sixth of the start.
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "import": import_model,
@@ -74,6 +77,8 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command; a failure that medda can explain is one message, not a traceback."""
     reuse_freed_memory()
+    wait_without_spinning()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with show_log():
             app(arguments, prog_name="medda")

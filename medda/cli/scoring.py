@@ -75,6 +75,10 @@ def predict(
     ] = None,
     column: Column = None,
     device: Device = "auto",
+    precision: Annotated[
+        str,
+        Option(help="auto, float32 or bf16. By default bf16 for 1,000 cases or more, on a CPU."),
+    ] = "auto",
     any_image: AnyImage = False,
 ) -> None:
     """Write a model's probabilities and decisions for any images.
@@ -89,6 +93,7 @@ def predict(
         dicom_sr=dicom_sr,
         columns=column,
         device=device,
+        precision=precision,
         any_image=any_image,
     )
     outcomes = table["prediction"].replace("", "not for this model").str.split("|").explode()

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from medda.data.notes import Tally
-from medda.imaging.dicom_tags import read_tags
 from medda.imaging.refs import ImageRef
 from medda.names import one_spelling, split_named
 from medda.runs.record import Unit
@@ -78,6 +77,8 @@ class Cases:
     @property
     def is_synthetic(self) -> bool:
         """Whether the images declare themselves generated, as the phantom's do."""
+        from medda.imaging.dicom_tags import read_tags  # Tables of scores need no pydicom.
+
         return read_tags(self.refs[0], ["SyntheticData"]).get("SyntheticData") == "YES"
 
     def select(self, indices: ArrayLike) -> Self:

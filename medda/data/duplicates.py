@@ -14,8 +14,7 @@ from itertools import chain, combinations, product
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+import scipy
 
 from medda.array_store import spill
 from medda.data.pixels import THUMBNAIL_SIDE
@@ -149,7 +148,9 @@ def _thin_large_groups(links: pd.DataFrame, large: np.ndarray) -> pd.DataFrame:
     """Keep only the strongest links that hold each large group together."""
     crowded = large[links["a"]]
     a, b, similarity = (links[name].to_numpy()[crowded] for name in links)
-    tree = minimum_spanning_tree(coo_array((2 - similarity, (a, b)), shape=(len(large),) * 2))
+    tree = scipy.sparse.csgraph.minimum_spanning_tree(
+        scipy.sparse.coo_array((2 - similarity, (a, b)), shape=(len(large),) * 2)
+    )
     kept = tree.tocoo()
     thinned = np.column_stack([kept.row, kept.col, 2 - kept.data])
     return _as_frame(np.concatenate([links[~crowded].to_numpy(), thinned]))

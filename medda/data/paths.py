@@ -48,3 +48,8 @@ def locate(path: str | Path, base: Path = Path()) -> Path:
 
 def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def require_found(option: str, path: str | Path | None) -> None:
+    if path is not None and not (str(path).strip() and locate(path).exists()):
+        raise InputError(f"{option} '{path}' does not exist. Give a folder or a manifest.")

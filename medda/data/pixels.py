@@ -1,6 +1,6 @@
 """From files to the samples that a network sees: through the cache, or streamed past it.
 
-Decoders and MONAI are imported only when a file has to be decoded.
+Decoders are imported only when a file has to be decoded.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from medda.array_store import ArrayStore, Entry, StoredArray
+from medda.cores import allowed_cores
 from medda.errors import InputError, some_of
 from medda.files import cache_folder
 from medda.imaging.refs import ImageRef
@@ -33,15 +34,15 @@ from medda.imaging.scan import (
     widen_faint,
 )
 from medda.imaging.settings import Preprocessing
+from medda.imaging.steps import prepare, steps_for
 from medda.progress import track
 
 if TYPE_CHECKING:
-    import torch
-
     from medda.scanner.virtual import VirtualScanner
 
 THUMBNAIL_SIDE = 64
 CHUNK_BYTES = 2**25
+CHUNK_CASES_PER_CORE = 64
 
 _THUMBNAIL_BYTES = THUMBNAIL_SIDE**2
 _MOST_LISTED = 100
@@ -185,7 +186,7 @@ def load_pixels(
     ref_of = dict(zip(keys, refs, strict=True))
     reasons: dict[str, str] = {}
 
-    def prepare(missing: list[str]) -> Iterator[Entry | None]:
+    def entries_of(missing: list[str]) -> Iterator[Entry | None]:
         for key, case in zip(
             missing, preparation.of_all(map(ref_of.__getitem__, missing)), strict=True
         ):
@@ -196,7 +197,7 @@ def load_pixels(
                 yield case.content[:], (case.digest, case.slices, case.rows, case.columns)
 
     stored = ArrayStore(cache_folder("pixels"), preparation.key).fetch(
-        keys, prepare, "Reading images"
+        keys, entries_of, "Reading images"
     )
     entries = (stored[key] for key in keys if key not in reasons)
     cases = (PreparedCase(content, preparation.key, *facts) for content, facts in entries)
@@ -243,9 +244,14 @@ def stream_readable(
     preprocessing: Preprocessing,
     unreadable: dict[int, str],
     scanner: "VirtualScanner | None" = None,
+    *,
+    recognisable: bool = True,
 ) -> Iterator[Pixels]:
-    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not."""
-    preparation = _Preparation(preprocessing, scanner)
+    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not.
+
+    Digests and thumbnails take a third of the time. Unless `recognisable`, they may be blank.
+    """
+    preparation = _Preparation(preprocessing, scanner, recognisable)
     chunk: list[PreparedCase] = []
     chunk_bytes = 0
     cases = track(preparation.of_all(refs), "Reading images", total=len(refs))
@@ -255,7 +261,7 @@ def stream_readable(
             continue
         chunk.append(case)
         chunk_bytes += case.content[:].nbytes
-        if chunk_bytes >= CHUNK_BYTES:
+        if chunk_bytes >= CHUNK_BYTES or len(chunk) == CHUNK_CASES_PER_CORE * allowed_cores():
             yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
             chunk, chunk_bytes = [], 0
     if chunk:
@@ -265,8 +271,11 @@ def stream_readable(
 class _Preparation:
     """Decode, choose slices, apply the scanner, run the pipeline, quantise: on all cores."""
 
-    def __init__(self, settings: Preprocessing, scanner: "VirtualScanner | None") -> None:
-        self._settings, self._scanner = settings, scanner
+    def __init__(
+        self, settings: Preprocessing, scanner: "VirtualScanner | None", recognisable: bool = True
+    ) -> None:
+        self._settings, self._scanner, self._steps = settings, scanner, steps_for(settings)
+        self._recognisable = recognisable or bool(scanner)
         self.sample_shape = settings.channels, settings.image_size, settings.image_size
         self.has_16_bits = bool(settings.own and settings.own.is_unrounded)
         # Run records hold fingerprints that are made of this, so its text never changes.
@@ -274,25 +283,36 @@ class _Preparation:
         self.key = _short_digest(f"1 {stated.model_dump_json()} {scanner and scanner.key}")
 
     def of_all(self, refs: Iterable[ImageRef]) -> Iterator[PreparedCase | str]:
-        """Each ref's case, or why it is unreadable, in order. A bounded number are in progress."""
+        """Each ref's case, or why it is unreadable, in order.
+
+        Up to a chunk is prepared ahead, so that decoding goes on while the last one is scored.
+        """
         refs = iter(refs)
-        # This thread works alone until a file proves readable: only then is MONAI imported.
+        # This thread works alone until a file proves readable: only then are the decoders loaded.
         for ref in refs:
             yield (outcome := self._of(ref))
             if isinstance(outcome, PreparedCase):
                 break
-        threads = min(_usable_cores(), _MOST_THREADS)
+        threads, most_ahead = (
+            min(allowed_cores(), _MOST_THREADS),
+            CHUNK_CASES_PER_CORE * allowed_cores(),
+        )
+        ahead = 4 * threads
         pending: deque[tuple[Future[PreparedCase | str], int]] = deque()
         pending_bytes = 0
         with ThreadPoolExecutor(threads) as pool:
             for ref in refs:
                 size = _file_bytes(ref)
                 while pending and (
-                    len(pending) >= 4 * threads or pending_bytes + size > _MOST_FILE_BYTES_AT_ONCE
+                    len(pending) >= ahead or pending_bytes + size > _MOST_FILE_BYTES_AT_ONCE
                 ):
                     future, finished_bytes = pending.popleft()
                     pending_bytes -= finished_bytes
-                    yield future.result()
+                    yield (outcome := future.result())
+                    if isinstance(outcome, PreparedCase):
+                        ahead = max(
+                            4 * threads, min(most_ahead, CHUNK_BYTES // outcome.content[:].nbytes)
+                        )
                 pending.append((pool.submit(self._of, ref), size))
                 pending_bytes += size
             yield from (future.result() for future, _ in pending)
@@ -300,14 +320,15 @@ class _Preparation:
     def _of(self, ref: ImageRef) -> PreparedCase | str:
         try:
             if self._settings.sequences:
-                return self._prepared(self._sequences(ref))
-            cases = [self._prepared([self._read(one)]) for one in ref.members or (ref,)]
+                return self._prepared(self._sequences(ref), self._recognisable)
+            if not ref.members:
+                return self._prepared([self._read(ref)], self._recognisable)
+            return _bag_of([self._prepared([self._read(one)]) for one in ref.members])
         except UnreadableImageError as error:
             member = f"in {PurePath(error.name).name}, " if ref.members else ""
             return member + error.reason
         except DecodingError as error:
             return str(error)
-        return _bag_of(cases)
 
     def _sequences(self, ref: ImageRef) -> list[Scan]:
         from medda.imaging.sequences import find_sequences
@@ -333,34 +354,31 @@ class _Preparation:
             physical=bool(settings.stated_wholeness),
         )
 
-    def _prepared(self, sequences: Sequence[Scan]) -> PreparedCase:
+    def _prepared(self, sequences: Sequence[Scan], recognisable: bool = True) -> PreparedCase:
         """Of one image or volume, which may have been taken in several sequences."""
-        first, digest = sequences[0], _joined([scan.digest for scan in sequences])
+        first, digest, thumbnail = sequences[0], "", np.zeros(_THUMBNAIL_BYTES, np.uint8)
+        if recognisable:
+            digest = _joined([scan.digest for scan in sequences])
+            thumbnail = quantise(_thumbnail(first.pixels))
         depth = np.uint16 if self.has_16_bits else np.uint8
         samples = [quantise(one, depth).view(np.uint8) for one in self._samples(sequences, digest)]
-        content = np.concatenate([quantise(_thumbnail(first.pixels)), *samples], axis=None)
+        content = np.concatenate([thumbnail, *samples], axis=None)
         return PreparedCase(content, self.key, digest, len(samples), *first.original_shape)
 
     def _samples(self, sequences: Sequence[Scan], digest: str) -> Iterable[np.ndarray]:
-        from medda.imaging.volumes import is_cross_sectional, prepare_volume
-
         def scanned(slices: np.ndarray) -> np.ndarray:
             return self._scanner(widen_faint(slices), digest) if self._scanner else slices
 
         settings, scan = self._settings, sequences[0]
-        if not settings.stated_wholeness:
-            slices = choose_slices(scan.pixels, settings.slices, settings.slice_span)
-        elif is_cross_sectional(scan, settings):
-            return prepare_volume(sequences, settings, scanned)
-        else:
-            slices = choose_slices(scan.pixels, settings.most_slices, span=1)
-        return (self._pipeline(image).numpy() for image in scanned(slices))
+        most, span = settings.slices, settings.slice_span
+        if settings.stated_wholeness:
+            from medda.imaging.volumes import is_cross_sectional, prepare_volume
 
-    @cached_property
-    def _pipeline(self) -> Callable[[np.ndarray], "torch.Tensor"]:
-        from medda.imaging.pipelines import pipeline_for
-
-        return pipeline_for(self._settings)
+            if is_cross_sectional(scan, settings):
+                return prepare_volume(sequences, settings, scanned)
+            most, span = settings.most_slices, 1
+        slices = scanned(choose_slices(scan.pixels, most, span))
+        return (prepare(image, self._steps) for image in slices)
 
 
 def _bag_of(members: Sequence[PreparedCase]) -> PreparedCase:
@@ -394,11 +412,6 @@ def _file_bytes(ref: ImageRef) -> int:
         if ref.files[0].suffix.lower() != ".npz":
             return sum(path.stat().st_size for path in ref.files)
     return 0
-
-
-def _usable_cores() -> int:
-    """Those of a Slurm allocation or a container's CPU set, where the system tells."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _identity(ref: ImageRef, resolve: Callable[[str], str]) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 
 from medda.metrics.estimate import Estimate
 from medda.metrics.summary import summarise
@@ -42,6 +41,8 @@ def separability(
 
     A patient number that occurs at both sites is held out from both at once.
     """
+    from sklearn.linear_model import LogisticRegression
+
     rng = np.random.default_rng(seed)
     inputs = np.hstack([features, fourier_features(features, rng)])
     fold_of = _folds(is_target, patients, rng)

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 
 PRINCIPAL_AXES = 50
 PERPLEXITY = 30
@@ -24,6 +22,9 @@ def embed(
 
     Rows that are close in the map are alike; the sizes of clusters and gaps mean nothing.
     """
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
     rng = np.random.default_rng(seed)
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     share = max(1, most // len(members))

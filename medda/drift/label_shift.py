@@ -6,7 +6,7 @@ them: they are here for research.
 """
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+import scipy
 
 # With two classes, about the least sensitivity + specificity − 1 that is worth inverting.
 LEAST_SINGULAR_VALUE = 0.05
@@ -47,7 +47,9 @@ def em(source_mean: np.ndarray, target_probabilities: np.ndarray) -> np.ndarray:
         return prior.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ likelihoods / len(mixed)
 
     bounds, options = [(TINY, None)] * len(source_mean), {"ftol": 0, "gtol": TINY}
-    found = minimize(loss_and_gradient, source_mean, jac=True, bounds=bounds, options=options)
+    found = scipy.optimize.minimize(
+        loss_and_gradient, source_mean, jac=True, bounds=bounds, options=options
+    )
     return np.asarray(found.x / found.x.sum() / source_mean)
 
 
@@ -71,5 +73,5 @@ def share_explained_by_prevalence(
     if not gap.any():
         return 0.0
     system = np.vstack([offsets.T, np.full(len(offsets), SUM_TO_ONE)])
-    shares, _ = nnls(system, np.append(gap, SUM_TO_ONE))
+    shares, _ = scipy.optimize.nnls(system, np.append(gap, SUM_TO_ONE))
     return float(np.clip(1 - np.sum((gap - shares @ offsets) ** 2) / np.sum(gap**2), 0, 1))

@@ -8,7 +8,7 @@ ever reaches 1/α with a chance of at most α. These are the e-detectors of Shin
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 STAKES = (0.03, 0.1, 0.3, 0.8)
 """Shares of the wealth. Small ones find slight changes, and large ones find gross changes soon."""
@@ -43,7 +43,11 @@ def first_rise(values: np.ndarray, limit: float, alpha: float) -> Change | None:
 
 def upper_limit(mean: float, size: float, alpha: float) -> float:
     """The mean behind a finite reference exceeds it with a chance of `alpha` (Clopper-Pearson)."""
-    return 1.0 if mean >= 1 else float(betaincinv(size * mean + 1, size * (1 - mean), 1 - alpha))
+    return (
+        1.0
+        if mean >= 1
+        else float(scipy.special.betaincinv(size * mean + 1, size * (1 - mean), 1 - alpha))
+    )
 
 
 def effective_size(values: np.ndarray, patients: np.ndarray) -> float:

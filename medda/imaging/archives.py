@@ -46,7 +46,7 @@ def read_entry(path: Path, item: str | None) -> Scan:
         raise DecodingError("the archive is damaged; download it again")
     if int(index) >= len(images):
         raise DecodingError(f"the array has only {len(images):,} entries")
-    return Scan.of(to_unit_range(images[int(index)].transpose(0, 3, 1, 2)[:, :3]))
+    return Scan(to_unit_range(images[int(index)].transpose(0, 3, 1, 2)[:, :3]))
 
 
 def archive_entries(path: Path) -> list[ImageRef]:

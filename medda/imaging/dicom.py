@@ -82,7 +82,7 @@ def read_dicom(paths: Sequence[Path], volume_index: int | None, physical: bool =
         to_brightness(pixels, middle.header, middle.number, _full_range(frames))
         if directions is not None:
             pixels = to_viewing_order(pixels[:, 0], directions)[:, None]
-    return Scan.of(pixels)
+    return Scan(pixels)
 
 
 def _physical(values: np.ndarray, frames: Sequence[Frame], directions: np.ndarray | None) -> Scan:
@@ -94,7 +94,7 @@ def _physical(values: np.ndarray, frames: Sequence[Frame], directions: np.ndarra
         voxels = values[:, 0] if len(nearest) == len(values) else values[nearest, 0]
         slices, affine = to_viewing_space(voxels, affine)
         values = slices[:, None]
-    return Scan.of(values, affine=affine, value_range=value_range, is_ct=has_absolute_units(header))
+    return Scan(values, affine=affine, value_range=value_range, is_ct=has_absolute_units(header))
 
 
 def _to_rgb(stored: np.ndarray, header: Dataset) -> np.ndarray:

@@ -26,7 +26,9 @@ def to_modality_values(stored: np.ndarray, header: Dataset, frame: int) -> np.nd
         return _look_up(stored, table, _first_mapped(table, stored.dtype.kind == "i"))
     slope = next(iter(numbers(tags, "RescaleSlope")), 1.0) or 1.0
     intercept = next(iter(numbers(tags, "RescaleIntercept")), 0.0)
-    return stored.astype(np.float32) * slope + intercept
+    values = np.multiply(stored, slope, dtype=np.float32)
+    values += intercept
+    return values
 
 
 def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:

@@ -1,14 +1,12 @@
 """Bringing an image to an imported model's size, to the grey level as its makers' library does."""
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from PIL import Image
 
 from medda.imaging.in_memory import has_8_bits
 from medda.imaging.scan import luma, quantise, stretch
 from medda.imaging.settings import OwnPreprocessing
-from medda.imaging.transforms import ImageTransform
+from medda.imaging.steps import ImageTransform
 
 Size = tuple[int, int]
 
@@ -68,11 +66,14 @@ def _resize(plane: np.ndarray, size: Size, own: OwnPreprocessing) -> np.ndarray:
     if interpolation == "torchxrayvision":
         return _as_scikit_image(plane - 0.5, size) + 0.5
     if interpolation == "area":
-        return F.adaptive_avg_pool2d(torch.tensor(plane)[None], size)[0].numpy()
+        import torch
+
+        return torch.nn.functional.adaptive_avg_pool2d(torch.tensor(plane)[None], size)[0].numpy()
     is_whole = has_8_bits(plane) and not own.is_unrounded  # Then each pass is rounded.
     given = np.ascontiguousarray(quantise(plane) if is_whole else plane)
     library, _, kind = interpolation.upper().rpartition("_")
     if library == "TORCH":
+        import torch
         from torchvision.transforms import InterpolationMode
         from torchvision.transforms.v2.functional import resize
 

@@ -40,7 +40,7 @@ def read_nifti(path: Path, volume_index: int | None) -> Scan:
     value_range, affine = stretch_range(voxels), np.eye(4)
     affine[:3] = _RAS_TO_LPS @ image.affine[:3] * _unit(image)
     slices, affine = to_viewing_space(voxels, affine)
-    return Scan.of(
+    return Scan(
         slices[:, None],
         affine=affine if min(slices.shape) > 1 else None,
         value_range=value_range,

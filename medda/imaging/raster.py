@@ -3,7 +3,6 @@
 JPEG and JPEG-LS streams are read here whether they are a file of their own or inside DICOM.
 """
 
-import hashlib
 import struct
 from io import BytesIO
 from pathlib import Path
@@ -17,6 +16,7 @@ from PIL.ImageFile import ImageFile
 from medda.imaging.scan import (
     MOST_INFLATION,
     MOST_PIXELS,
+    CodedPicture,
     DecodingError,
     Scan,
     check_size,
@@ -52,10 +52,10 @@ def read_raster(path: Path, least_side: int | None) -> Scan:
             if is_png:
                 _load_png(image, path)
             if has_deep_colour:
-                return Scan.of(to_unit_range(_read_deep_colour(image, path)[None]))
+                return Scan(to_unit_range(_read_deep_colour(image, path)[None]))
             if isinstance(image, TiffImagePlugin.TiffImageFile):
-                return Scan.of(_read_tiff(image))
-            return Scan.of(to_unit_range(_channels(image)[None]))
+                return Scan(_read_tiff(image))
+            return Scan(to_unit_range(_channels(image)[None]))
 
 
 def _open(file: BinaryIO) -> ImageFile:
@@ -151,12 +151,12 @@ def _read_jpeg(stream: bytes, least_side: int | None) -> Scan:
         _check_jpeg_length(header, len(stream))
         if not header.suits_pillow:
             samples = np.atleast_3d(decode_jpeg(stream, header, as_rgb=True))
-            return Scan.of(to_unit_range(samples.transpose(2, 0, 1)[None]))
+            return Scan(to_unit_range(samples.transpose(2, 0, 1)[None]))
     with _open(BytesIO(stream)) as image:
         if min(image.size) >= 2 * _LEAST_REDUCED_SIDE:
             scan = _read_large_jpeg(image, least_side)
         else:
-            scan = Scan.of(to_unit_range(_channels(image)[None]))
+            scan = Scan(to_unit_range(_channels(image)[None]))
         # Rows that the data does not reach are mid-grey, and EXIF may have turned them anywhere.
         corners = [(x, y) for x in (0, -1) for y in (0, -1)]
         if header and any(image.getpixel(corner) in _MID_GREY for corner in corners):
@@ -171,13 +171,12 @@ def _read_large_jpeg(image: ImageFile, least_side: int | None) -> Scan:
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     # The pixels depend on the scale of decoding, so the digest is of the coded picture instead:
     # Pillow has parsed the metadata and stands at its first byte.
-    digest = hashlib.sha256(repr((image.size, orientation, image.quantization)).encode())
-    digest.update(image.fp.read())
+    content = repr((image.size, orientation, image.quantization)).encode() + image.fp.read()
     if least_side is not None:
         side = max(least_side, _LEAST_REDUCED_SIDE)
         image.draft(None, (side, side))
     shape = (columns, rows) if orientation in _QUARTER_TURNS else (rows, columns)
-    return Scan(to_unit_range(_channels(image)[None]), digest.hexdigest()[:32], shape)
+    return Scan(to_unit_range(_channels(image)[None]), coded=CodedPicture(content, shape))
 
 
 class JpegHeader(NamedTuple):

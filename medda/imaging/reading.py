@@ -8,7 +8,6 @@ from medda.errors import MeddaError
 from medda.imaging.archives import read_entry
 from medda.imaging.dicom import read_dicom
 from medda.imaging.discovery import ref_for
-from medda.imaging.nifti import read_nifti
 from medda.imaging.raster import read_raster
 from medda.imaging.refs import ImageRef, format_of
 from medda.imaging.scan import DecodingError, Scan, UnreadableImageError, is_blank, reason_for
@@ -62,6 +61,8 @@ def _decode(
         case "dicom":
             return read_dicom(ref.files, volume_index, physical)
         case "nifti":
+            from medda.imaging.nifti import read_nifti  # nibabel is slow to import.
+
             return read_nifti(path, volume_index)
         case "npz":
             return read_entry(path, ref.item)

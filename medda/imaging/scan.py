@@ -5,8 +5,9 @@ import re
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from gzip import BadGzipFile
-from typing import Any
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -33,29 +34,41 @@ _WORDS_FOR_DAMAGE = re.compile(
 """Pillow and libpng have no error type of their own for it."""
 
 
+class CodedPicture(NamedTuple):
+    """Stands for the pixels of a file that may be decoded at several sizes."""
+
+    content: bytes
+    shape: tuple[int, int]
+
+
 @dataclass(frozen=True)
 class Scan:
     """A decoded image or volume."""
 
     pixels: np.ndarray
     """float32, slices × channels × rows × columns, 0 to 1. An image has one slice."""
-    digest: str
-    """Of the content: the same wherever the file is and at whatever size it was decoded."""
-    original_shape: tuple[int, int]
-    """Rows and columns at full size."""
     affine: np.ndarray | None = None
     """4 × 4, from slice, row and column to millimetres left, posterior and superior, if known."""
     value_range: tuple[float, float] | None = None
     """The scanner's values that 0 and 1 stand for, where no window has been applied."""
     is_ct: bool | None = False
     """Whether those are Hounsfield units. None where the file does not tell."""
+    coded: CodedPicture | None = None
 
-    @classmethod
-    def of(cls, pixels: np.ndarray, **physical: Any) -> "Scan":
-        digest = hashlib.sha256(repr(pixels.shape).encode())
-        for one_slice in pixels:
+    @cached_property
+    def digest(self) -> str:
+        """Of the content: the same wherever the file is and at whatever size it was decoded."""
+        if self.coded:
+            return hashlib.sha256(self.coded.content).hexdigest()[:32]
+        digest = hashlib.sha256(repr(self.pixels.shape).encode())
+        for one_slice in self.pixels:
             digest.update(np.ascontiguousarray(one_slice).data)
-        return cls(pixels, digest.hexdigest()[:32], (pixels.shape[2], pixels.shape[3]), **physical)
+        return digest.hexdigest()[:32]
+
+    @property
+    def original_shape(self) -> tuple[int, int]:
+        """Rows and columns at full size."""
+        return self.coded.shape if self.coded else (self.pixels.shape[2], self.pixels.shape[3])
 
 
 class UnreadableImageError(InputError):
@@ -245,4 +258,5 @@ def choose_slices(pixels: np.ndarray, most: int, span: float) -> np.ndarray:
 
 def is_blank(image: np.ndarray) -> bool:
     """Whether a channels × rows × columns image is all one colour."""
-    return bool((image == image[:, :1, :1]).all())
+    first = image[:, :1, :1]
+    return all((part == first).all() for part in (image[:, image.shape[1] // 2, None], image))

@@ -35,6 +35,7 @@ Scaling = Literal["unit", "byte", "minmax"]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Side = Annotated[int, Field(ge=16, le=2048)]
 
+USUAL_SIZE = (224, 224)
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _MODALITY_OF_OPTION = {

@@ -1,161 +1,29 @@
-"""The steps of the pipelines: MONAI transforms on one channels × rows × columns image.
+"""The pipelines' steps as MONAI transforms, on one channels × rows × columns image.
 
 Each takes an array, tensor or `MetaTensor` and returns a plain float32 tensor. MONAI's stock
 transforms wrap every result in a `MetaTensor` and sort the whole image for each percentile,
 which costs several times more than decoding a small file.
 """
 
-from abc import abstractmethod
-
-import numpy as np
-import torch
 from monai.transforms import Transform
-from monai.transforms.utils import equalize_hist
 
-from medda.errors import InputError
-from medda.imaging.scan import luma, resize_square
+from medda.imaging.steps import (
+    CropAir,
+    CropFieldOfView,
+    CropPlainBorder,
+    Equalise,
+    ImageTransform,
+    PadSquare,
+    ResizeSquare,
+    ScalePercentiles,
+    SetChannels,
+    ShadesOfGrey,
+    WhiteBackground,
+)
 
-_SAMPLED_SIDE = 256
+__all__ = [
+    "CropAir", "CropFieldOfView", "CropPlainBorder", "Equalise", "ImageTransform", "PadSquare",
+    "ResizeSquare", "ScalePercentiles", "SetChannels", "ShadesOfGrey", "WhiteBackground",
+]  # fmt: skip
 
-
-class ImageTransform(Transform):
-    """A deterministic step that never alters its input."""
-
-    def __call__(self, data: np.ndarray | torch.Tensor) -> torch.Tensor:
-        image = np.asarray(data.numpy(force=True) if torch.is_tensor(data) else data, np.float32)
-        if image.ndim != 3 or len(image) not in (1, 3):
-            raise InputError(
-                f"A pipeline takes one image of 1 or 3 channels × rows × columns, not shape "
-                f"{image.shape}. Load it with medda.read_image."
-            )
-        return torch.from_numpy(np.require(self.apply(image), np.float32, ["C", "W"]))
-
-    @abstractmethod
-    def apply(self, image: np.ndarray) -> np.ndarray: ...
-
-
-class SetChannels(ImageTransform):
-    """Make colour grey by its luma, or repeat grey in three channels."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        if len(image) == self.count:
-            return image
-        return luma(image)[None] if self.count == 1 else image.repeat(self.count, axis=0)
-
-
-class ScalePercentiles(ImageTransform):
-    """Map two percentiles to 0 and 1 and clip, so that markers and dead pixels set no scale."""
-
-    def __init__(self, lower: float, upper: float) -> None:
-        self.lower, self.upper = lower, upper
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        low, high = _percentiles(image, self.lower, self.upper)
-        if low == high:  # Almost all of it is background.
-            low, high = float(image.min()), float(image.max())
-        scaled = image - low
-        scaled /= (high - low) or 1
-        return scaled.clip(0, 1, out=scaled)
-
-
-class Equalise(ImageTransform):
-    """Flatten the histogram of an image in 0 to 1, with MONAI's `equalize_hist`."""
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        return equalize_hist(image, num_bins=256, min=0, max=1)
-
-
-class ShadesOfGrey(ImageTransform):
-    """Colour constancy (Finlayson and Trezzi, 2004) for an image in 0 to 1.
-
-    The lamp's colour is estimated as each channel's Minkowski mean of order 6, and divided out.
-    """
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        squares = np.square(_sample(image))
-        lamp = (squares * squares * squares).mean(axis=(1, 2), keepdims=True) ** (1 / 6)
-        white = np.sqrt(np.square(lamp).mean())
-        balanced = image * (white / np.maximum(lamp, 1e-6))
-        return balanced.clip(0, 1, out=balanced)
-
-
-class CropPlainBorder(ImageTransform):
-    """Cut off margins of one shade, black or white, even with a small marker in them."""
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        low, high = _percentiles(image, 0.5, 99.5)
-        grey = luma(image)
-
-        def varied(axis: int) -> np.ndarray:
-            dark, bright = np.percentile(grey, (5, 95), axis=axis)
-            return bright - dark > 0.03 * (high - low)
-
-        return image[:, extent(varied(axis=1)), extent(varied(axis=0))]
-
-
-class CropAir(ImageTransform):
-    """Cut to the box around the anatomy. Stray bright pixels in the air do not widen it."""
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        low, high = _percentiles(image, 0.5, 99.5)
-        tissue = luma(image) > low + 0.15 * (high - low)
-        return image[:, extent(tissue.mean(axis=1) > 0.03), extent(tissue.mean(axis=0) > 0.03)]
-
-
-class CropFieldOfView(ImageTransform):
-    """Cut off the black around a lens's or a probe's view. Dim tissue and dark fluid stay."""
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        low, high = _percentiles(image, 0.5, 99.5)
-        lit = image.max(axis=0) > min(low, 0.05 * high) + 0.05 * high
-        return image[:, extent(lit.mean(axis=1) > 0.05), extent(lit.mean(axis=0) > 0.05)]
-
-
-class PadSquare(ImageTransform):
-    """Add black on both sides of the shorter axis, so that resizing keeps shapes."""
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        missing = (max(image.shape[1:]) - side for side in image.shape[1:])
-        return np.pad(image, [(0, 0), *((gap // 2, gap - gap // 2) for gap in missing)])
-
-
-class WhiteBackground(ImageTransform):
-    """Divide out the lamp of a bright-field image, taken as each channel's 95th percentile.
-
-    A channel is at most doubled, so a field with no empty slide, or a dark one, keeps its colours.
-    """
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        lamp = np.percentile(_sample(image), 95, axis=(1, 2), keepdims=True)
-        return (image / np.maximum(lamp, 0.5)).clip(0, 1)
-
-
-class ResizeSquare(ImageTransform):
-    """Stretch to `side` × `side`, bilinear and antialiased."""
-
-    def __init__(self, side: int) -> None:
-        self.side = side
-
-    def apply(self, image: np.ndarray) -> np.ndarray:
-        return resize_square(image, self.side)
-
-
-def _sample(image: np.ndarray) -> np.ndarray:
-    """A regular grid of pixels: enough for statistics, whatever the image's size."""
-    row_step, column_step = (max(1, side // _SAMPLED_SIDE) for side in image.shape[1:])
-    return image[:, ::row_step, ::column_step]
-
-
-def _percentiles(image: np.ndarray, lower: float, upper: float) -> tuple[float, float]:
-    ordered = np.sort(_sample(image), axis=None)
-    last = len(ordered) - 1
-    return float(ordered[round(last * lower / 100)]), float(ordered[round(last * upper / 100)])
-
-
-def extent(wanted: np.ndarray) -> slice:
-    """From the first wanted line to the last; everything if fewer than two are."""
-    lines = np.flatnonzero(wanted)
-    return slice(lines[0], lines[-1] + 1) if len(lines) > 1 else slice(None)
+Transform.register(ImageTransform)  # So that MONAI's datasets cache their results.

@@ -10,7 +10,7 @@ from scipy.ndimage import affine_transform, uniform_filter
 
 from medda.imaging.scan import PLANES, DecodingError, Scan, resize, to_viewing_space
 from medda.imaging.settings import Preprocessing
-from medda.imaging.transforms import extent
+from medda.imaging.steps import extent
 from medda.imaging.windows import windowed
 
 FEWEST_SLABS = 8

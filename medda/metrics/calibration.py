@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, logit
+import scipy
 
 from medda.metrics.estimate import exact_margin
 from medda.metrics.resampling import Bootstrap, Replicates, Statistic, percentile_limits
@@ -59,7 +58,7 @@ def _logistic(
 
     fitted = np.zeros(design.shape[1])
     for _ in range(MOST_NEWTON_STEPS):
-        expected = expit(design @ fitted + offset)
+        expected = scipy.special.expit(design @ fitted + offset)
         covariance = np.linalg.pinv((design.T * (counts * expected * (1 - expected))) @ design)
         influence = (design * (truth - expected)[:, None]) @ covariance
         step = counts @ influence
@@ -118,15 +117,19 @@ def fit_temperature_and_biases(
     relative = 1.0 if weights is None else weights[:, None] / weights.mean()
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probabilities = log_softmax(parameters[0] * logits + parameters[1:], axis=1)
+        log_probabilities = scipy.special.log_softmax(
+            parameters[0] * logits + parameters[1:], axis=1
+        )
         residuals = relative * (np.exp(log_probabilities) - targets) / len(labels)
         gradient = np.append((residuals * logits).sum(), residuals.sum(axis=0))
         return -(relative * targets * log_probabilities).sum() / len(labels), gradient
 
     start, bounds = np.append(1.0, np.zeros(count)), [SCALE_BOUNDS] + [(None, None)] * count
-    scale, *bias = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-10).x
+    scale, *bias = scipy.optimize.minimize(
+        loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-10
+    ).x
     return 1 / scale, tuple(bias)
 
 
 def finite_logits(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities, CLOSEST_TO_CERTAIN, 1 - CLOSEST_TO_CERTAIN))
+    return scipy.special.logit(np.clip(probabilities, CLOSEST_TO_CERTAIN, 1 - CLOSEST_TO_CERTAIN))

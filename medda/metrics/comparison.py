@@ -7,7 +7,7 @@ from itertools import product
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import bdtr, ndtr
+import scipy
 
 from medda.metrics.estimate import Estimate, Z, exact_margin
 from medda.metrics.intervals import (
@@ -83,7 +83,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def mcnemar(gained: int, lost: int) -> float:
     """The exact two-sided p-value, from the cases that only one of two models got right."""
-    return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(min(gained, lost), gained + lost, 0.5)))
 
 
 def _difference(
@@ -167,7 +167,7 @@ def _widen(difference: Difference, unseen: np.ndarray) -> Difference:
 
 
 def _normal_p(value: float, error: float) -> float:
-    return 2 * float(ndtr(-abs(value) / max(error, NO_VARIATION)))
+    return 2 * float(scipy.special.ndtr(-abs(value) / max(error, NO_VARIATION)))
 
 
 def _delong(value: float, model: Scored, baseline: Scored, positive: int) -> Difference:

@@ -1,7 +1,7 @@
 """Decisions at a threshold: choosing it, what follows from the confusion counts, net benefit."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from medda.metrics.calibration import finite_logits
 from medda.metrics.estimate import Estimate
@@ -26,7 +26,7 @@ def best_threshold(
         other = np.where(held >= wanted, merit - held, -1)
         merit = np.where(np.isclose(other, other.max(), rtol=0, atol=1e-12), held, -1)
     best = np.flatnonzero(np.isclose(merit, merit.max(), rtol=0, atol=1e-12))
-    return float(expit(cuts[best[len(best) // 2]]))
+    return float(scipy.special.expit(cuts[best[len(best) // 2]]))
 
 
 def rate_formulas(prevalence: float | None) -> dict[str, FromRates]:

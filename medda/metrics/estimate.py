@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
 
-from scipy.optimize import brentq
+import scipy
 
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
@@ -56,7 +56,9 @@ def newcombe(auc: float, positives: int, negatives: int, method: str = "Newcombe
         shape = 1 + others * ((1 - limit) / (2 - limit) + limit / (1 + limit))
         return (limit - auc) ** 2 - Z**2 * limit * (1 - limit) * shape / (positives * negatives)
 
-    return Estimate.of(auc, brentq(excess, 0, auc), brentq(excess, auc, 1), method)
+    return Estimate.of(
+        auc, scipy.optimize.brentq(excess, 0, auc), scipy.optimize.brentq(excess, auc, 1), method
+    )
 
 
 def exact_margin(patients: int) -> float:

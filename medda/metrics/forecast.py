@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
-from scipy.special import expit, ndtri, softmax
+import scipy
 
 from medda.metrics.calibration import finite_logits
 from medda.metrics.goals import one_sided_bounds
@@ -34,20 +33,26 @@ def assumed_probabilities(scored: Scored, prevalence: float | None) -> np.ndarra
     """Cases × classes. Of two classes, they are shifted to have the prevalence as their mean."""
     scores, positive = scored.scores, scored.positive
     if positive is None:
-        weights = scores + 1e-12 if scored.are_probabilities else softmax(scores, axis=1)
+        weights = (
+            scores + 1e-12 if scored.are_probabilities else scipy.special.softmax(scores, axis=1)
+        )
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
     if scored.are_probabilities:
         logits = finite_logits(scores[:, positive])
     else:
-        logits = RANKED_SLOPE * ndtri(
+        logits = RANKED_SLOPE * scipy.special.ndtri(
             pd.Series(scores[:, positive]).rank().to_numpy() / (len(scores) + 1)
         )
         prevalence = prevalence or float(
             np.clip(np.mean(scored.predictions == positive), 0.01, 0.99)
         )
     if prevalence:
-        logits += brentq(lambda shift: expit(logits + shift).mean() - prevalence, -100, 100)
-    return np.asarray(expit(np.outer(logits, np.where(np.arange(2) == positive, 1, -1))))
+        logits += scipy.optimize.brentq(
+            lambda shift: scipy.special.expit(logits + shift).mean() - prevalence, -100, 100
+        )
+    return np.asarray(
+        scipy.special.expit(np.outer(logits, np.where(np.arange(2) == positive, 1, -1)))
+    )
 
 
 def forecast(

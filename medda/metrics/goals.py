@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from medda.metrics.estimate import ALPHA
 from medda.metrics.intervals import FEW_PATIENTS, NO_VARIATION, proportions
@@ -76,8 +76,8 @@ def one_sided_bounds(metric: str, model: Assessment, bootstrap: Bootstrap) -> Bo
     elif counted is not None:
         trials = bootstrap.effective_patients(counted)
     right, wrong = value * trials, (1 - value) * trials
-    low = betaincinv(right, wrong + 1, ALPHA) if right else 0
-    high = betaincinv(right + 1, wrong, 1 - ALPHA) if wrong else 1
+    low = scipy.special.betaincinv(right, wrong + 1, ALPHA) if right else 0
+    high = scipy.special.betaincinv(right + 1, wrong, 1 - ALPHA) if wrong else 1
     return Bounds(float(low), float(high), trials, method)
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy.sparse import csc_array
 
 from medda.metrics.estimate import ALPHA
 
@@ -76,11 +76,15 @@ class Bootstrap:
     def patients_among(self, chosen: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.patient_of[chosen])))
 
-    def tally(self, bins: np.ndarray, size: int, chosen: np.ndarray | None = None) -> csc_array:
+    def tally(
+        self, bins: np.ndarray, size: int, chosen: np.ndarray | None = None
+    ) -> "scipy.sparse.csc_array":
         """How many of each patient's chosen cases fall in each bin: bins × patients."""
         cases = self._by_patient if chosen is None else self._by_patient[chosen[self._by_patient]]
         starts = np.searchsorted(self.patient_of[cases], np.arange(self.patients + 1))
-        return csc_array((np.ones(len(cases)), bins[cases], starts), shape=(size, self.patients))
+        return scipy.sparse.csc_array(
+            (np.ones(len(cases)), bins[cases], starts), shape=(size, self.patients)
+        )
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum each row of values, one per case, within patients."""

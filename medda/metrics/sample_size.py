@@ -4,8 +4,7 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import bdtr, bdtrik
+import scipy
 
 from medda.metrics.estimate import ALPHA, Z
 
@@ -29,7 +28,7 @@ def cases_for_auc(auc: float, width: float, prevalence: float) -> int:
         variance = auc * (1 - auc) * shape / (cases**2 * prevalence * (1 - prevalence))
         return 2 * Z * math.sqrt(variance) - width
 
-    return math.ceil(brentq(excess, 1e-9, 1e15))
+    return math.ceil(scipy.optimize.brentq(excess, 1e-9, 1e15))
 
 
 def trials_to_show(rate: float, floor: float) -> int:
@@ -43,7 +42,7 @@ def trials_to_show(rate: float, floor: float) -> int:
         return roughly
     trials = np.arange(1, 2 * roughly + 2 * trials_without_error(floor))
     errors = allowed_errors(trials, floor)
-    power = np.where(errors < 0, 0, bdtr(np.maximum(errors, 0), trials, 1 - rate))
+    power = np.where(errors < 0, 0, scipy.special.bdtr(np.maximum(errors, 0), trials, 1 - rate))
     return int(trials[np.argmax(power >= POWER)])
 
 
@@ -54,5 +53,5 @@ def trials_without_error(floor: float) -> int:
 
 def allowed_errors(trials: np.ndarray, floor: float) -> np.ndarray:
     """The most failures that still show a rate above `floor`; -1 where even none would not."""
-    nearest = np.rint(np.nan_to_num(bdtrik(ALPHA, trials, 1 - floor)))
-    return (nearest - (bdtr(nearest, trials, 1 - floor) > ALPHA)).astype(int)
+    nearest = np.rint(np.nan_to_num(scipy.special.bdtrik(ALPHA, trials, 1 - floor)))
+    return (nearest - (scipy.special.bdtr(nearest, trials, 1 - floor) > ALPHA)).astype(int)

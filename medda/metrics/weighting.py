@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from medda.metrics.resampling import WEIGHTS_PER_BLOCK, Bootstrap, Padded
 
@@ -95,7 +95,7 @@ class WeightedBootstrap(Bootstrap):
         rng, sampling = np.random.default_rng(self.seed), self.sampling
         stratum_of, weights = sampling.strata[self._first_case], sampling.weights[self._first_case]
         everyone, strata = np.arange(self.patients), len(sampling.sizes)
-        members = csr_array(
+        members = scipy.sparse.csr_array(
             (np.ones(self.patients), (stratum_of, everyone)), (strata, self.patients)
         )
         sizes, labelled = sampling.sizes[:, None], sampling.labelled[:, None]

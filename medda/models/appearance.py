@@ -69,10 +69,10 @@ def measure_appearance(
 def watching(network: nn.Module, appearance: Appearance | None) -> Iterator[list[float]]:
     """A list that, after the block, holds the margin of each image that the network saw."""
     margins: list[float] = []
-    with _tapped(network, [tap.layer for tap in appearance.taps] if appearance else []) as outputs:
+    with tapped(network, [tap.layer for tap in appearance.taps] if appearance else []) as outputs:
         yield margins
     if appearance:
-        margins += appearance.margins([np.concatenate(one) for one in outputs]).tolist()
+        margins += appearance.margins(_as_arrays(outputs)).tolist()
 
 
 def _kinds(views: np.ndarray, generic: np.ndarray, most: int) -> list[Kind]:
@@ -161,22 +161,26 @@ def _depth(module: nn.Module) -> int:
 
 
 def _outputs(network: nn.Module, layers: Sequence[str], images: Tensor) -> list[np.ndarray]:
-    with _tapped(network, layers) as outputs, scoring():
+    with tapped(network, layers) as outputs, scoring():
         for batch in images.split(IMAGES_PER_BATCH):
             network(batch)
-    return [np.concatenate(batches) for batches in outputs]
+    return _as_arrays(outputs)
+
+
+def _as_arrays(outputs: list[list[Tensor]]) -> list[np.ndarray]:
+    return [torch.cat(batches).cpu().numpy() for batches in outputs]
 
 
 @contextmanager
-def _tapped(network: nn.Module, layers: Sequence[str]) -> Iterator[list[list[np.ndarray]]]:
+def tapped(network: nn.Module, layers: Sequence[str]) -> Iterator[list[list[Tensor]]]:
     """For each layer, a list that gains the images × channels of each batch."""
 
-    def record(batches: list[np.ndarray], layer: nn.Module, inputs: object, output: object) -> None:
+    def record(batches: list[Tensor], layer: nn.Module, inputs: object, output: object) -> None:
         maps = _first_tensor(output)
         assert maps is not None
-        batches.append(_mean_over_image(maps.detach().float()).cpu().numpy())
+        batches.append(_mean_over_image(maps.detach().float()))
 
-    outputs: list[list[np.ndarray]] = [[] for _ in layers]
+    outputs: list[list[Tensor]] = [[] for _ in layers]
     with ExitStack() as hooks:
         for name, batches in zip(layers, outputs, strict=True):
             layer = network.get_submodule(name)

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from medda.devices import is_mps
 from medda.models.backbones import create_backbone, size_for_whole_patches, unfit_size
-from medda.models.imported.architectures import is_own_code
 from medda.models.imported.headless import Headless
 from medda.models.inputs import Bags, PixelStore
 from medda.models.lora import add_lora, merged_state
@@ -23,7 +22,7 @@ from medda.models.optic_disc import close_up
 from medda.models.pooling import Pooling, create_pooling
 from medda.models.volumetric import VolumeBackbone
 from medda.models.wrapper import Wrapper
-from medda.runs.card import FROZEN, Architecture, BagPooling, Freeze, HeadKind
+from medda.runs.card import FROZEN, Architecture, BagPooling, Freeze, HeadKind, is_own_code
 
 EARLY_SHARE = 0.6  # Of a backbone's stages; for a ResNet, everything through `layer2`.
 UNTUNED_SHARE = 2 / 3  # For a ViT of twelve blocks, all but the last four.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from medda.devices import upload
+from medda.models.case_means import mean_by_case
 
 
 class PixelStore(Protocol):
@@ -103,10 +104,7 @@ class Inputs:
 
     def pool(self, values: Tensor) -> np.ndarray:
         """Average one row per sample into one row per case."""
-        case_of = self.pixels.case_of
-        starts = np.flatnonzero(np.diff(case_of, prepend=-1))
-        sums = np.add.reduceat(values.cpu().double().numpy(), starts)
-        return sums / np.bincount(case_of)[:, None]
+        return mean_by_case(values.cpu().numpy(), self.pixels.case_of)
 
 
 class EncodedInputs(Inputs):

@@ -2,17 +2,31 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 
 from medda.errors import InputError, MeddaError
 from medda.files import sha256_of
-from medda.runs.card import CARD_FILE, ModelCard
+from medda.runs.card import CARD_FILE, ModelCard, holds_model
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _SHORTEST_HOLE = 128  # Weights in one sector of a disk.
 _NEVER_ERASED = (".weight", ".running_var", ".projection")
+
+
+def model_folder(path: str | Path) -> Path:
+    """The folder that holds the model, given it or its run folder."""
+    if folder := holds_model(path):
+        return folder
+    raise InputError(
+        f"{path} holds no medda model. Give a finished run's folder, or the model/ folder in it. "
+        "A model that was trained elsewhere goes through `medda import` first."
+    )
 
 
 def damaged(path: Path, sign: str) -> InputError:
@@ -22,10 +36,11 @@ def damaged(path: Path, sign: str) -> InputError:
     )
 
 
-def write_card(card: ModelCard, weights: Path) -> None:
+def write_card(card: ModelCard, weights: Path) -> ModelCard:
     """Write the card beside its weights, with their checksum."""
     sealed = card.model_copy(update={"weights_sha256": sha256_of(weights)})
     sealed.write(weights.with_name(CARD_FILE))
+    return sealed
 
 
 def read_card(path: Path) -> ModelCard:
@@ -53,12 +68,25 @@ def _require_sound(card: ModelCard, path: Path) -> None:
             raise damaged(path, f"what it says under '{key}' is impossible")
 
 
-def check_weights(
-    path: Path, card: ModelCard, saved: Mapping[str, Tensor], untrained: Mapping[str, Tensor]
-) -> None:
-    """Refuse the tensors read from `path` unless they are the card's and fit its network."""
+def read_tensors(path: Path, card: ModelCard) -> dict[str, np.ndarray]:
+    """The weights that were saved with this card."""
+    try:
+        tensors = load_file(path)
+    except (OSError, SafetensorError, TypeError) as error:
+        raise damaged(path, "it cannot be read") from error
+    require_checksum(path, card)
+    return tensors
+
+
+def require_checksum(path: Path, card: ModelCard) -> None:
     if card.weights_sha256 and sha256_of(path) != card.weights_sha256:
         raise damaged(path, "its checksum is not the one that was saved with it")
+
+
+def check_weights(
+    path: Path, card: ModelCard, saved: Mapping[str, "Tensor"], untrained: Mapping[str, "Tensor"]
+) -> None:
+    """Refuse the tensors read from `path` unless they fit the card's network."""
     if saved.keys() != untrained.keys():
         raise damaged(path, "its layers are not those that the model's card describes")
     for name, blank in untrained.items():
@@ -82,13 +110,13 @@ def require_finite(outputs: np.ndarray) -> np.ndarray:
     return outputs
 
 
-def _is_erased(name: str, saved: Tensor, untrained: Tensor) -> bool:
+def _is_erased(name: str, saved: "Tensor", untrained: "Tensor") -> bool:
     """Zeros that training does not leave. It leaves whole dead units, and scattered zeros."""
     if not (name.endswith(_NEVER_ERASED) and untrained.any()):
         return False
     if not saved.any():
         return True
-    zeros = torch.nonzero(saved.flatten() == 0).flatten()
+    zeros = (saved.flatten() == 0).nonzero().flatten()
     if len(zeros) < _SHORTEST_HOLE:
         return False
     start, end, unit = int(zeros[0]), int(zeros[-1]) + 1, saved[0].numel()

@@ -9,20 +9,27 @@ from typing import Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 from torch import Tensor
 
 from medda.devices import best_device
-from medda.errors import InputError, unknown_name
+from medda.errors import InputError
 from medda.files import atomically
 from medda.label_space import Problem
 from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
+from medda.models.graph import Graph
 from medda.models.imported.headless import Headless
 from medda.models.inference import case_features, case_logits
 from medda.models.inputs import Inputs, PixelStore
-from medda.models.integrity import check_weights, damaged, read_card, require_finite, write_card
+from medda.models.integrity import (
+    check_weights,
+    model_folder,
+    read_card,
+    read_tensors,
+    require_finite,
+    write_card,
+)
 from medda.models.network import Head, Network
 from medda.models.statistics import Statistics, batch_norms, read_statistics, with_statistics
 from medda.models.translators import create_translator
@@ -90,9 +97,7 @@ class Model:
         return cls(card.model_copy(update={"sites": sites}), networks, sites[-1])
 
     def at_site(self, site: str) -> Self:
-        if site not in self.card.sites:
-            raise InputError(unknown_name("site of this model", site, self.card.sites))
-        return replace(self, site=site)
+        return replace(self, site=self.card.site_named(site))
 
     def at_prevalence(self, shares: Iterable[float]) -> Self:
         return replace(self, card=self.card.at_prevalence(shares))
@@ -180,22 +185,13 @@ class Model:
         )
         with atomically(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(content)
-        write_card(self.card, folder / WEIGHTS_FILE)
+        if graph := Graph.of(folder, write_card(self.card, folder / WEIGHTS_FILE)):
+            graph.save(folder)
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:
         if isinstance(images, Inputs):
             return images
         return Inputs(self.encoder.samples_of(images), next(self.network.parameters()).device)
-
-
-def model_folder(path: str | Path) -> Path:
-    """The folder that holds the model, given it or its run folder."""
-    if folder := holds_model(path):
-        return folder
-    raise InputError(
-        f"{path} holds no medda model. Give a finished run's folder, or the model/ folder in it. "
-        "A model that was trained elsewhere goes through `medda import` first."
-    )
 
 
 def load_model(
@@ -204,10 +200,7 @@ def load_model(
     """Open a saved model. Nothing is downloaded and nothing is unpickled."""
     folder = model_folder(path)
     card, weights = read_card(folder / CARD_FILE), folder / WEIGHTS_FILE
-    try:
-        tensors = load_file(weights)
-    except (OSError, SafetensorError) as error:
-        raise damaged(weights, "it cannot be read") from error
+    tensors = {name: torch.from_numpy(one) for name, one in read_tensors(weights, card).items()}
     network = untrained_network(
         card.architecture, card.preprocessing.image_size, len(card.classes), ENLARGED in tensors
     )

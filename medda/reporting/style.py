@@ -1,21 +1,22 @@
 """One look for every figure: a colour-blind safe palette, column widths and small type.
 
-Draw inside a function decorated with `@styled`, on a figure from `new_figure`.
+Draw inside a function decorated with `@styled`, on a figure from `new_figure`. matplotlib is
+imported only then, so that a bad argument is refused without it.
 """
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
 from functools import wraps
 from io import StringIO
-from typing import Any, ParamSpec, TypeVar
-
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
-from matplotlib.text import Text
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from medda.reporting.wording import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +33,7 @@ COLUMN_WIDTH, PAGE_WIDTH = 3.6, 7.4  # Inches.
 _STYLE: Any = {
     "axes.edgecolor": INK,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -61,6 +62,8 @@ def styled(draw: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(draw)
     def draw_in_style(*args: P.args, **kwargs: P.kwargs) -> T:
+        from matplotlib import rc_context
+
         with rc_context(_STYLE), warnings.catch_warnings():
             # Text stays text in the SVG, so the viewer's fonts supply other scripts.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -74,6 +77,8 @@ def new_figure(
     width: float = COLUMN_WIDTH, height: float = 3.0, **subplots: Any
 ) -> tuple[Figure, Any]:
     """A figure of this size in inches and its axes, as from `pyplot.subplots`."""
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(**subplots)
 
@@ -90,6 +95,8 @@ def legend_below(axes: Axes, columns: int = 2) -> None:
 
 @styled
 def to_svg(figure: Figure) -> str:
+    from matplotlib.text import Text
+
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     svg = StringIO()

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import JsonValue
 
+from medda.errors import InputError, unknown_name
 from medda.findings import Findings
 from medda.imaging.settings import Preprocessing
 from medda.label_space import Calibration, Decision, LabelSpace, Problem
@@ -27,6 +28,7 @@ PoolingKind = Literal["attention", "mean", "max"]
 ONNX = "onnx"
 VOLUMETRIC = "monai:"
 """Starts the name of a 3-D backbone."""
+LIBRARIES = ("torchvision", "timm", "monai", "torchxrayvision", "transformers", ONNX)
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -38,6 +40,11 @@ def holds_model(path: str | Path) -> Path | None:
 
 def is_hub_name(backbone: str) -> bool:
     return "/" in backbone
+
+
+def is_own_code(architecture: str) -> bool:
+    """Of an imported model: whether its name is a function of the user's, and no library's."""
+    return architecture.partition(":")[0] not in LIBRARIES
 
 
 class ImportedNetwork(Settings):
@@ -283,6 +290,12 @@ class ModelCard(Versioned):
             known[site] = images.model_copy(update={"logit_percentiles": pairs})
         return own.model_copy(update={"known": known})
 
+    def site_named(self, name: str | None) -> Site:
+        """By default the last."""
+        if name is not None and name not in self.sites:
+            raise InputError(unknown_name("site of this model", name, self.sites))
+        return name or self.sites[-1]
+
     def with_architecture(self, **changes: object) -> Self:
         changed = self.architecture.model_copy(update=changes)
         return self.model_copy(update={"architecture": changed})
@@ -303,6 +316,12 @@ class ModelCard(Versioned):
         temperatures = np.array([one.temperature for one in calibrations])
         bias = self.labels.joined_logits([np.array(one.bias) for one in calibrations])
         return temperatures if self.findings else temperatures.squeeze(), bias
+
+    @property
+    def taps(self) -> list[str]:
+        """The encoder's layers by which any site's images are known."""
+        appearances = (one.appearance for one in self.known.values() if one.appearance)
+        return sorted({tap.layer for one in appearances for tap in one.taps})
 
     @property
     def thresholds(self) -> dict[str, float]:

@@ -68,7 +68,7 @@ def _copy_nifti(source: Path, copy: Path, scanner: VirtualScanner) -> list[str]:
         finite = volume[np.isfinite(volume)]
         # A view of the volume, so that writing to it undoes the reorientation.
         slices = as_slices(stretch(volume), image)
-        digests.append(Scan.of(slices).digest)
+        digests.append(Scan(slices).digest)
         slices[:] = finite.min() + np.ptp(finite) * scanner(slices, digests[-1])
     voxels = volumes.reshape(image.shape, order="F")
     if isinstance(image, nibabel.Nifti1Pair):

@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from medda.errors import InputError
 from medda.names import fold, names_nobody, plain_number
@@ -164,8 +163,8 @@ def link_equal(keys: pd.DataFrame) -> Links:
 def connect(count: int, links: Sequence[Links]) -> Groups:
     """Group `count` cases so that no link, nor any chain of links, joins two groups."""
     pairs = np.concatenate(links)
-    graph = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    graph = scipy.sparse.coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(count, count))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _first_by_group(cells: pd.Series, group: Groups) -> pd.Series:

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from medda.data.study import Study
+from medda.data.paths import require_found
 from medda.errors import InputError
 from medda.files import sha256_of
 from medda.methods import METHODS, create_method
-from medda.models.integrity import read_card
-from medda.models.model import Model, load_model, model_folder
-from medda.models.statistics import read_statistics
+from medda.models.integrity import model_folder, read_card
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
@@ -17,11 +16,13 @@ from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from medda.runs.ledger import SpentCases
 from medda.runs.record import Timings
 from medda.runs.run import Run
-from medda.training.hardware import Hardware
-from medda.training.trainer import Baseline
-from medda.workflows.experiment import Experiment
 from medda.workflows.objects import takes_objects
 from medda.workflows.train import Place, resumable, run_recipe
+
+if TYPE_CHECKING:
+    from medda.models.model import Model
+    from medda.training.trainer import Baseline
+    from medda.workflows.experiment import Experiment
 
 ADJUSTABLE = (
     "seed", "method.", "report.", "decision.prevalence", "train.batch_size", "train.augment",
@@ -51,17 +52,20 @@ def adapt(
     `labelled` holds a few of the target's cases with labels; their patients are not scored.
     `prevalence` is the positive class's share at the target, short for `decision.prevalence`.
     """
-    choices = [name for name in METHODS if not METHODS.load(name).needs.source]
-    if METHODS.check(method) not in choices:
-        raise InputError(
-            f"{method} needs the source's images. Use `medda train`, or one of "
-            f"{', '.join(choices)}."
-        )
     run = Run.to_write(out, f"adapt_{METHODS.check(method)}", resume)
     folder, timings = model_folder(model), Timings()
     if prevalence is not None:
         overrides = parse_overrides(overrides) | {"decision.prevalence": prevalence}
     recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
+    for option, path in {"The target": target, "--labelled": labelled, "--test": test}.items():
+        require_found(option, path)
+
+    from medda.data.study import Study
+    from medda.models.model import load_model  # Loads torch.
+    from medda.training.hardware import Hardware
+    from medda.workflows.experiment import Experiment
+
+    _require_source_free(method)
     hardware = Hardware(recipe.train)
     original = load_model(folder, device=hardware.device)
     original.require_weights("Adapting")
@@ -89,6 +93,15 @@ def adapt(
         return run_recipe(recipe, run, experiment)
 
 
+def _require_source_free(method: str) -> None:
+    if METHODS.load(method).needs.source:
+        choices = [name for name in METHODS if not METHODS.load(name).needs.source]
+        raise InputError(
+            f"{method} needs the source's images. Use `medda train`, or one of "
+            f"{', '.join(choices)}."
+        )
+
+
 def _recipe(
     card: ModelCard, method: str, target: str | Path, test: Place, overrides: Overrides
 ) -> Recipe:
@@ -114,8 +127,12 @@ def _recipe(
     return with_overrides(Recipe(), inherited | values)
 
 
-def _as_baseline(original: Model, folder: Path, experiment: Experiment) -> Baseline:
+def _as_baseline(original: "Model", folder: Path, experiment: "Experiment") -> "Baseline":
     """The model as it came. Whichever site it was made for is this run's source."""
+    from medda.models.model import Model
+    from medda.models.statistics import read_statistics
+    from medda.training.trainer import Baseline
+
     data, hardware, network = experiment.data, experiment.hardware, original.network.copy()
     source = read_statistics(network)
     target = data.measure(network, "target", hardware)

@@ -21,6 +21,7 @@ from medda.imaging.discovery import ref_for
 from medda.imaging.refs import ImageRef
 from medda.imaging.scan import UnreadableImageError
 from medda.imaging.settings import Preprocessing
+from medda.models.appearance import watching
 from medda.models.inference import full_precision
 from medda.models.integrity import read_card, require_finite
 from medda.names import NamedColumns
@@ -81,8 +82,7 @@ class Evaluator:
             raise InputError(f"{path} exists and is never overwritten. Choose another output_dir.")
         card = read_card(Path(self.card_file))
         unreadable: dict[int, str] = {}
-        known = None if self.any_image else card.known.get(self.site or card.sites[-1])
-        screen = Screen(self.network.get_submodule("network.encoder"), known)
+        screen = Screen.of(card, self.site or card.sites[-1], any_image=self.any_image)
         with new_file(path) as draft, full_precision():
             rows = self._rows(screen, unreadable)
             scored, probabilities = scored_cases(self.cases, unreadable, rows)
@@ -103,8 +103,10 @@ class Evaluator:
                     raise
                 unreadable[index] = cause.reason
             else:
-                with screen.watching(np.zeros(len(slices), int)):
+                encoder = self.network.get_submodule("network.encoder")
+                with watching(encoder, screen.appearance) as margins:
                     probabilities = self._score(slices)
+                screen.note(np.mean(margins or [0], keepdims=True))
                 yield probabilities[None]
 
     def _score(self, slices: Tensor) -> np.ndarray:

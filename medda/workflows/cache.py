@@ -14,6 +14,7 @@ OWN_ENTRIES = {
     "pixels": _STORE,
     "features": _STORE + r"|[0-9a-f]{16,}(-[0-9]+)?\.(sqlite(-journal|-wal|-shm)?|[0-9]+\.lock)",
     "phantom": r"SYNTHETIC-(brain-)?[0-9.]+|unfinished|lock",
+    "graphs": r"[0-9a-f]{16}",
     "given": r"[0-9a-f]{16}|tmp\w{8}",
 }
 

@@ -19,7 +19,6 @@ from medda.imaging.refs import ImageRef
 from medda.imaging.scan import DecodingError, UnreadableImageError
 from medda.names import NamedColumns
 from medda.progress import track
-from medda.scanner.copies import copy_case
 from medda.scanner.profile import ScannerLike
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
@@ -79,6 +78,8 @@ def corrupt(
 
 
 def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -> list[list[str]]:
+    from medda.scanner.copies import copy_case
+
     digests, problems = [], []
     work = zip(cases.refs, _patient_ids(cases), strict=True)
     for ref, patient in track(work, "Corrupting", total=len(cases)):

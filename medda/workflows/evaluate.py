@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import yaml
 
@@ -12,13 +12,11 @@ from medda.errors import InputError
 from medda.files import new_folder, write_text
 from medda.label_space import LabelSpace
 from medda.methods import BASELINE
-from medda.models.model import model_folder
 from medda.names import NamedColumns
 from medda.recipe.report import Goals, ReportSettings, parse_goals
 from medda.reporting.clinical.evaluation import require_judgeable
 from medda.reporting.clinical.finding_tables import ANY, FindingsTable
 from medda.reporting.clinical.prediction_table import PredictionTable
-from medda.reporting.clinical.report import Report
 from medda.reporting.formats import DEFAULT_FORMATS, check_formats
 from medda.runs.record import RunRecord, Timings
 from medda.runs.run import Run, marked
@@ -26,9 +24,12 @@ from medda.tables import write_csv
 from medda.tables.columns import Columns, parse_columns
 from medda.tables.worklists import DESIGN_COLUMNS, STRATUM, WEIGHT, is_for_training
 from medda.workflows.objects import takes_objects
-from medda.workflows.predict import open_model, scored_table, write_predictions
+from medda.workflows.predict import scored_table, write_predictions
 from medda.workflows.report import Presentation, settings_with, write_run_report
-from medda.workflows.screening import Screen
+from medda.workflows.scoring import SavedModel
+
+if TYPE_CHECKING:
+    from medda.reporting.clinical.report import Report
 
 
 @takes_objects(images=["data"])
@@ -46,7 +47,7 @@ def evaluate(
     goals: Goals = (),
     formats: str | Sequence[str] = DEFAULT_FORMATS,
     **presentation: Unpack[Presentation],
-) -> Report:
+) -> "Report":
     """Score at the model's stored threshold; write predictions, metrics.json and report.html.
 
     Images and patients that the model was trained, validated or calibrated on are refused, or with
@@ -57,21 +58,21 @@ def evaluate(
     formats = check_formats(formats)
     settings = settings_with(ReportSettings(), goals=parse_goals(goals), **presentation)
     with new_folder(Path(out).expanduser()) as draft:
-        run, timings, loaded = Run(draft), Timings(), open_model(model, site, device)
-        require_judgeable(settings.goals, loaded.card.labels)
-        past = TrainingSet.of(model_folder(model), loaded.card)
+        run, timings, saved = Run(draft), Timings(), SavedModel.open(model, site, device)
+        require_judgeable(settings.goals, saved.card.labels)
+        past = TrainingSet.of(saved.folder, saved.card)
         card, given = past.card, past.read_labelled(data, columns)
         _refuse_picks_for_training(given, data)
-        screen = Screen.of(loaded, any_image=any_image)
+        scorer = saved.scorer(len(given), any_image=any_image)
         with timings.of("scoring"):
             probabilities, overlap = past.score_and_check(
-                given, screen.scorer(loaded), other_patients=other_patients
+                given, scorer, other_patients=other_patients
             )
         overlap.require_a_test(data, exclude_seen=exclude_seen)
         cases = given.select(overlap.is_new)
 
         synthetic = card.synthetic or cases.is_synthetic
-        table = scored_table(given, card, probabilities, screen, overlap.is_new)
+        table = scored_table(given, card, probabilities, scorer.screen, overlap.is_new)
         write_predictions(table, run.predictions)
         _settle_design(run.predictions, card.labels, parse_columns(columns))
         write_csv(marked(given.flow("test", overlap.reasons), synthetic), run.cases)
@@ -80,8 +81,8 @@ def evaluate(
             settings = settings_with(settings, source_name="; ".join(sites))
         if stated := settings.model_dump(mode="json", exclude_defaults=True):
             write_text(run.recipe, yaml.safe_dump({"report": stated}, allow_unicode=True))
-        is_adapted = loaded.site == "target" or card.method != BASELINE
-        scored_with = f"Scored with the {loaded.site} site's statistics."
+        is_adapted = saved.site == "target" or card.method != BASELINE
+        scored_with = f"Scored with the {saved.site} site's statistics."
         RunRecord.of_now(
             command="evaluate",
             method=card.method,
@@ -89,7 +90,7 @@ def evaluate(
             transductive=is_adapted and bool(overlap.adapted_to[overlap.is_new].any()),
             simulated_shift=False,
             unit=cases.unit,
-            hardware=f"{next(loaded.network.parameters()).device.type}, float32",
+            hardware=f"{scorer.device}, float32",
             fingerprints={},
             timings=timings,
             notes=(scored_with, *overlap.notes, *cases.notes),

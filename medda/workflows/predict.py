@@ -16,18 +16,17 @@ from medda.data.labelling import respell_labels
 from medda.data.pixels import stream_readable
 from medda.data.sources import read_cases
 from medda.data.sources.headers import STUDY_KEYWORDS, read_headers, study_columns
-from medda.devices import choose_device
 from medda.errors import InputError
 from medda.files import new_file, new_folder
 from medda.imaging.dicom_kinds import KEYWORDS
 from medda.imaging.refs import ImageRef
-from medda.models.model import Model, load_model
 from medda.names import NamedColumns
 from medda.recipe.data import SeveralFindings
 from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
 from medda.workflows.objects import takes_objects
+from medda.workflows.scoring import SavedModel, precision_named
 from medda.workflows.screening import Screen
 
 LEADING_COLUMNS = ["path", "patient", "site", "label"]
@@ -55,6 +54,7 @@ def predict(
     dicom_sr: str | Path | None = None,
     columns: NamedColumns = None,
     device: str = "auto",
+    precision: str = "auto",
     any_image: bool = False,
 ) -> pd.DataFrame:
     """Score files, folders or manifests. The images stream through; none is cached.
@@ -62,6 +62,8 @@ def predict(
     `site` picks the normalisation statistics, `source` or `target`; by default the adapted site's.
     An image of another kind than the model's is not `applicable`: it has a `reason`, and neither a
     prediction nor probabilities. `any_image` turns that check off.
+    By default, 1,000 cases or more are scored in bf16 where the processor has it. The decisions
+    are those of `precision="float32"`.
 
     If only some images can be read, those are scored and written, and then a `PartlyScoredError`
     is raised, which holds their table.
@@ -71,15 +73,17 @@ def predict(
         raise InputError("No images are given. Name files, folders or manifests.")
     with ExitStack() as outputs:
         table_draft, reports_draft = _drafts(outputs, out, dicom_sr)
-        loaded = open_model(model, site, device)
-        card, cases = loaded.card, cases_to_score(loaded.card, places, columns)
+        precision, saved = precision_named(precision), SavedModel.open(model, site, device)
+        card, cases = saved.card, cases_to_score(saved.card, places, columns)
+        if precision != "float32" and _may_tie_within_a_study(cases, card):
+            precision = "float32"
         if reports_draft:
             _check_structured_reports(cases, card)
         unreadable: dict[int, str] = {}
-        chunks = stream_readable(cases.refs, card.preprocessing, unreadable)
-        screen = Screen.of(loaded, any_image=any_image)
-        scored, probabilities = scored_cases(cases, unreadable, map(screen.scorer(loaded), chunks))
-        table = scored_table(scored, card, probabilities, screen)
+        chunks = stream_readable(cases.refs, card.preprocessing, unreadable, recognisable=False)
+        scorer = saved.scorer(len(cases), any_image=any_image, precision=precision)
+        scored, probabilities = scored_cases(cases, unreadable, map(scorer, chunks))
+        table = scored_table(scored, card, probabilities, scorer.screen)
         warn_of_surprises(table)
         if table_draft:
             write_predictions(table, table_draft)
@@ -218,20 +222,12 @@ def raise_if_partly_scored(
     raise error
 
 
-def open_model(path: str | Path, site: str | None, device: str = "auto") -> Model:
-    """Load a model, and say what its user must know."""
-    model = load_model(path, site, choose_device(device))
-    if model.card.synthetic:
-        log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
-    if model.site not in model.card.known:
-        log.warning(
-            "This model has no record of the images that it knows, so it will answer for any "
-            "picture. Train or adapt it again to give it one."
-        )
-    if model.has_site_statistics:
-        others = "".join(f" (or --site {name})" for name in model.card.sites if name != model.site)
-        log.info("Using the %s site's normalisation statistics%s.", model.site, others)
-    return model
+def _may_tie_within_a_study(cases: Cases, card: ModelCard) -> bool:
+    """Among several classes, the last digits decide which of two images speaks for their study."""
+    if card.thresholds:
+        return False
+    studies = read_headers(cases.refs, ["StudyInstanceUID"])["StudyInstanceUID"]
+    return "study_uid" in cases.table or bool(studies[studies != ""].duplicated().any())
 
 
 def _studies(table: pd.DataFrame) -> pd.Series:

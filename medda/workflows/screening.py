@@ -1,57 +1,38 @@
 """Which images are not for a model, and why: by their headers, and by how they look to it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from torch import nn
 
-from medda.data.pixels import Pixels
 from medda.imaging.dicom_kinds import mismatch
-from medda.models.appearance import watching
-from medda.models.model import Model
+from medda.runs.card import ModelCard, Site
 from medda.runs.known import KnownImages
 
 UNLIKE = "it does not look like the model's images: its similarity to them is {:.2g} too low"
 
 
 class Screen:
-    """Looks on while cases are scored, so that none goes through the network twice."""
+    """Is told each case's margin as it is scored, so that none goes through the network twice."""
 
-    def __init__(self, encoder: nn.Module, known: KnownImages | None) -> None:
-        self._encoder, self._known = encoder, known or KnownImages()
+    def __init__(self, known: KnownImages) -> None:
+        self.appearance, self._headers = known.appearance, known.headers
         self._margins: list[float] = []
 
     @classmethod
-    def of(cls, model: Model, *, any_image: bool = False) -> Self:
-        return cls(model.network.encoder, None if any_image else model.card.known.get(model.site))
+    def of(cls, card: ModelCard, site: Site, *, any_image: bool = False) -> Self:
+        return cls(KnownImages() if any_image else card.known.get(site, KnownImages()))
 
-    @contextmanager
-    def watching(self, case_of: np.ndarray) -> Iterator[None]:
-        """The block scores samples of these cases. A volume's margin is its slices' mean."""
-        with watching(self._encoder, self._known.appearance) as margins:
-            yield
-        if margins:
-            self._margins.extend(np.bincount(case_of, margins) / np.bincount(case_of))
-
-    def scorer(self, model: Model) -> Callable[[Pixels], np.ndarray]:
-        def probabilities(pixels: Pixels) -> np.ndarray:
-            with self.watching(pixels.case_of):
-                return model.probabilities(pixels)
-
-        return probabilities
+    def note(self, margins: np.ndarray) -> None:
+        self._margins.extend(margins)
 
     def by_header(self, tags: Mapping[str, str]) -> str:
-        return mismatch(tags, self._known.headers)
+        return mismatch(tags, self._headers)
 
     def reasons(self, headers: pd.DataFrame) -> list[str]:
         """For each case so far, given its DICOM tags. An applicable one has no reason."""
-        reasons = [self.by_header(tags) for tags in headers.to_dict("records")]
-        if self._known.appearance is None:
-            return reasons
         return [
-            reason or ("" if margin >= 0 else UNLIKE.format(-margin))
-            for reason, margin in zip(reasons, self._margins, strict=True)
+            self.by_header(tags) or ("" if margin >= 0 else UNLIKE.format(-margin))
+            for tags, margin in zip(headers.to_dict("records"), self._margins, strict=True)
         ]

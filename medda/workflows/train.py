@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from medda.data.paths import locate
+from medda.data.paths import require_found
 from medda.errors import InputError
 from medda.imaging.settings import PipelineSettings
 from medda.methods import BASELINE, METHODS, baseline_recipe
@@ -123,8 +123,7 @@ def recipe_with_data(
     METHODS.check(loaded.method.name)
     given = {"--data": data, "--source": source, "--target": target, "--test": test}
     for option, path in given.items():
-        if path is not None and not (str(path).strip() and locate(path).exists()):
-            raise InputError(f"{option} '{path}' does not exist. Give a folder or a manifest.")
+        require_found(option, path)
     images = loaded.data.with_paths(data, source, target, test)
     if columns:
         from medda.tables.columns import parse_columns  # Loads pandas.

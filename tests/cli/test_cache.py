@@ -24,7 +24,9 @@ def test_the_cache_is_shown_and_only_what_medda_made_is_cleared(cli, tmp_path, m
 
     assert cli("cache", "--clear").out.startswith("Freed ")
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == theirs
-    assert medda.cache().bytes_by_part == {"pixels": 0, "features": 0, "phantom": 0, "given": 0}
+    assert medda.cache().bytes_by_part == dict.fromkeys(
+        ["pixels", "features", "phantom", "graphs", "given"], 0
+    )
 
 
 def test_the_command_knows_every_folder_that_medda_fills():

@@ -40,3 +40,46 @@ def test_an_empty_path_is_an_error_and_never_the_phantom(cli):
     finished = cli("train", "--recipe", "pneumonia_dsan.yaml", "--data", "")
     assert finished.status == 2
     assert "SYNTHETIC" not in finished.out
+
+
+def test_a_bad_argument_is_refused_before_anything_slow_is_imported(tiny_run, tmp_path):
+    model, images, table = tiny_run.root, tiny_run.target, tiny_run.root / "predictions.csv"
+    mistakes = [
+        "train --recipe pneumonia_dsan.yaml --data absent",
+        "train --recipe pneumonia_dsan.yaml --set train.step=1",
+        "compare --recipe pneumonia_dsan.yaml --methods dsam --out new",
+        "import absent.pt --out new",
+        f"predict absent {images} --out new.csv",
+        f"predict {model} absent --out new.csv",
+        f"predict {model} {images} --out new.csv --device gpu",
+        f"predict {model} {images} --out new.csv --precision half",
+        f"evaluate {model} absent --out new",
+        f"evaluate {model} {images} --out new --site elsewhere",
+        f"adapt {model} absent",
+        f"adapt absent {images}",
+        f"stress {model} absent --out new",
+        f"export {model} --format onyx --out new",
+        f"serve absent --inbox {images} --outbox new",
+        f"report {table} --out {model}",
+        "calibrate absent.csv --sensitivity 0.9 --out new",
+        "sample absent.csv --for testing --n 50 --out new.csv",
+        f"monitor absent.csv --reference {model} --out new",
+        "audit absent --out new",
+        f"shift {images} absent --out new",
+        "corrupt absent --with xray_portable --out new",
+    ]
+    program = """
+import sys, medda.cli
+slow = {'torch', 'sklearn', 'matplotlib', 'scipy.special', 'scipy.sparse', 'openvino', 'cv2'}
+for mistake in sys.argv[1:]:
+    try:
+        medda.cli.main(mistake.split())
+    except SystemExit as stop:
+        assert (stop.code, slow & set(sys.modules)) == (2, set()), (mistake, slow & set(sys.modules))
+"""
+    finished = subprocess.run(
+        [sys.executable, "-c", program, *mistakes], capture_output=True, cwd=tmp_path, text=True
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stderr.count("Error: ") == len(mistakes)
+    assert "Usage:" not in finished.stderr

@@ -1,6 +1,5 @@
 """The translators, what fits them, and that every way of using a model carries its translator."""
 
-import os
 import re
 from dataclasses import replace
 
@@ -35,8 +34,6 @@ from tests.training.arrays import (
     tiny_recipe,
     with_data,
 )
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before onnxruntime is imported.
 
 
 def unlike_new(translator):

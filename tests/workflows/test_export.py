@@ -19,7 +19,6 @@ from medda.tables import read_table
 from medda.workflows.bundle import Preprocess
 from tests.models.untrained import make_card, make_model
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before onnxruntime is imported.
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from medda.files import atomically, new_folder, write_json, write_text
-from medda.models.export import CalibratedNetwork, describe
-from medda.models.integrity import check_weights, damaged, read_card, write_card
+from medda.models.export.calibrated import CalibratedNetwork, describe
+from medda.models.integrity import check_weights, damaged, read_card, require_checksum, write_card
 from medda.models.model import ENLARGED, Model, untrained_network
 from medda.runs.card import CARD_FILE, Architecture
 
@@ -72,6 +72,7 @@ def loaded_network(network: CalibratedNetwork, weights: str, device: str) -> Cal
         tensors = torch.load(path, "cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise anything.
         raise damaged(path, "it cannot be read") from error
+    require_checksum(path, card)
     check_weights(path, card, tensors, network.state_dict())
     network.load_state_dict(tensors)
     return network.to(device)

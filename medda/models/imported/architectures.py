@@ -18,7 +18,7 @@ from medda.errors import InputError, unknown_name
 from medda.models.hub import blank_transformers_model
 from medda.models.imported.onnx_graph import OnnxGraph
 from medda.models.wrapper import first_line
-from medda.runs.card import ONNX, Shapes
+from medda.runs.card import ONNX, Shapes, is_own_code
 from medda.trust import build_with_consent
 
 CLASSIFIER = "AutoModelForImageClassification"
@@ -60,10 +60,6 @@ def build_network(
     for place, shapes in (replaced or {}).items():
         replace_layer(network, place, shapes)
     return network
-
-
-def is_own_code(name: str) -> bool:
-    return name.partition(":")[0] not in _LIBRARIES
 
 
 def replace_layer(network: nn.Module, place: str, shapes: Shapes) -> None:

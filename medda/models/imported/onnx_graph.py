@@ -1,5 +1,6 @@
 """An ONNX model as a module. Its bytes are a buffer, so it is saved and verified as weights are."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -53,6 +54,7 @@ class OnnxGraph(nn.Module):
 
     @cached_property
     def session(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports its use to its makers.
         runtime = optional("onnxruntime", "onnx")
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from medda.errors import InputError
+from medda.imaging.settings import USUAL_SIZE
 from medda.models.hub import Repository, configuration_of
 from medda.models.imported.architectures import (
     CLASSIFIER,
@@ -28,7 +29,7 @@ from medda.models.imported.fitting import hint, likely_architectures, load_stric
 from medda.models.imported.headless import form_of, probes, scores_of
 from medda.models.imported.onnx_graph import OnnxGraph
 from medda.models.imported.processors import of_image_processor, of_timm_config
-from medda.runs.card import ONNX, ModelCard, Shapes, holds_model
+from medda.runs.card import ONNX, ModelCard, Shapes
 from medda.trust import keep
 
 Size = tuple[int, int]
@@ -41,7 +42,6 @@ XRV_FINDINGS = (
 XRV_PREPROCESSING = {
     "resize": "crop", "interpolation": "torchxrayvision", "mean": (0.5,), "std": (1 / 2048,),
 }  # fmt: skip
-USUAL_SIZE = (224, 224)
 PROCESSOR = "preprocessor_config.json"
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
@@ -106,13 +106,6 @@ def _read(weights: str | Path | nn.Module, request: Request) -> Given:
         return _from_onnx(path)
     if path.is_file():
         return _from_state(read_checkpoint(path), path, request)
-    if holds_model(path):
-        raise InputError(
-            f"{path} is a medda model already. Give it to the other commands as it is."
-        )
-    is_file_name = path.suffix in (".pt", ".pth", ".ckpt", ".onnx", ".safetensors", ".bin", ".tar")
-    if not path.exists() and (len(path.parts) != 2 or is_file_name or path.parent.exists()):
-        raise InputError(f"{path} does not exist. Give a file, a folder, or a hub's OWNER/NAME.")
     return _from_repository(Repository(str(path) if path.exists() else path.as_posix()), request)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+import scipy
 
 from medda.class_names import NO
 from medda.data.findings import columns_of_findings, list_codes
@@ -145,7 +145,7 @@ class PredictionTable(CaseTable):
         for name, drawn in candidates.items():
             strata = marks["path"].map(drawn.strata).fillna(marks["score"].map(drawn.strata))
             listed = len(np.unique(patients[strata[has_label].notna()]))
-            chance = bdtrc(listed - 1, count, drawn.patients / sum(drawn.sizes))
+            chance = scipy.special.bdtrc(listed - 1, count, drawn.patients / sum(drawn.sizes))
             if listed >= MOSTLY_LISTED * count and chance < BY_CHANCE:
                 found.append((chance, drawn.patients, name, strata))
         if not found:

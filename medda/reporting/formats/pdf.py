@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import matplotlib
-
 from medda.errors import InputError
 from medda.files import atomically
 from medda.reporting.document import RESEARCH_USE, SYNTHETIC, Document
@@ -17,6 +15,8 @@ except ImportError as error:
 
 
 def write(document: Document, folder: Path) -> None:
+    import matplotlib
+
     content = {
         "title": document.title,
         "subtitle": document.subtitle,

@@ -1,12 +1,12 @@
 """The audit's report, and its contact sheet."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from medda.data.pixels import require_pixels, settled_for
 from medda.imaging.settings import Preprocessing
@@ -28,6 +28,9 @@ from medda.reporting.style import PAGE_WIDTH, PALETTE, new_figure, shortened, st
 from medda.reporting.wording import capitalised, counted
 from medda.workflows.audit.results import AuditResults, Balance
 from medda.workflows.audit.survey import Survey
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_NAMED = 1000
 MOST_BARS = 30
@@ -188,6 +191,8 @@ def _balance(audit: AuditResults) -> Iterator[Block]:
 
 @styled
 def _balance_bars(rows: Sequence[Balance], classes: Sequence[str]) -> Figure:
+    from matplotlib.ticker import PercentFormatter
+
     counts = np.array([[row.counts.get(name, 0) for name in classes] for row in rows])
     shares = counts / counts.sum(axis=1, keepdims=True)
     starts = shares.cumsum(axis=1) - shares

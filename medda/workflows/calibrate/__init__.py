@@ -74,7 +74,7 @@ def calibrate(
     with new_folder(Path(out).expanduser()) as draft:
         parent = None
         if model is not None:
-            from medda.workflows.calibrate.models import Parent  # Loads torch.
+            from medda.workflows.calibrate.models import Parent
 
             parent = Parent.open(model, device)
         source = score_source(scores, columns, positive, threshold, labels, finding=finding)

@@ -14,7 +14,6 @@ from medda.data.new_cases import CALIBRATION, FLOW_COLUMNS, TrainingSet
 from medda.errors import InputError, some_of
 from medda.files import sha256_of
 from medda.imaging.discovery import ref_for
-from medda.models.model import Model, model_folder
 from medda.reporting.clinical.cohort import Cohort
 from medda.reporting.clinical.scores import Scores
 from medda.runs.calibrated import CalibrationFolder, SiteDecision
@@ -22,7 +21,7 @@ from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from medda.runs.run import Run
 from medda.runs.seen import SEEN_FILE, SeenImages
 from medda.tables import write_csv
-from medda.workflows.predict import open_model
+from medda.workflows.scoring import SavedModel, Scorer
 
 MOST_RESCORED_WITHOUT_LABELS = 32
 OTHER_MODEL = 0.02
@@ -43,13 +42,13 @@ class Checked(NamedTuple):
 @dataclass(frozen=True)
 class Parent:
     folder: Path
-    model: Model
+    scorer: Scorer
     past: TrainingSet
 
     @classmethod
     def open(cls, path: str | Path, device: str) -> Self:
-        folder, model = model_folder(path), open_model(path, None, device)
-        return cls(folder, model, TrainingSet.of(folder, model.card))
+        saved = SavedModel.open(path, None, device)
+        return cls(saved.folder, saved.probabilities, TrainingSet.of(saved.folder, saved.card))
 
     @property
     def card(self) -> ModelCard:
@@ -93,7 +92,7 @@ class Parent:
             known = flow.loc[found, ["patient", "site"]]
             cases = Cases.build(list(refs.values()), dict(known.items()))
             probabilities, overlap = self.past.score_and_check(
-                cases, self.model.probabilities, other_patients=other_patients
+                cases, self.scorer, other_patients=other_patients
             )
             self._require_own(site, cohort.select(np.array(found)), probabilities)
             if uses_labels:

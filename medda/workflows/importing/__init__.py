@@ -4,20 +4,15 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import nn
-
-from medda.devices import choose_device
+from medda.data.paths import require_found
+from medda.devices import choose_device, device_kind
 from medda.errors import InputError
 from medda.files import new_folder
-from medda.models.imported.architectures import is_own_code
-from medda.models.imported.readers import Request, read_network
 from medda.names import NamedColumns
-from medda.runs.card import ImportRecord, ModelCard
+from medda.runs.card import ImportRecord, ModelCard, holds_model, is_own_code
 from medda.trust import trusting
-from medda.workflows.importing.assembly import Assembly
-from medda.workflows.importing.check import require_reproduced
 from medda.workflows.importing.options import (
     Numbers,
     constructor_arguments,
@@ -25,8 +20,10 @@ from medda.workflows.importing.options import (
     own_preprocessing,
     rows_and_columns,
 )
-from medda.workflows.importing.reference import with_reference
 from medda.workflows.objects import images_path, table_path
+
+if TYPE_CHECKING:
+    from torch import nn
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +43,7 @@ class ImportedModel:
 
 
 def import_model(
-    weights: str | Path | nn.Module,
+    weights: "str | Path | nn.Module",
     *,
     out: str | Path,
     architecture: str | None = None,
@@ -83,10 +80,20 @@ def import_model(
     `reference` holds images of the site that it was made for, of which aggregates are kept.
     """
     folder, size = Path(out).expanduser(), rows_and_columns(image_size)
-    place = choose_device(device)
+    kind, given_arguments = device_kind(device), constructor_arguments(arguments)
+    if isinstance(weights, str | Path):
+        _require_weights(Path(weights).expanduser())
+    for option, path in {"--check": check, "--reference": reference}.items():
+        if isinstance(path, str | Path):
+            require_found(option, path)
     factories = [architecture] if architecture and is_own_code(architecture) else []
     with new_folder(folder) as draft, trusting(*factories):
-        request = Request(architecture, constructor_arguments(arguments), prefix, size)
+        from medda.models.imported.readers import Request, read_network  # Loads torch.
+        from medda.workflows.importing.assembly import Assembly
+        from medda.workflows.importing.check import require_reproduced
+        from medda.workflows.importing.reference import with_reference
+
+        place, request = choose_device(kind), Request(architecture, given_arguments, prefix, size)
         given = read_network(weights, request)
         if given.assumes_activations and check is None:
             raise InputError(
@@ -122,3 +129,13 @@ def import_model(
         model.save(draft)
     log.log(logging.WARNING if check is None else logging.INFO, record.sentence)
     return ImportedModel(folder, model.card)
+
+
+def _require_weights(path: Path) -> None:
+    if holds_model(path):
+        raise InputError(
+            f"{path} is a medda model already. Give it to the other commands as it is."
+        )
+    is_file_name = path.suffix in (".pt", ".pth", ".ckpt", ".onnx", ".safetensors", ".bin", ".tar")
+    if not path.exists() and (len(path.parts) != 2 or is_file_name or path.parent.exists()):
+        raise InputError(f"{path} does not exist. Give a file, a folder, or a hub's OWNER/NAME.")

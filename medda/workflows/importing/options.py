@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from medda.errors import InputError
-from medda.imaging.settings import IMAGENET_MEAN, IMAGENET_STD, OwnPreprocessing
-from medda.models.imported.readers import USUAL_SIZE
+from medda.imaging.settings import IMAGENET_MEAN, IMAGENET_STD, USUAL_SIZE, OwnPreprocessing
 from medda.settings import explain
 
 Numbers = float | str | Sequence[float] | None

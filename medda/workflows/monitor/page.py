@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from medda.drift.sequential import effective_size
 from medda.label_space import LabelSpace
@@ -202,6 +200,9 @@ def _charts(watch: Watch) -> Iterator[Block]:
 
 @style.styled
 def _chart(watch: Watch, trace: Trace, alarms: Sequence[Alarm], number: int) -> Chart:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
     values = trace.values
     count = min(POINTS, max(1, len(values) // FEWEST_OF_A_POINT))
     runs = np.array_split(np.arange(len(values)), count)

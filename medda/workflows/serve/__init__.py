@@ -9,21 +9,20 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
-
-import torch
+from typing import TYPE_CHECKING, NamedTuple
 
 from medda.errors import InputError, MeddaError
 from medda.files import sha256_of, sole_writer
-from medda.models.model import model_folder
 from medda.runs.card import WEIGHTS_FILE
 from medda.workflows.objects import takes_objects
-from medda.workflows.predict import open_model
-from medda.workflows.serve.answers import Answerer
+from medda.workflows.scoring import SavedModel
 from medda.workflows.serve.inbox import Arrival, cases_of, identify, list_inbox
 from medda.workflows.serve.ledger import Ledger, Past
 from medda.workflows.serve.outbox import Outbox
 from medda.workflows.serve.pacs import Pacs
+
+if TYPE_CHECKING:
+    from medda.workflows.serve.answers import Answerer
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 30
 SECONDS_OF_A_TURN = 2
@@ -65,8 +64,12 @@ def serve(
     if not 0 <= wait < float("inf"):
         raise InputError(f"--wait must be a number of seconds, not {wait}.")
     pacs = None if send is None else Pacs(send, ae_title)
-    loaded = open_model(model, site, device)
-    digest = loaded.card.weights_sha256 or sha256_of(model_folder(model) / WEIGHTS_FILE)
+    saved = SavedModel.open(model, site, device)
+
+    from medda.workflows.serve.answers import Answerer  # Loads torch.
+
+    loaded = saved.load()
+    digest = loaded.card.weights_sha256 or sha256_of(saved.folder / WEIGHTS_FILE)
     named = replace(loaded, card=loaded.card.model_copy(update={"weights_sha256": digest}))
     answerer = Answerer(named, any_image)
     private = folder / Outbox.PRIVATE
@@ -101,6 +104,8 @@ def _folders(inbox: str | Path, outbox: str | Path) -> tuple[Path, Path]:
 @contextmanager
 def _half_the_cores() -> Iterator[None]:
     """torch's threads wait for each other, so one that shares a core with the router stalls all."""
+    import torch
+
     threads = torch.get_num_threads()
     torch.set_num_threads(max(1, threads // 2))
     try:
@@ -133,7 +138,7 @@ class _Retries:
 class _Service:
     inbox: Path
     wait: float
-    answerer: Answerer
+    answerer: "Answerer"
     ledger: Ledger
     outbox: Outbox
     pacs: Pacs | None

@@ -28,6 +28,7 @@ from medda.runs.card import ModelCard
 from medda.runs.run import SYNTHETIC
 from medda.workflows.explain import most_convincing_slice
 from medda.workflows.predict import scored_table, study_results
+from medda.workflows.scoring import Scorer
 from medda.workflows.screening import Screen
 
 LONGEST_REASON = 1000
@@ -87,8 +88,8 @@ class Answerer:
 
     def _answer(self, given: Sequence[ImageRef]) -> Answer:
         model, card = self.model, self.model.card
-        screen = Screen.of(model, any_image=self.any_image)
-        refs = _as_cases(_candidates(given, screen), card)
+        scorer = Scorer.of(model, any_image=self.any_image)
+        refs = _as_cases(_candidates(given, scorer.screen), card)
         unreadable: dict[int, str] = {}
         chunks = list(stream_readable(refs, card.preprocessing, unreadable))
         if unreadable:  # The image that is missing may be the one with the finding.
@@ -96,8 +97,8 @@ class Answerer:
             name = "the study" if refs[at].members else refs[at].files[0].name
             raise InputError(f"{name} cannot be read: {reason}")
         pixels = Pixels.concatenate(chunks)
-        probabilities = screen.scorer(model)(pixels)
-        table = scored_table(Cases.build(refs, {}), card, probabilities, screen)
+        probabilities = scorer(pixels)
+        table = scored_table(Cases.build(refs, {}), card, probabilities, scorer.screen)
         if not table["applicable"].any():
             raise InputError(table["reason"][0])
         study = study_results(table, card)[0]

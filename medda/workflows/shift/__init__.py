@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from medda.data.bags import bagged_for
+from medda.data.pixels import stream_pixels
 from medda.drift.distance import LEAST_PATIENTS, mmd_test, separability
 from medda.drift.embedding import embed
 from medda.drift.predictions import Outlook, observe
@@ -22,6 +24,7 @@ from medda.reporting.formats import DEFAULT_FORMATS, check_formats, write_docume
 from medda.runs.versioned import FORMAT_VERSION
 from medda.tables.columns import parse_columns
 from medda.workflows.objects import takes_objects
+from medda.workflows.scoring import SavedModel
 from medda.workflows.shift.acquisition import TagDifference, compare_tags
 from medda.workflows.shift.appearance import Difference, as_shown, joint_features, rank_differences
 from medda.workflows.shift.page import Spread, shift_report
@@ -33,9 +36,6 @@ from medda.workflows.shift.sites import (
     read_samples,
     select_sites,
 )
-
-if TYPE_CHECKING:
-    from medda.models.model import Model
 
 FEW_PATIENTS = 30
 DEGREES = ((0.9, "very different from"), (0.7, "clearly different from"))
@@ -65,7 +65,7 @@ def shift(
     paths, formats = [Path(path) for path in (source, *others)], check_formats(formats)
     with new_folder(Path(out)) as folder:
         selection = select_sites(paths, sites, sample, seed, parse_columns(columns))
-        classifier = None if model is None else _load(model, device)
+        classifier = None if model is None else _open(model, device)
         result = _analyse(*read_samples(selection), classifier, seed)
         write_document(result.report, folder, formats)
     return result
@@ -183,7 +183,7 @@ class Shift:
 
 
 def _analyse(
-    selection: Selection, samples: dict[Site, Sample], model: "Model | None", seed: int
+    selection: Selection, samples: dict[Site, Sample], model: SavedModel | None, seed: int
 ) -> Shift:
     source, target, matrix = selection.source, selection.target, selection.matrix
     wanted = list(dict.fromkeys([(source, target), *combinations(matrix, 2)]))
@@ -226,26 +226,20 @@ def _compare(source: Sample, target: Sample, seed: int) -> Comparison:
     )
 
 
-def _load(path: str | Path, device: str) -> "Model":
-    from medda.devices import choose_device
-    from medda.models.model import load_model
-
-    model = load_model(path, device=choose_device(device))
+def _open(path: str | Path, device: str) -> SavedModel:
+    model = SavedModel.open(path, device=device)
     model.card.labels.require_exclusive("`medda shift --model`", "Leave the model out.")
     return model
 
 
-def _outlook(model: "Model", target: Site, seed: int) -> Outlook:
-    from medda.data.bags import bagged_for
-    from medda.data.pixels import stream_pixels
-
+def _outlook(model: SavedModel, target: Site, seed: int) -> Outlook:
     cases = bagged_for(model.card, target.cases, needs_labels=False)
     chunks = stream_pixels(cases.refs, model.card.preprocessing)
     digests, scored = zip(*((one.digests, model.probabilities(one)) for one in chunks), strict=True)
     order = np.argsort(np.concatenate(digests), kind="stable")  # So that no path matters.
     patients = cases.table["patient"].to_numpy()[order]
     units = independent_units(patients, np.concatenate(digests)[order])
-    return observe(model.card, model.decide(np.concatenate(scored)[order]), units, seed)
+    return observe(model.card, model.card.decide(np.concatenate(scored)[order]), units, seed)
 
 
 def _spreads(source: Sample, target: Sample, seed: int) -> list[Spread]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency, false_discovery_control, ks_2samp
+import scipy
 
 from medda.metrics.estimate import ALPHA
 
@@ -68,7 +68,7 @@ def compare_tags(source: pd.DataFrame, target: pd.DataFrame) -> list[TagDifferen
         for key, sides in recorded.items()
         if all(len(side) for side in sides)
     }
-    adjusted = false_discovery_control([p_value for _, p_value in tests.values()])
+    adjusted = scipy.stats.false_discovery_control([p_value for _, p_value in tests.values()])
     significant = {key for key, p_value in zip(tests, adjusted, strict=True) if p_value < ALPHA}
     differences = [
         TagDifference(
@@ -86,14 +86,14 @@ def compare_tags(source: pd.DataFrame, target: pd.DataFrame) -> list[TagDifferen
 
 
 def _compare_numbers(source: pd.Series, target: pd.Series) -> tuple[float, float]:
-    test = ks_2samp(source, target)
+    test = scipy.stats.ks_2samp(source, target)
     return float(test.statistic), float(test.pvalue)
 
 
 def _compare_categories(source: pd.Series, target: pd.Series) -> tuple[float, float]:
     counts = pd.concat([source.value_counts(), target.value_counts()], axis=1).fillna(0).to_numpy()
     total_variation = np.abs(np.diff(counts / counts.sum(axis=0))).sum() / 2
-    return float(total_variation), float(chi2_contingency(counts).pvalue)
+    return float(total_variation), float(scipy.stats.chi2_contingency(counts).pvalue)
 
 
 def _describe(keyword: str, values: pd.Series) -> str:

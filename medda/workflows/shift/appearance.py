@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from PIL import Image
-from scipy import fft
-from scipy.stats import false_discovery_control, ttest_ind_from_stats
 
 from medda.metrics.estimate import ALPHA
 
@@ -203,7 +202,7 @@ def _centre(image: np.ndarray) -> np.ndarray:
 def _band_power(grey: np.ndarray) -> np.ndarray:
     """Mean power in each band, scaled so that white noise gives its variance in all."""
     window, band_of, sizes = _bands(*grey.shape)
-    power = np.abs(fft.rfft2((grey - grey.mean()) * window)) ** 2
+    power = np.abs(scipy.fft.rfft2((grey - grey.mean()) * window)) ** 2
     totals = np.bincount(band_of, power.ravel(), len(sizes))
     return (totals / sizes)[1 : len(BAND_EDGES)] + LEAST_POWER
 
@@ -212,7 +211,7 @@ def _band_power(grey: np.ndarray) -> np.ndarray:
 def _bands(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A window that keeps the image's edges out of the spectrum, and each frequency's band."""
     window = np.outer(np.hanning(rows + 2)[1:-1], np.hanning(columns + 2)[1:-1])
-    frequency = np.hypot(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns))
+    frequency = np.hypot(scipy.fft.fftfreq(rows)[:, None], scipy.fft.rfftfreq(columns))
     band_of = np.digitize(frequency.ravel(), BAND_EDGES)
     sizes = np.bincount(band_of, minlength=len(BAND_EDGES)).clip(min=1)
     return (window / np.linalg.norm(window)).astype(np.float32), band_of, sizes
@@ -225,7 +224,9 @@ def _test(source: pd.DataFrame, target: pd.DataFrame) -> pd.DataFrame:
     first, second = (
         (side.mean(), side.std() + least / 100, len(side)) for side in (source, target)
     )
-    p_value = false_discovery_control(ttest_ind_from_stats(*first, *second, equal_var=False).pvalue)
+    p_value = scipy.stats.false_discovery_control(
+        scipy.stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue
+    )
     differs = (effect.abs() >= LEAST_EFFECT) & (p_value < ALPHA)
     return pd.DataFrame(
         {"change": change, "effect": effect, "p_value": p_value, "differs": differs}

@@ -1,10 +1,11 @@
 """The report of a shift. It shows distributions and counts: no image, patient or file name."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from medda.drift.predictions import CAVEAT, Outlook
 from medda.metrics.estimate import Estimate
@@ -23,6 +24,9 @@ from medda.reporting.style import BLUE, INK, PAGE_WIDTH, VERMILION, new_figure, 
 from medda.workflows.shift.acquisition import TagDifference
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
     from medda.workflows.shift import Shift
 
 PANELS_PER_ROW = 3
@@ -39,7 +43,7 @@ class Spread(NamedTuple):
     """The images' places in the t-SNE map."""
 
 
-def shift_report(shift: "Shift") -> Document:
+def shift_report(shift: Shift) -> Document:
     sections = [
         Section("Summary", list(_summary(shift))),
         Section("How does it differ?", list(_differences(shift))),
@@ -70,7 +74,7 @@ def shift_report(shift: "Shift") -> Document:
     )
 
 
-def _summary(shift: "Shift") -> Iterator[Block]:
+def _summary(shift: Shift) -> Iterator[Block]:
     found = shift.comparison
     yield Paragraph(shift.verdict, "bad" if found.differs else "neutral")
     if shift.outlook:
@@ -111,7 +115,7 @@ def _summary(shift: "Shift") -> Iterator[Block]:
     yield from (Paragraph(note, "note") for note in shift.notes)
 
 
-def _differences(shift: "Shift") -> Iterator[Block]:
+def _differences(shift: Shift) -> Iterator[Block]:
     histograms = Chart(
         "histograms",
         "Share of each site's patients, measured on the images as decoded. The outer bars include "
@@ -171,7 +175,7 @@ def _predictions(outlook: Outlook) -> Table:
     )
 
 
-def _pairs(shift: "Shift") -> Table:
+def _pairs(shift: Shift) -> Table:
     return Table(
         "pairs",
         "Each pair of sites. The p-values are not adjusted for the number of pairs.",
@@ -189,7 +193,7 @@ def _pairs(shift: "Shift") -> Table:
     )
 
 
-def _sizes(shift: "Shift") -> Table:
+def _sizes(shift: Shift) -> Table:
     roles = {shift.source.name: " (source)", shift.target.name: " (target)"}
     sites = {site.name: site for site in (shift.source, shift.target, *shift.sites)}
     return Table(
@@ -220,7 +224,7 @@ def _percent(share: Estimate) -> Formatted:
 
 
 @styled
-def _histograms(shift: "Shift") -> Figure:
+def _histograms(shift: Shift) -> Figure:
     differences = shift.comparison.differences
     sides = {one.name: [site.measures[one.name] for site in shift.spreads] for one in differences}
     varying = [one for one in differences if np.ptp(np.concatenate(sides[one.name])) > 1e-6]
@@ -242,7 +246,7 @@ def _histograms(shift: "Shift") -> Figure:
 
 
 @styled
-def _tsne(shift: "Shift") -> Figure:
+def _tsne(shift: Shift) -> Figure:
     figure, axes = new_figure(height=3.2)
     for site, colour, marker in zip(shift.spreads, COLOURS, MARKERS, strict=True):
         axes.scatter(*site.points.T, s=9, c=colour, marker=marker, alpha=0.6, lw=0)
@@ -251,13 +255,13 @@ def _tsne(shift: "Shift") -> Figure:
     return figure
 
 
-def _legend(shift: "Shift") -> list[str]:
+def _legend(shift: Shift) -> list[str]:
     sides = ("Source", shift.source), ("Target", shift.target)
     return [f"{role}: {shortened(site.name, 30)}" for role, site in sides]
 
 
 @styled
-def _matrix(shift: "Shift") -> Figure:
+def _matrix(shift: Shift) -> Figure:
     names = [site.name for site in shift.sites]
     aucs = np.full((len(names),) * 2, np.nan)
     for (first, second), found in shift.pairs.items():

@@ -1,6 +1,5 @@
 """Which sites `shift` compares, and reading a sample of each."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from medda.cores import allowed_cores
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
 from medda.drift.distance import LEAST_PATIENTS
@@ -138,7 +138,7 @@ def measure_all(refs: Sequence[ImageRef]) -> dict[ImageRef, Measured]:
     """Decode each case once and keep only its numbers."""
     distinct = list(dict.fromkeys(refs))
     measured, unreadable = {}, []
-    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(MOST_THREADS, allowed_cores()))
     try:
         results = track(pool.map(_measure, distinct), "Measuring images", total=len(distinct))
         for ref, result in zip(distinct, results, strict=True):

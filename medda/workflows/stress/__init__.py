@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from medda.data.cases import Cases
+from medda.data.new_cases import TrainingSet
 from medda.errors import InputError, some_of, unknown_name
 from medda.files import new_folder
 from medda.imaging.settings import Modality
@@ -25,11 +26,9 @@ from medda.scanner.corruption import SEVERITIES
 from medda.scanner.profile import parse_scanner
 from medda.tables import write_csv
 from medda.workflows.objects import takes_objects
+from medda.workflows.scoring import SavedModel
 from medda.workflows.stress.curves import METRICS, Curves, measure_curves
 from medda.workflows.stress.page import stress_report
-
-if TYPE_CHECKING:
-    from medda.models.model import Model
 
 DEFAULT_FLOOR = 0.8
 
@@ -64,11 +63,9 @@ def stress(
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     with new_folder(Path(out)) as folder:
-        models = _load_models(model, against, site, device)
-        card, paths = models[0].card, [model, against] if against else [model]
-        cases, clean, notes = _test_cases(
-            list(zip(paths, models, strict=True)), data, columns, other_patients=other_patients
-        )
+        models = _open_models(model, against, site, device)
+        card = models[0].card
+        cases, clean, notes = _test_cases(models, data, columns, other_patients=other_patients)
         severities = severities or suited_to(card.preprocessing.modality)
         result = StressTest(
             models=measure_curves(models, cases, clean, severities, seed),
@@ -189,17 +186,14 @@ def suited_to(modality: Modality) -> dict[str, list[int]]:
     return {name: list(SEVERITIES) for name in suited}
 
 
-def _load_models(
+def _open_models(
     model: str | Path, against: str | Path | None, site: str | None, device: str
-) -> list["Model"]:
-    from medda.devices import choose_device
-    from medda.models.model import load_model
-
-    first = load_model(model, site, choose_device(device))
+) -> list[SavedModel]:
+    first = SavedModel.open(model, site, device)
     first.card.labels.require_exclusive("`medda stress`")
     if against is None:
         return [first]
-    second = load_model(against, device=choose_device(device))
+    second = SavedModel.open(against, device=device)
     second.card.labels.require_exclusive("`medda stress`")
     if _task(first.card.labels) != _task(second.card.labels):
         raise InputError(
@@ -215,17 +209,14 @@ def _task(labels: LabelSpace) -> tuple[set[str], str]:
 
 
 def _test_cases(
-    models: list[tuple[str | Path, "Model"]],
+    models: list[SavedModel],
     data: str | Path,
     columns: NamedColumns,
     *,
     other_patients: bool,
 ) -> tuple[Cases, list[np.ndarray], list[str]]:
     """The labelled cases that no model learnt from, their clean probabilities, and notes."""
-    from medda.data.new_cases import TrainingSet
-    from medda.models.model import model_folder
-
-    pasts = [TrainingSet.of(model_folder(path), model.card) for path, model in models]
+    pasts = [TrainingSet.of(model.folder, model.card) for model in models]
     card = pasts[0].card
     given = pasts[0].read_labelled(data, columns)
     cases = given.select(given.table["label"] != "")
@@ -235,7 +226,7 @@ def _test_cases(
             f"Give class folders ({some_of(card.classes)}), or a manifest with a 'label' column."
         )
     is_new, clean, notes = np.ones(len(cases), dtype=bool), [], []
-    for past, (_, model) in zip(pasts, models, strict=True):
+    for past, model in zip(pasts, models, strict=True):
         probabilities, overlap = past.score_and_check(
             cases, model.probabilities, other_patients=other_patients
         )

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from medda.metrics.estimate import Estimate
 from medda.metrics.summary import summarise
 from medda.progress import track
 from medda.scanner.virtual import VirtualScanner
-
-if TYPE_CHECKING:
-    from medda.models.model import Model
+from medda.workflows.scoring import SavedModel
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +49,7 @@ class Curves:
 
 
 def measure_curves(
-    models: list["Model"],
+    models: list[SavedModel],
     cases: Cases,
     clean: list[np.ndarray],
     severities: dict[str, list[int]],
@@ -79,7 +76,7 @@ def measure_curves(
 
 
 def _score(
-    models: list["Model"], cases: Cases, scanner: VirtualScanner, seed: int
+    models: list[SavedModel], cases: Cases, scanner: VirtualScanner, seed: int
 ) -> list[Metrics]:
     """Each model's metrics. Models that prepare images alike share the work."""
     chunks = defaultdict(list)
@@ -95,12 +92,12 @@ def _score(
     ]
 
 
-def _metrics(model: "Model", cases: Cases, probabilities: np.ndarray, seed: int) -> Metrics:
+def _metrics(model: SavedModel, cases: Cases, probabilities: np.ndarray, seed: int) -> Metrics:
     labels = model.card.labels
     return summarise(
         labels.encode(cases.table["label"]),
         probabilities,
-        model.decide(probabilities),
+        model.card.decide(probabilities),
         cases.table["patient"].to_numpy(),
         labels.positive,
         seed=seed,

@@ -1,11 +1,11 @@
 """The report of a stress test: heat maps, curves with their intervals, and their values."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from medda.errors import some_of
 from medda.reporting import style
@@ -27,6 +27,10 @@ from medda.scanner.corruption import SEVERITIES
 from medda.workflows.stress.curves import CLEAN, METRICS, Curves
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
     from medda.workflows.stress import StressTest
 
 CAVEAT = (
@@ -37,7 +41,7 @@ _COLUMNS = (CLEAN, *SEVERITIES)
 _COLUMN_LABELS = ("clean", *map(str, SEVERITIES))
 
 
-def stress_report(result: "StressTest") -> Document:
+def stress_report(result: StressTest) -> Document:
     verdicts = [Paragraph(_verdict(result, curves), "neutral") for curves in result.models]
     meaning = (
         f"Sensitivity and specificity are for {result.positive_class}, at the stored threshold."
@@ -71,7 +75,7 @@ def _title(curves: Curves) -> str:
     return f"{which} ({curves.method}, {curves.site} statistics)"
 
 
-def _verdict(result: "StressTest", curves: Curves) -> str:
+def _verdict(result: StressTest, curves: Curves) -> str:
     """Name the generators that break the model soonest."""
     points, title = result.breaking_points(curves), _title(curves)
     any_row = next(iter(points.values()))
@@ -97,7 +101,7 @@ def _verdict(result: "StressTest", curves: Curves) -> str:
     )
 
 
-def _breaking_table(result: "StressTest", curves: Curves) -> Table:
+def _breaking_table(result: StressTest, curves: Curves) -> Table:
     floors = [f"{metric_title(metric)} under {result.floors[metric]:g}" for metric in METRICS]
     return Table(
         f"breaking_points_{curves.name}",
@@ -120,7 +124,7 @@ def _breaking_cell(curves: Curves, corruption: str, metric: str, severity: int |
     return f"never (lowest {min(values):.3f})" if values else "not estimable"
 
 
-def _generators(result: "StressTest") -> Iterator[Block]:
+def _generators(result: StressTest) -> Iterator[Block]:
     yield Paragraph(
         f"Bands are 95% intervals by {result.unit}. The dashed line is the floor: where a band "
         "crosses it, these cases cannot tell which side the model is on.",
@@ -146,7 +150,7 @@ def _generators(result: "StressTest") -> Iterator[Block]:
 
 
 @style.styled
-def _heat_map(result: "StressTest", curves: Curves) -> Figure:
+def _heat_map(result: StressTest, curves: Curves) -> Figure:
     names = list(result.parameters)
     figure, panels = style.new_figure(
         style.PAGE_WIDTH, 0.9 + 0.21 * len(names), ncols=len(METRICS), sharey=True
@@ -192,7 +196,7 @@ def _draw_cells(axes: Axes, values: np.ndarray, floor: float) -> None:
 
 
 @style.styled
-def _lines(result: "StressTest", corruption: str) -> Figure:
+def _lines(result: StressTest, corruption: str) -> Figure:
     figure, panels = style.new_figure(style.PAGE_WIDTH, 1.8, ncols=len(METRICS), sharey=True)
     for axes, metric in zip(panels, METRICS, strict=True):
         for place, curves in enumerate(result.models):

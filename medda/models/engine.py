@@ -1,0 +1,79 @@
+"""Running a network's graph with OpenVINO, which starts far sooner than torch does."""
+
+import sys
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
+
+import numpy as np
+
+from medda.cores import usable_cores
+
+Precision = Literal["f32", "bf16"]
+
+IMAGES_PER_REQUEST = 4  # More no longer fit a core's cache.
+
+
+class Engine:
+    """Each core scores images of its own, so none waits for another that the system has paused."""
+
+    def __init__(
+        self,
+        graph: bytes,
+        tensors: Mapping[str, np.ndarray],
+        precision: Precision = "f32",
+        batch: int = IMAGES_PER_REQUEST,
+    ) -> None:
+        """The graph's further inputs are the `tensors`, in the order of their names."""
+        openvino, core = _openvino(), _core()
+        model = core.read_model(graph)
+        image, *others = model.get_parameters()
+        for parameter, name in zip(others, sorted(tensors), strict=True):
+            constant = openvino.op.Constant(tensors[name], shared_memory=True)
+            parameter.output(0).replace(constant.output(0))
+            model.remove_parameter(parameter)
+        model.reshape([batch, *list(image.partial_shape)[1:]])
+        options = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": usable_cores(),
+            "INFERENCE_NUM_THREADS": usable_cores(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._batch, self._tensors = batch, tensors  # The constants share their memory.
+        self._queue = openvino.AsyncInferQueue(core.compile_model(model, "CPU", options))
+        self._queue.set_callback(_collect)
+
+    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
+        """Each of the graph's outputs, for n × channels × rows × columns in 0 to 1."""
+        results: list[list[np.ndarray]] = []
+        for start in range(0, len(images), self._batch):
+            batch = np.resize(images[start : start + self._batch], (self._batch, *images.shape[1:]))
+            results.append([])
+            self._queue.start_async([batch], results[-1])
+        self._queue.wait_all()
+        return [np.concatenate(output)[: len(images)] for output in zip(*results, strict=True)]
+
+
+def has_bf16() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _collect(request: Any, outputs: list[np.ndarray]) -> None:
+    outputs += [tensor.data.copy() for tensor in request.output_tensors]
+
+
+@cache
+def _core() -> Any:
+    return _openvino().Core()
+
+
+@cache
+def _openvino() -> Any:
+    # Importing its model converter would send a usage report to its makers.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    try:
+        return import_module("openvino")
+    finally:
+        if sys.modules["openvino.tools.ovc"] is None:
+            del sys.modules["openvino.tools.ovc"]

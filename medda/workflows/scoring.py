@@ -1,0 +1,163 @@
+"""Scoring images with a saved model, in the quickest way that keeps its decisions."""
+
+import logging
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from medda.data.pixels import Pixels
+from medda.devices import choose_device, device_kind
+from medda.errors import InputError, unknown_name
+from medda.models.case_means import mean_by_case
+from medda.models.engine import IMAGES_PER_REQUEST, Engine, Precision, has_bf16
+from medda.models.graph import Graph
+from medda.models.integrity import model_folder, read_card, require_finite
+from medda.runs.card import CARD_FILE, ModelCard, Site
+from medda.runs.known import Appearance
+from medda.workflows.rescoring import Rescoring, Score, Scores
+from medda.workflows.screening import Screen
+
+if TYPE_CHECKING:
+    from medda.models.model import Model
+
+PRECISIONS = ("auto", "float32", "bf16")
+FULL_REQUESTS = 32  # Cases. With fewer, too much of the last request would be padding.
+BULK = 1000
+"""From so many cases on, bf16 repays its check, and a GPU the time that it takes to start."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Gives the probabilities of one job's cases, a chunk at a time."""
+
+    card: ModelCard
+    screen: Screen
+    score: Score
+    device: str = "cpu"
+
+    @classmethod
+    def of(cls, model: "Model", *, any_image: bool = False) -> Self:
+        """By torch."""
+        screen = Screen.of(model.card, model.site, any_image=any_image)
+        device = next(model.network.parameters()).device.type
+        return cls(model.card, screen, partial(_by_torch, model, screen.appearance), device)
+
+    def __call__(self, pixels: Pixels) -> np.ndarray:
+        logits, margins = self.score(pixels)
+        self.screen.note(margins)
+        return self.card.probabilities(require_finite(logits))
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """Opening it is quick: its weights are read only when they are needed."""
+
+    folder: Path
+    card: ModelCard
+    site: Site
+    device: str
+
+    @classmethod
+    def open(cls, path: str | Path, site: str | None = None, device: str = "auto") -> Self:
+        """Also says what the model's user must know."""
+        kind, folder = device_kind(device), model_folder(path)
+        card = read_card(folder / CARD_FILE)
+        chosen = card.site_named(site)
+        if card.synthetic:
+            log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
+        if chosen not in card.known:
+            log.warning(
+                "This model has no record of the images that it knows, so it will answer for any "
+                "picture. Train or adapt it again to give it one."
+            )
+        return cls(folder, card, chosen, kind)
+
+    def load(self) -> "Model":
+        from medda.models.model import load_model  # Loads torch.
+
+        model = load_model(self.folder, self.site, choose_device(self.device))
+        if model.has_site_statistics:
+            self._name_the_site()
+        return model
+
+    def scorer(self, cases: int, *, any_image: bool = False, precision: str = "float32") -> Scorer:
+        """For a job of so many cases: by the engine on a processor, and otherwise by torch."""
+        card, graph = (
+            self.card,
+            None if self._takes_gpu(cases) else Graph.of(self.folder, self.card),
+        )
+        if graph is None:
+            return Scorer.of(self.load(), any_image=any_image)
+        if graph.has_site_statistics:
+            self._name_the_site()
+        screen = Screen.of(card, self.site, any_image=any_image)
+
+        def in_precision(precision: Precision, batch: int) -> Score:
+            engine = graph.engine(self.site, precision, batch)
+            return partial(_by_engine, engine, card, screen.appearance)
+
+        batch = IMAGES_PER_REQUEST if cases >= FULL_REQUESTS else 1
+        if self._wants_bf16(cases, precision) and has_bf16():
+            score: Score = Rescoring(card, in_precision("bf16", batch), in_precision("f32", 1))
+        else:
+            score = in_precision("f32", batch)
+        return Scorer(card, screen, score)
+
+    @cached_property
+    def probabilities(self) -> Scorer:
+        """In float32, for any number of images of any kind."""
+        return self.scorer(BULK, any_image=True)
+
+    def _takes_gpu(self, cases: int) -> bool:
+        """Asking torch takes longer than a small job does on the processor."""
+        may_have_one = shutil.which("nvidia-smi") or shutil.which("rocm-smi")
+        is_worth_asking = cases >= BULK and (may_have_one or platform.system() == "Darwin")
+        if self.device == "cpu" or not (
+            self.device != "auto" or "torch" in sys.modules or is_worth_asking
+        ):
+            return False
+        return choose_device(self.device).type != "cpu"
+
+    def _wants_bf16(self, cases: int, precision: str) -> bool:
+        """Models of format 1 and imported ones are known to give certain probabilities."""
+        is_free = self.card.weights_sha256 is not None and self.card.imported is None
+        return precision == "bf16" or (precision == "auto" and is_free and cases >= BULK)
+
+    def _name_the_site(self) -> None:
+        others = "".join(f" (or --site {name})" for name in self.card.sites if name != self.site)
+        log.info("Using the %s site's normalisation statistics%s.", self.site, others)
+
+
+def precision_named(name: str) -> str:
+    if (precision := name.strip().lower()) not in PRECISIONS:
+        raise InputError(unknown_name("precision", name, PRECISIONS))
+    return precision
+
+
+def _by_engine(
+    engine: Engine, card: ModelCard, appearance: Appearance | None, pixels: Pixels
+) -> Scores:
+    images = pixels.take(np.arange(len(pixels))) / np.float32(255)
+    logits, *outputs = engine(images)
+    margins = np.zeros(len(images))
+    if appearance:
+        margins = appearance.margins(
+            [outputs[card.taps.index(one.layer)] for one in appearance.taps]
+        )
+    return Scores(mean_by_case(logits, pixels.case_of), mean_by_case(margins, pixels.case_of))
+
+
+def _by_torch(model: "Model", appearance: Appearance | None, pixels: Pixels) -> Scores:
+    from medda.models.appearance import watching
+
+    with watching(model.network.encoder, appearance) as margins:
+        logits = model.logits(pixels)
+    return Scores(logits, mean_by_case(np.array(margins or [0] * len(pixels)), pixels.case_of))
