@@ -5,14 +5,16 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, time
 from decimal import Decimal
-from itertools import islice, zip_longest
+from functools import lru_cache
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 
 from medda.errors import InputError, some_of
@@ -23,6 +25,7 @@ from medda.tables.numbers import NUMBER
 MAX_BYTES = 200_000_000
 HEADER_SEARCH_ROWS = 100
 HEADER_SEARCH_CHARACTERS = 100_000
+REPEATED_CELLS = 2**14  # So many recent ones share their memory with later, equal ones.
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 UNSUPPORTED_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -39,7 +42,7 @@ FORMULA_AHEAD = r"""(?=['" \r\n]*[=+\-@])"""
 UNGUARDED = re.compile(CELL_START + FORMULA_AHEAD)
 GUARDED = re.compile(CELL_START + "'" + FORMULA_AHEAD)
 
-Row = list[str]
+Row = Sequence[str]
 
 
 class _Header(NamedTuple):
@@ -66,20 +69,16 @@ def read_table(
     path = Path(path)
     lines, header_at = _read_rows(path, [*expect, *hints])
     header, start = lines[header_at], header_at + 1
-    rows = {
-        number: row
-        for number, row in enumerate(lines[start:], start=start + 1)
-        if any(row) and row != header  # Joining two files repeats the header.
-    }
+    # Joining two files repeats the header.
+    is_data = [any(row) and row != header for row in islice(lines, start, None)]
+    rows = list(compress(islice(lines, start, None), is_data))
     if not rows:
         raise InputError(f"{path} has a header and no rows below it. Add the data.")
-    columns = [
-        (_unguard(name) or f"column {position}", [_unguard(cell) for cell in cells])
-        for position, (name, *cells) in enumerate(
-            zip_longest(header, *rows.values(), fillvalue=""), start=1
-        )
-        if name or any(cells)
-    ]
+    columns = []
+    for at, name in enumerate([*header, *[""] * (max(map(len, rows)) - len(header))]):
+        cells = np.array([_unguard(row[at]) if at < len(row) else "" for row in rows], object)
+        if name or any(cells):
+            columns.append((_unguard(name) or f"column {at + 1}", cells))
     spelling = {fold(name): name for name in sorted(expect)}
     names = [name if name in expect else spelling.get(fold(name), name) for name, _ in columns]
     name, count = Counter(names).most_common(1)[0]
@@ -88,7 +87,12 @@ def read_table(
             f"{path}, row {start}: {count} columns are named '{name}'. Give each its own name."
         )
     content = {name: cells for name, (_, cells) in zip(names, columns, strict=True)}
-    return pd.DataFrame(content, index=pd.Index(list(rows), name="row"), dtype=str)
+    return pd.DataFrame(
+        content,
+        index=pd.Index(np.flatnonzero(is_data) + start + 1, name="row"),
+        dtype=str,
+        copy=False,
+    )
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
@@ -182,9 +186,10 @@ def _read_delimited(path: Path, expect: Collection[str]) -> tuple[list[Row], int
 
 
 def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # StringIO takes 4×.
+    clean = lru_cache(REPEATED_CELLS)(lambda cell: cell.strip().strip("\0"))
     for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
-        yield [cell.strip().strip("\0") for cell in row]
+        yield tuple(map(clean, row))
 
 
 def _require_even_rows(path: Path, rows: list[Row], header: int, separator: str) -> None:
@@ -253,10 +258,10 @@ def _read_sheet(
         column, first, _, last = range_boundaries(merged.decode())
         if first > header + 1:
             _fill_down(rows[first - 1 : last], column - 1)
-    return rows, header
+    return [*rows], header
 
 
-def _fill_down(rows: list[Row], column: int) -> None:
+def _fill_down(rows: list[list[str]], column: int) -> None:
     """A cell merged over several rows, such as a patient's, applies to each of them."""
     if rows and column < len(rows[0]):
         for row in filter(any, rows[1:]):
@@ -264,7 +269,7 @@ def _fill_down(rows: list[Row], column: int) -> None:
             row[column] = rows[0][column]
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some programs record too small a range.
     for cells in sheet.iter_rows():
         row = [_text(cell) for cell in cells]
