@@ -44,12 +44,12 @@ def scanner_offset(
     """
     count = len(card.classes)
     shares = np.full(count, 1 / count) if stated is None else np.array(stated)
-    pull = PULL_OF_GAP * gap
-    if stated is not None:
-        pull = STATED_PULL + STATED_PULL_OF_GAP * (gap or USUAL_GAP)
+    scores, pull, clarity = even_logits(card, logits), PULL_OF_GAP * gap, 0.0
     if card.labels.thresholded:
-        shares = softmax(HEDGE * np.log(shares))
-    scores = even_logits(card, logits)
+        shares, log_odds = softmax(HEDGE * np.log(shares)), np.diff(scores)[:, 0]
+        clarity = _two_groups(log_odds, log_odds.mean())[1]
+    if stated is not None:
+        pull = STATED_PULL * (1 - clarity) + STATED_PULL_OF_GAP * (gap or USUAL_GAP)
     differences = scores - scores.mean(axis=1, keepdims=True)
     pull *= np.sqrt(2 * differences.var(axis=0).sum() / (count - 1))
     offset = _towards(shares, scores + np.log(shares), pull) if pull else np.zeros(count)
@@ -76,25 +76,33 @@ def _towards(shares: np.ndarray, scores: np.ndarray, pull: float) -> np.ndarray:
     return minimize(loss_and_gradient, np.zeros_like(shares), jac=True, tol=1e-10).x
 
 
+def _two_groups(log_odds: np.ndarray, middle: float) -> tuple[np.ndarray, float]:
+    """By 2-means from that point: the higher group, and from 0 to 1 how clearly they part."""
+    for _ in range(20):
+        is_high = log_odds > middle
+        if min(is_high.sum(), (~is_high).sum()) < LEAST_GROUP:
+            return is_high, 0
+        low, high = log_odds[~is_high].mean(), log_odds[is_high].mean()
+        middle = (low + high) / 2
+    between = is_high.var() * (high - low) ** 2 / log_odds.var()
+    return is_high, float(np.interp(between, CLEAR_GROUPS, (0, 1)))
+
+
 def _between_groups(log_odds: np.ndarray, unmoved: float) -> float:
     """Towards the point as many deviations from each of two groups, as far as they are trusted.
 
     The boundary is at zero, and was at `unmoved` before the pull.
     """
-    middle = 0.0
-    for _ in range(20):  # 2-means.
-        is_high = log_odds > middle
-        if min(is_high.sum(), (~is_high).sum()) < LEAST_GROUP:
-            return 0
-        low, high = log_odds[~is_high].mean(), log_odds[is_high].mean()
-        middle = (low + high) / 2
+    is_high, clarity = _two_groups(log_odds, 0)
+    if not clarity:
+        return 0
+    low, high = log_odds[~is_high].mean(), log_odds[is_high].mean()
     if not (low < 0 < high or low < unmoved < high):  # One class, as two devices show it.
         return 0
-    between = is_high.var() * (high - low) ** 2 / log_odds.var()
     below, above = (log_odds[group].std() + 1e-9 for group in (~is_high, is_high))
     point = low + (high - low) * below / (below + above)
     # A large, broad group draws that point into itself, so stop where the scores are thinnest.
-    way = np.linspace(0, point * np.interp(between, CLEAR_GROUPS, (0, 1)), 21)
+    way = np.linspace(0, point * clarity, 21)
     distances = (way[:, None] - log_odds) / (BANDWIDTH * log_odds.std())
     return float(way[logsumexp(-(distances**2) / 2, axis=1).argmin()])
 

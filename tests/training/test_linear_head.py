@@ -143,6 +143,13 @@ def test_a_rare_disease_that_is_understated_by_half_loses_few_cases(tmp_path):
     assert np.mean(log_odds[1800:] + offset > 0) >= np.mean(log_odds[1800:] > 0) - 0.01
 
 
+def test_a_misstated_prevalence_hardly_moves_a_threshold_between_clear_groups(tmp_path):
+    card, rng = fitted(tmp_path, site(20, 3))[0].card, np.random.default_rng(0)
+    logits = logits_with(np.r_[rng.normal(-4, 1, 1300), 8 - rng.gamma(3, 1, 3900)], card)
+    plain, misstated = (scanner_offset(card, logits, 0.005, one) for one in (None, [0.62, 0.38]))
+    assert np.diff(misstated - plain)[0] == pytest.approx(0, abs=0.25)
+
+
 def test_the_offset_is_nil_for_a_like_site_bounded_for_any_and_whole_for_a_very_unlike_one(
     tmp_path,
 ):
