@@ -12,6 +12,8 @@ from torchvision.datasets import ImageFolder
 
 from benchmarks.speed.workload import BATCH, Turn, Workload, repeat
 from medda.losses import CORAL, LMMD
+from medda.recipe.schema import TrainSettings
+from medda.training.hardware import Hardware
 
 WORKERS = 3
 REPEATS = 1000
@@ -31,15 +33,18 @@ class Classifier(nn.Module):
 
 
 def research_loop(work: Workload) -> Turn:
-    """Decodes and resizes on every step, with three workers per site, in float32."""
+    """Decodes and resizes on every step, with three workers a site; in bf16 where medda is."""
     model = Classifier(work).to(work.device)
     optimiser = torch.optim.SGD(model.parameters(), 0.001, momentum=0.9, weight_decay=5e-4)
     sources, targets = _batches(work), _batches(work)
+    autocast = Hardware(TrainSettings(device=work.device)).autocast
 
     def take_step() -> float:
         source, labels = (tensor.to(work.device) for tensor in next(sources))
         target = next(targets)[0].to(work.device)
-        source, target = (model.bottleneck(model.backbone(site)) for site in (source, target))
+        with autocast():
+            encoded = [model.backbone(site) for site in (source, target)]
+        source, target = (model.bottleneck(site.float()) for site in encoded)
         if work.method == "coral":
             alignment = CORAL()(source, target)
         else:

@@ -75,7 +75,7 @@ for mistake in sys.argv[1:]:
     try:
         medda.cli.main(mistake.split())
     except SystemExit as stop:
-        assert (stop.code, slow & set(sys.modules)) == (2, set()), (mistake, slow & set(sys.modules))
+        assert stop.code == 2 and not (loaded := slow & set(sys.modules)), (mistake, loaded)
 """
     finished = subprocess.run(
         [sys.executable, "-c", program, *mistakes], capture_output=True, cwd=tmp_path, text=True

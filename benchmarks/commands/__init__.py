@@ -1,0 +1,1 @@
+"""Every command beside the script that a user would write instead."""
