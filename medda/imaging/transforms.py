@@ -26,4 +26,5 @@ __all__ = [
     "ResizeSquare", "ScalePercentiles", "SetChannels", "ShadesOfGrey", "WhiteBackground",
 ]  # fmt: skip
 
-Transform.register(ImageTransform)  # So that MONAI's datasets cache their results.
+# So that MONAI's datasets cache their results.
+Transform.register(ImageTransform)  # type: ignore[type-abstract]

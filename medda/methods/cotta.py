@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated
 
 import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
@@ -77,4 +78,4 @@ class CoTTA(FineTuning):
 
 
 def _cross_entropy(logits: Tensor, taught: Tensor) -> Tensor:
-    return -(taught.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1).mean()
+    return F.cross_entropy(logits, taught.softmax(dim=1))

@@ -41,17 +41,18 @@ class Engine:
             "ENABLE_CPU_PINNING": False,
         }
         self._batch, self._tensors = batch, tensors  # The constants share their memory.
-        self._queue = openvino.AsyncInferQueue(core.compile_model(model, "CPU", options))
-        self._queue.set_callback(_collect)
+        self._compiled = core.compile_model(model, "CPU", options)
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         """Each of the graph's outputs, for n × channels × rows × columns in 0 to 1."""
         results: list[list[np.ndarray]] = []
+        queue = _openvino().AsyncInferQueue(self._compiled)
+        queue.set_callback(_collect)
         for start in range(0, len(images), self._batch):
             batch = np.resize(images[start : start + self._batch], (self._batch, *images.shape[1:]))
             results.append([])
-            self._queue.start_async([batch], results[-1])
-        self._queue.wait_all()
+            queue.start_async([batch], results[-1])
+        queue.wait_all()
         return [np.concatenate(output)[: len(images)] for output in zip(*results, strict=True)]
 
 

@@ -8,7 +8,8 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -29,8 +30,9 @@ log = logging.getLogger(__name__)
 class Graph:
     """Takes images and the weights, and gives the logits and then each of the card's `taps`."""
 
-    content: bytes
-    tensors: Mapping[str, np.ndarray]
+    content: bytes = field(compare=False)
+    tensors: Mapping[str, np.ndarray] = field(compare=False)
+    weights_sha256: str | None
     key: str
     """Models with the same key have the same graph."""
 
@@ -44,7 +46,7 @@ class Graph:
         tensors = read_tensors(folder / WEIGHTS_FILE, card)
         key = _key(folder, card, tensors)
         content = _find(folder, key) or _cached(folder, key)
-        return cls(content, tensors, key) if content else None
+        return cls(content, tensors, card.weights_sha256, key) if content else None
 
     @property
     def has_site_statistics(self) -> bool:
@@ -53,6 +55,7 @@ class Graph:
     def save(self, folder: Path) -> None:
         _write(self.content, folder, self.key)
 
+    @lru_cache(maxsize=2)  # noqa: B019 - so a program that scores in a loop compiles once
     def engine(self, site: str, precision: Precision, batch: int) -> Engine:
         shared = (name for name in self.tensors if "/" not in name)
         own = {name: self.tensors.get(f"{site}/{name}", self.tensors[name]) for name in shared}

@@ -96,8 +96,6 @@ class SavedModel:
         )
         if graph is None:
             return Scorer.of(self.load(), any_image=any_image)
-        if graph.has_site_statistics:
-            self._name_the_site()
         screen = Screen.of(card, self.site, any_image=any_image)
 
         def in_precision(precision: Precision, batch: int) -> Score:
@@ -105,10 +103,15 @@ class SavedModel:
             return partial(_by_engine, engine, card, screen.appearance)
 
         batch = IMAGES_PER_REQUEST if cases >= FULL_REQUESTS else 1
-        if self._wants_bf16(cases, precision) and has_bf16():
-            score: Score = Rescoring(card, in_precision("bf16", batch), in_precision("f32", 1))
-        else:
-            score = in_precision("f32", batch)
+        try:
+            if self._wants_bf16(cases, precision) and has_bf16():
+                score: Score = Rescoring(card, in_precision("bf16", batch), in_precision("f32", 1))
+            else:
+                score = in_precision("f32", batch)
+        except RuntimeError:  # The graph was checked with another machine's engine.
+            return Scorer.of(self.load(), any_image=any_image)
+        if graph.has_site_statistics:
+            self._name_the_site()
         return Scorer(card, screen, score)
 
     @cached_property

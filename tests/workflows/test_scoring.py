@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,16 @@ def test_a_network_that_traces_otherwise_than_it_runs_is_left_to_torch(
     with graphs():
         make_model(make_card()).save(tmp_path / "model")
         assert graph_of(tmp_path / "model") is None
+
+
+def test_a_graph_that_this_machines_engine_refuses_is_left_to_torch(tiny_run, model):
+    expected = medda.predict(model, tiny_run.target, device="cpu")
+    graph, [path] = graph_of(model), model.glob("graph-*")
+    path.unlink()
+    replace(graph, content=graph.content.replace(b"Relu", b"Lure")).save(model)
+    Graph.engine.cache_clear()
+    table = medda.predict(model, tiny_run.target, device="cpu")
+    assert_allclose(table["prob_NORMAL"], expected["prob_NORMAL"], atol=1e-4)
 
 
 def test_without_a_cache_a_model_that_has_no_graph_is_scored_by_torch(graphs, monkeypatch):
