@@ -33,6 +33,6 @@ def measure(sites: Path, out: Path, settings: list[str]) -> None:
 
 
 def _scores(run: Run, positive: str) -> pd.DataFrame:
-    table = pd.read_csv(run.predictions)
+    table = pd.read_csv(run.baseline.predictions)
     own = {"label": table["label"] == positive, "score": table[f"prob_{positive}"]}
     return table[["patient"]].assign(**own)
