@@ -117,11 +117,11 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
     }
 
 
-def commands(given: Inputs, only: str) -> None:
+def commands(given: Inputs, only: list[str]) -> None:
     sides = ("small: function", "command", "peer", "large: command", "peer")
     markdown.header("Seconds", "Large size", *sides, "medda's speed", "Large ÷ small")
     for title, (count, job_of) in jobs(given).items():
-        if fnmatch(title, only):
+        if any(fnmatch(title, pattern) for pattern in only):
             small, large = job_of(count // 10), job_of(count)
             times = [small.by_function(), small.by_command(), small.by_peer()]
             times += [large.by_command(), large.by_peer()]
@@ -129,7 +129,7 @@ def commands(given: Inputs, only: str) -> None:
             markdown.row(title, f"{count:,}", *(f"{one:.1f}" for one in times), *ratios)
 
 
-def start_up(given: Inputs, only: str) -> None:
+def start_up(given: Inputs, only: list[str]) -> None:
     markdown.header("Least seconds of three", "Function", "Command", "Peer")
     each = {
         f"One image, {name}": Job("predict", [given.model(name), given.jpegs(1)], ["torchvision"])
@@ -146,7 +146,7 @@ def start_up(given: Inputs, only: str) -> None:
         markdown.row(f"`{mistake}`", "", f"{least:.2f}", "")
 
 
-def shared(given: Inputs, only: str) -> None:
+def shared(given: Inputs, only: list[str]) -> None:
     """Beside two busy processes for each core, a fair share is a third of the machine."""
     steps = [*BACKBONES["ResNet-18"], "train.steps=40", "train.checkups=1"]
     train = ["train", "--recipe=pneumonia_dsan", f"--source={given.jpegs(300)}"]
@@ -195,7 +195,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds kermany and kermany_fullres")
     parser.add_argument("--out", type=Path, required=True, help="keeps the inputs")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--only", default="*", help="titles of commands, which may have a *")
+    parser.add_argument("--only", nargs="+", default=["*"], help="titles of commands, which may have a *")
     arguments = parser.parse_args()
     reuse_freed_memory()
     arguments.out.mkdir(parents=True, exist_ok=True)

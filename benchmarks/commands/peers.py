@@ -36,7 +36,7 @@ def evaluate(model: str, folder: str) -> None:
 
 def stress(model: str, folder: str) -> None:
     score, rng = _scorer(model), np.random.default_rng(0)
-    for sigma in np.linspace(0, 0.1, 6):
+    for sigma in np.linspace(0, 0.1, 6).tolist():
         scores = score(
             _files(folder), lambda x, s=sigma: x + s * rng.standard_normal(x.shape, "f4")
         )

@@ -48,6 +48,7 @@ _THUMBNAIL_BYTES = THUMBNAIL_SIDE**2
 _MOST_LISTED = 100
 _PEEKED = 5
 _MOST_THREADS = 16
+_FEW_PIXELS = 2**17  # Threads that decode such images mostly wait for the interpreter.
 _MOST_FILE_BYTES_AT_ONCE = 2**28  # Keeps many large volumes from being in memory together.
 _HEADROOM = 1.5  # A JPEG is decoded this much larger than needed, to leave room for crops.
 
@@ -287,17 +288,15 @@ class _Preparation:
 
         Up to a chunk is prepared ahead, so that decoding goes on while the last one is scored.
         """
-        refs = iter(refs)
+        refs, threads = iter(refs), min(allowed_cores(), _MOST_THREADS)
         # This thread works alone until a file proves readable: only then are the decoders loaded.
         for ref in refs:
             yield (outcome := self._of(ref))
             if isinstance(outcome, PreparedCase):
+                if outcome.rows * outcome.columns * outcome.slices < _FEW_PIXELS:
+                    threads = max(1, threads // 2)
                 break
-        threads, most_ahead = (
-            min(allowed_cores(), _MOST_THREADS),
-            CHUNK_CASES_PER_CORE * allowed_cores(),
-        )
-        ahead = 4 * threads
+        ahead, most_ahead = 4 * threads, CHUNK_CASES_PER_CORE * allowed_cores()
         pending: deque[tuple[Future[PreparedCase | str], int]] = deque()
         pending_bytes = 0
         with ThreadPoolExecutor(threads) as pool:
@@ -310,9 +309,8 @@ class _Preparation:
                     pending_bytes -= finished_bytes
                     yield (outcome := future.result())
                     if isinstance(outcome, PreparedCase):
-                        ahead = max(
-                            4 * threads, min(most_ahead, CHUNK_BYTES // outcome.content[:].nbytes)
-                        )
+                        fitting = CHUNK_BYTES // outcome.content[:].nbytes
+                        ahead = max(4 * threads, min(most_ahead, fitting))
                 pending.append((pool.submit(self._of, ref), size))
                 pending_bytes += size
             yield from (future.result() for future, _ in pending)

@@ -12,7 +12,8 @@ from medda.cores import usable_cores
 
 Precision = Literal["f32", "bf16"]
 
-IMAGES_PER_REQUEST = 4  # More no longer fit a core's cache.
+PIXELS_PER_REQUEST = 2**18  # More no longer fit a core's cache.
+FEWEST_REQUESTS = 8  # Or too much of the last one would be padding.
 
 
 class Engine:
@@ -23,7 +24,7 @@ class Engine:
         graph: bytes,
         tensors: Mapping[str, np.ndarray],
         precision: Precision = "f32",
-        batch: int = IMAGES_PER_REQUEST,
+        batch: int = 1,
     ) -> None:
         """The graph's further inputs are the `tensors`, in the order of their names."""
         openvino, core = _openvino(), _core()
@@ -54,6 +55,12 @@ class Engine:
             queue.start_async([batch], results[-1])
         queue.wait_all()
         return [np.concatenate(output)[: len(images)] for output in zip(*results, strict=True)]
+
+
+def batch_for(images: int, side: int) -> int:
+    """A power of two, so that a chunk of cases fills its requests."""
+    most = min(PIXELS_PER_REQUEST // side**2, images // FEWEST_REQUESTS, 16)
+    return 1 << max(0, most.bit_length() - 1)
 
 
 def has_bf16() -> bool:

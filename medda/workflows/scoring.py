@@ -4,6 +4,7 @@ import logging
 import platform
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from medda.data.pixels import Pixels
 from medda.devices import choose_device, device_kind
 from medda.errors import InputError, unknown_name
 from medda.models.case_means import mean_by_case
-from medda.models.engine import IMAGES_PER_REQUEST, Engine, Precision, has_bf16
+from medda.models.engine import Engine, Precision, batch_for, has_bf16
 from medda.models.graph import Graph
 from medda.models.integrity import model_folder, read_card, require_finite
 from medda.runs.card import CARD_FILE, ModelCard, Site
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from medda.models.model import Model
 
 PRECISIONS = ("auto", "float32", "bf16")
-FULL_REQUESTS = 32  # Cases. With fewer, too much of the last request would be padding.
 BULK = 1000
 """From so many cases on, bf16 repays its check, and a GPU the time that it takes to start."""
 
@@ -102,10 +102,12 @@ class SavedModel:
             engine = graph.engine(self.site, precision, batch)
             return partial(_by_engine, engine, card, screen.appearance)
 
-        batch = IMAGES_PER_REQUEST if cases >= FULL_REQUESTS else 1
+        batch = batch_for(cases, card.preprocessing.image_size)
         try:
             if self._wants_bf16(cases, precision) and has_bf16():
-                score: Score = Rescoring(card, in_precision("bf16", batch), in_precision("f32", 1))
+                with ThreadPoolExecutor(1) as beside:  # Compiling takes one core for a second.
+                    exact = beside.submit(in_precision, "f32", 1)
+                    score: Score = Rescoring(card, in_precision("bf16", batch), exact.result())
             else:
                 score = in_precision("f32", batch)
         except RuntimeError:  # The graph was checked with another machine's engine.
