@@ -195,7 +195,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds kermany and kermany_fullres")
     parser.add_argument("--out", type=Path, required=True, help="keeps the inputs")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--only", nargs="+", default=["*"], help="titles of commands, which may have a *")
+    parser.add_argument(
+        "--only", nargs="+", default=["*"], help="titles of commands, which may have a *"
+    )
     arguments = parser.parse_args()
     reuse_freed_memory()
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -67,8 +67,11 @@ def _key(folder: Path, card: ModelCard, tensors: Mapping[str, np.ndarray]) -> st
     settings = card.preprocessing
     architecture = card.architecture.model_dump_json(exclude_defaults=True)
     facts = [GRAPH_VERSION, architecture, settings.channels, settings.image_size, card.taps, layout]
-    if not card.weights_sha256:  # Format 1 has no checksum. Loading it for the graph tests it.
-        facts += sha256_of(folder / WEIGHTS_FILE), card.sites, len(card.classes)
+    # A card that does not fit its weights gets a new key. Tracing then loads it, and refuses it.
+    stored_sites = {name.partition("/")[0] for name in tensors if "/" in name}
+    facts += len(card.classes), sorted(stored_sites ^ set(card.sites))
+    if not card.weights_sha256:  # Format 1 has no checksum, so each file is tested in that way.
+        facts.append(sha256_of(folder / WEIGHTS_FILE))
     return _digest(repr(facts).encode())
 
 

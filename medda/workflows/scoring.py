@@ -90,10 +90,8 @@ class SavedModel:
 
     def scorer(self, cases: int, *, any_image: bool = False, precision: str = "float32") -> Scorer:
         """For a job of so many cases: by the engine on a processor, and otherwise by torch."""
-        card, graph = (
-            self.card,
-            None if self._takes_gpu(cases) else Graph.of(self.folder, self.card),
-        )
+        card = self.card
+        graph = None if self._takes_gpu(cases) else Graph.of(self.folder, card)
         if graph is None:
             return Scorer.of(self.load(), any_image=any_image)
         screen = Screen.of(card, self.site, any_image=any_image)

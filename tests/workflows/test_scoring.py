@@ -19,7 +19,7 @@ from medda.label_space import Decision
 from medda.models.engine import has_bf16
 from medda.models.graph import Graph
 from medda.models.network import Network
-from medda.runs.card import WEIGHTS_FILE, ModelCard
+from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from medda.workflows import scoring
 from medda.workflows.rescoring import FIRST_CHECKED, Rescoring, Scores
 from medda.workflows.scoring import SavedModel, Scorer
@@ -87,6 +87,13 @@ def test_another_models_graph_is_not_used(model, tmp_path):
     make_model(make_card()).save(tmp_path / "other")
     shutil.copy(*model.glob("graph-*"), tmp_path / "other")
     assert graph_of(tmp_path / "other") is None
+
+
+def test_a_card_that_names_other_sites_than_its_weights_hold_is_refused(tiny_run, model, graphs):
+    card = SavedModel.open(model).card
+    card.model_copy(update={"sites": ("target",)}).write(model / CARD_FILE)
+    with graphs(), pytest.raises(medda.InputError, match="layers are not"):
+        medda.predict(model, tiny_run.target, device="cpu")
 
 
 def test_damaged_weights_are_refused_beside_a_sound_graph(tiny_run, model):

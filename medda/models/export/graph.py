@@ -47,9 +47,9 @@ def trace(folder: Path) -> bytes:
     tensors = [state[name].contiguous().clone() for name in function.names]
     shape = (3, settings.channels, settings.image_size, settings.image_size)
     images = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-    with scoring():
-        expected = function(images, tensors)
     try:
+        with scoring():
+            expected = function(images, tensors)
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             content = traced(function, images[:2], tensors).model_proto.SerializeToString()
         arrays = {name: one.numpy() for name, one in zip(function.names, tensors, strict=True)}
