@@ -22,21 +22,29 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def graphs():
-    """Tracing takes seconds for each architecture, so models have a graph only inside this."""
+def graphs(private_cache):
+    """Tracing takes seconds for each architecture, so models get a graph only inside this."""
     from medda.models import graph
 
-    cached = graph._cached
+    cached, blocked = graph._cached, Path(os.environ["MEDDA_CACHE"], "graphs")
+    blocked.touch()  # Other processes then have nowhere to keep one.
+    kept = blocked.with_name("kept graphs")
 
     @contextmanager
     def traced():
         with pytest.MonkeyPatch.context() as inner:
             inner.setattr(graph, "_cached", cached)
+            inner.setattr(graph, "cache_folder", lambda name: _made(kept))
             yield
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(graph, "_cached", lambda folder, key: None)
         yield traced
+
+
+def _made(folder):
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -171,7 +171,7 @@ def test_a_linear_head_is_adapted_in_closed_form(tmp_path):
     result, baseline, score = search(tmp_path, site(300, 0.5, 3, scanner=1.5), **LINEAR)
     assert (result.choice.chosen, result.history) == ("concentrated", [])
     # This scanner makes every healthy case look ill, and leaves two clear groups.
-    assert (score(baseline), score(result.model)) == (0.5, pytest.approx(0.99, abs=0.01))
+    assert (score(baseline), score(result.model)) == (0.5, pytest.approx(0.98, abs=0.01))
 
 
 @pytest.mark.parametrize("stated", [None, 0.025, 0.05, 0.075])

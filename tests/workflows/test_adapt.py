@@ -79,12 +79,13 @@ def test_what_needs_the_source_is_refused(options, message, tiny_run, tmp_path):
         medda.adapt(tiny_run.root, tiny_run.target, out=tmp_path / "run", **options)
 
 
-def test_by_default_a_site_with_rare_disease_keeps_its_model(tiny_run, tmp_path, cli):
+def test_by_default_a_site_with_rare_disease_keeps_its_model(tiny_run, tmp_path, cli, graphs):
     target = toy.write_site(tmp_path / "screening", 80, seed=5)
     for path in sorted((target / "PNEUMONIA").iterdir())[2:]:
         path.unlink()
     original, out = tiny_run.root / "baseline", tmp_path / "run"
-    finished = cli("adapt", original, target, "--out", out, *toy.as_options(ON_CPU))
+    with graphs():
+        finished = cli("adapt", original, target, "--out", out, *toy.as_options(ON_CPU))
     assert "Not adapted, because prevalence alone" in finished.out + finished.err
     assert medda.predict(out, target).equals(medda.predict(original, target))
 

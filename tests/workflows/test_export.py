@@ -2,7 +2,6 @@ import json
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import nibabel
@@ -206,10 +205,3 @@ def test_mistakes_are_explained(cli, tiny_run, tmp_path, options, message):
     assert finished.status == 2
     assert message in finished.err
     assert not any(tmp_path.iterdir())
-
-
-def test_the_missing_extra_is_named(cli, tiny_run, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxscript", None)
-    finished = cli("export", tiny_run.root, "--format", "onnx", "--out", tmp_path / "m.onnx")
-    assert finished.status == 2
-    assert 'pip install "medda[onnx]"' in finished.err

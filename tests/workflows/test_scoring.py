@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import medda
 from medda.data.pixels import require_pixels
 from medda.data.sources import read_cases
+from medda.files import cache_folder
 from medda.findings import Findings
 from medda.label_space import Decision
 from medda.models.engine import has_bf16
@@ -119,12 +120,11 @@ def test_a_format_1_model_gets_its_graph_in_the_cache_and_keeps_its_probabilitie
 def test_a_network_that_traces_otherwise_than_it_runs_is_left_to_torch(
     graphs, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("MEDDA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(
         Network, "forward", lambda _, x: x.mean(dim=(1, 2))[:, :2] + torch.compiler.is_exporting()
     )
     with graphs():
-        make_model(make_card()).save(tmp_path / "model")
+        make_model(make_card(width=5)).save(tmp_path / "model")
         assert graph_of(tmp_path / "model") is None
 
 
@@ -138,9 +138,10 @@ def test_a_graph_that_this_machines_engine_refuses_is_left_to_torch(tiny_run, mo
     assert_allclose(table["prob_NORMAL"], expected["prob_NORMAL"], atol=1e-4)
 
 
-def test_without_a_cache_a_model_that_has_no_graph_is_scored_by_torch(graphs, monkeypatch):
-    monkeypatch.setenv("MEDDA_CACHE", __file__)
-    with graphs():
+def test_without_a_cache_a_model_that_has_no_graph_is_scored_by_torch(graphs):
+    with graphs(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("medda.models.graph.cache_folder", cache_folder)  # The tests' is blocked.
+        assert graph_of(FORMAT_1) is None
         assert len(medda.predict(FORMAT_1, FORMAT_1 / "images"))
 
 

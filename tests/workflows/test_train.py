@@ -33,7 +33,8 @@ def arguments(sites, out, settings=toy.TINY):
 def test_the_run_folder_holds_both_models_and_their_results(tiny_run):
     files = {path.relative_to(tiny_run.root).as_posix() for path in tiny_run.root.rglob("*.*")}
     each = {"model/model.json", "model/weights.safetensors", "history.csv", "predictions.csv"}
-    each |= {"source_predictions.csv", "model/seen_images.json"}
+    [graph] = tiny_run.root.glob("model/graph-*.bin")
+    each |= {"source_predictions.csv", "model/seen_images.json", f"model/{graph.name}"}
     once = {"recipe.yaml", "run.json", "cases.csv", "metrics.json", "report.html"}
     assert files == once | each | {f"baseline/{name}" for name in {*each, "adabn_predictions.csv"}}
     results = json.loads((tiny_run.root / "metrics.json").read_text())
