@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
 from medda.devices import upload
 from medda.models.case_means import mean_by_case
@@ -110,9 +110,16 @@ class Inputs:
 class EncodedInputs(Inputs):
     """Samples that have already been through a frozen backbone."""
 
-    def __init__(self, pixels: PixelStore, device: torch.device, features: np.ndarray) -> None:
+    def __init__(
+        self,
+        pixels: PixelStore,
+        device: torch.device,
+        features: np.ndarray,
+        encoder: nn.Module | None = None,
+    ) -> None:
+        """The `encoder` that gave the features is named where a model with another may get them."""
         super().__init__(pixels, device)
-        self.features = features
+        self.features, self.encoder = features, encoder
 
     def take(self, samples: np.ndarray) -> Tensor:
         return upload(self.features[samples], self.device)
