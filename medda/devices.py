@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from medda.cores import allowed_cores
-from medda.errors import InputError, unknown_name
+from medda.errors import InputError, one_of
 
 if TYPE_CHECKING:
     import torch
@@ -22,17 +22,11 @@ def best_device() -> "torch.device":
     return found if found and found.type in (CUDA, MPS) else torch.device("cpu")
 
 
-def device_kind(name: str) -> str:
-    if (kind := name.strip().lower()) not in DEVICES:
-        raise InputError(unknown_name("device", name, DEVICES))
-    return kind
-
-
 def choose_device(name: str = "auto") -> "torch.device":
     """The device that the user named, or with `auto` the best."""
     import torch
 
-    kind, best = device_kind(name), best_device()
+    kind, best = one_of("device", name, DEVICES), best_device()
     if torch.get_num_threads() > allowed_cores():  # torch does not see a container's quota.
         torch.set_num_threads(allowed_cores())
     if kind not in ("auto", "cpu", best.type):

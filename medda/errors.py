@@ -28,6 +28,13 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
     return f"Unknown {kind} '{name}'.{hint} Choices: {some_of(list(by_folded.values()), 30)}."
 
 
+def one_of(kind: str, name: str, choices: Sequence[str]) -> str:
+    """The choice that `name` is, in whatever letter case it was typed."""
+    if (choice := name.strip().lower()) not in choices:
+        raise InputError(unknown_name(kind, name, choices))
+    return choice
+
+
 def some_of(items: Sequence[object], most: int = 10, separator: str = ", ") -> str:
     """List the first few items and count the rest."""
     shown = separator.join(str(item) for item in items[:most])

@@ -6,9 +6,6 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
 T = TypeVar("T")
 
 SECONDS_BETWEEN_LOG_LINES = 30
@@ -18,13 +15,18 @@ log = logging.getLogger(__name__)
 
 def track(items: Iterable[T], description: str, *, total: int, done: int = 0) -> Iterator[T]:
     """Yield `items`, showing the time left: as a bar on a terminal, as log lines elsewhere."""
+    from rich.console import Console
+
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
         yield from _track_in_log(items, description, total, done)
         return
-    label = TextColumn("{task.description}", markup=False)
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("left")
-    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+    from rich import progress
+
+    label = progress.TextColumn("{task.description}", markup=False)
+    counts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    columns = label, *counts, progress.TextColumn("left")
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
         task = bar.add_task(description, total=total, completed=done)
         for item in items:
             yield item

@@ -26,6 +26,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(
         extra="forbid",
+        defer_build=True,  # A command uses few of them, and each takes milliseconds to build.
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,

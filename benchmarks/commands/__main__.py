@@ -5,6 +5,7 @@ its second call, with its imports done. Run it on a machine that does nothing el
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -200,6 +201,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     reuse_freed_memory()
+    compileall.compile_dir(Path(medda.__file__).parent, quiet=1)  # As pip does when it installs.
     arguments.out.mkdir(parents=True, exist_ok=True)
     for part in arguments.parts:
         parts[part](Inputs(arguments.data.resolve(), arguments.out.resolve()), arguments.only)

@@ -1,17 +1,17 @@
-"""DICOM headers, read without touching the pixels."""
+"""DICOM headers, read without touching the pixels. pydicom is loaded at the first one."""
 
 import hashlib
 import io
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, MutableSequence
 from pathlib import Path
-from typing import Any
-
-from pydicom import Dataset, dcmread
-from pydicom.multival import MultiValue
+from typing import TYPE_CHECKING, Any
 
 from medda.imaging.refs import ImageRef, format_of
 from medda.imaging.scan import DecodingError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 MOST_INFLATED_BYTES = 2**29
 """Of a deflated file, which is inflated whole even to read its header."""
@@ -48,8 +48,10 @@ def _small_enough_to_inflate(deflated: bytes) -> bytes:
     return deflated
 
 
-def read_header(path: Path, keywords: Collection[str] | None = None) -> Dataset:
+def read_header(path: Path, keywords: Collection[str] | None = None) -> "Dataset":
     """All that precedes the pixel data, or just the named elements, which is quicker."""
+    from pydicom import dcmread
+
     wanted: Any = None if keywords is None else list(keywords)
     with DicomFile(path) as file:
         return dcmread(file, stop_before_pixels=True, force=True, specific_tags=wanted)
@@ -70,7 +72,7 @@ def read_tags(ref: ImageRef, keywords: Collection[str]) -> dict[str, str]:
     return {keyword: value for keyword, value in texts.items() if value}
 
 
-def numbers(tags: Dataset, keyword: str) -> list[float]:
+def numbers(tags: "Dataset", keyword: str) -> list[float]:
     """The values of a numeric element; none if it is absent or empty."""
     try:
         return [float(value) for value in _values(tags.get(keyword)) if str(value).strip()]
@@ -79,7 +81,7 @@ def numbers(tags: Dataset, keyword: str) -> list[float]:
         raise DecodingError(f"{problem}; correct that element") from error
 
 
-def text(tags: Dataset, keyword: str) -> str:
+def text(tags: "Dataset", keyword: str) -> str:
     """The values of an element, joined by a backslash."""
     return "\\".join(str(part).strip() for part in _values(tags.get(keyword)))
 
@@ -95,7 +97,7 @@ def is_pseudonym(patient: str) -> bool:
     return patient.startswith(_PSEUDONYM_PREFIX)
 
 
-def frame_tags(header: Dataset, frame: int, macro: str) -> Dataset:
+def frame_tags(header: "Dataset", frame: int, macro: str) -> "Dataset":
     """Where one frame's elements are: in an enhanced file's functional groups, else at the top."""
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
     shared = header.get("SharedFunctionalGroupsSequence") or []
@@ -109,4 +111,4 @@ def frame_tags(header: Dataset, frame: int, macro: str) -> Dataset:
 def _values(value: object) -> list[Any]:
     if value is None:
         return []
-    return list(value) if isinstance(value, MultiValue | list) else [value]
+    return list(value) if isinstance(value, MutableSequence) else [value]

@@ -5,10 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
-
-from pydicom import Dataset
-from pydicom.uid import UID
+from typing import TYPE_CHECKING, NamedTuple
 
 from medda.errors import InputError, some_of
 from medda.imaging.archives import archive_entries
@@ -24,6 +21,9 @@ from medda.imaging.refs import (
     format_of,
     other_half,
 )
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _KNOWN_BY_NAME = RASTER_SUFFIXES + NIFTI_SUFFIXES + UNSUPPORTED_SUFFIXES
@@ -178,15 +178,17 @@ def _series_of(path: Path) -> str | None:
         return ""
 
 
-def series_of_slice(header: Dataset) -> str:
+def series_of_slice(header: "Dataset") -> str:
     """The series with which an image makes one volume; empty for an image on its own."""
     is_one_frame = max(numbers(header, "NumberOfFrames"), default=1) <= 1
     is_slice = is_one_frame and header.get("Modality") in _CROSS_SECTIONAL
     return str(header.get("SeriesInstanceUID") or "") if is_slice else ""
 
 
-def is_image(header: Dataset) -> bool:
+def is_image(header: "Dataset") -> bool:
     """Judged by the kind of object where possible, since a truncated image may have lost Rows."""
+    from pydicom.uid import UID
+
     if header.get("SecondaryCaptureDeviceManufacturer") == "medda":  # An earlier result.
         return False
     kind = UID(header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID") or "")

@@ -6,7 +6,6 @@ import numpy as np
 
 from medda.errors import MeddaError
 from medda.imaging.archives import read_entry
-from medda.imaging.dicom import read_dicom
 from medda.imaging.discovery import ref_for
 from medda.imaging.raster import read_raster
 from medda.imaging.refs import ImageRef, format_of
@@ -59,9 +58,11 @@ def _decode(
         raise DecodingError("it is not a regular file")
     match format_of(path):
         case "dicom":
+            from medda.imaging.dicom import read_dicom  # pydicom and nibabel are slow to import.
+
             return read_dicom(ref.files, volume_index, physical)
         case "nifti":
-            from medda.imaging.nifti import read_nifti  # nibabel is slow to import.
+            from medda.imaging.nifti import read_nifti
 
             return read_nifti(path, volume_index)
         case "npz":

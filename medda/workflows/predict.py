@@ -16,7 +16,7 @@ from medda.data.labelling import respell_labels
 from medda.data.pixels import stream_readable
 from medda.data.sources import read_cases
 from medda.data.sources.headers import STUDY_KEYWORDS, read_headers, study_columns
-from medda.errors import InputError
+from medda.errors import InputError, one_of
 from medda.files import new_file, new_folder
 from medda.imaging.dicom_kinds import KEYWORDS
 from medda.imaging.refs import ImageRef
@@ -26,7 +26,7 @@ from medda.runs.card import ModelCard
 from medda.runs.run import marked
 from medda.tables import write_csv
 from medda.workflows.objects import takes_objects
-from medda.workflows.scoring import SavedModel, precision_named
+from medda.workflows.scoring import PRECISIONS, SavedModel
 from medda.workflows.screening import Screen
 
 LEADING_COLUMNS = ["path", "patient", "site", "label"]
@@ -73,9 +73,10 @@ def predict(
         raise InputError("No images are given. Name files, folders or manifests.")
     with ExitStack() as outputs:
         table_draft, reports_draft = _drafts(outputs, out, dicom_sr)
-        precision, saved = precision_named(precision), SavedModel.open(model, site, device)
+        precision = one_of("precision", precision, PRECISIONS)
+        saved = SavedModel.open(model, site, device)
         card, cases = saved.card, cases_to_score(saved.card, places, columns)
-        if precision != "float32" and _may_tie_within_a_study(cases, card):
+        if saved.wants_bf16(len(cases), precision) and _may_tie_within_a_study(cases, card):
             precision = "float32"
         if reports_draft:
             _check_structured_reports(cases, card)

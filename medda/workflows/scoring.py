@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from medda.data.pixels import Pixels
-from medda.devices import choose_device, device_kind
-from medda.errors import InputError, unknown_name
+from medda.devices import DEVICES, choose_device
+from medda.errors import one_of
 from medda.models.case_means import mean_by_case
 from medda.models.engine import Engine, Precision, batch_for, has_bf16
 from medda.models.graph import Graph
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from medda.models.model import Model
 
 PRECISIONS = ("auto", "float32", "bf16")
+GPU_TOOLS = ("nvidia-smi", "rocm-smi")
 BULK = 1000
 """From so many cases on, bf16 repays its check, and a GPU the time that it takes to start."""
 
@@ -68,7 +69,7 @@ class SavedModel:
     @classmethod
     def open(cls, path: str | Path, site: str | None = None, device: str = "auto") -> Self:
         """Also says what the model's user must know."""
-        kind, folder = device_kind(device), model_folder(path)
+        kind, folder = one_of("device", device, DEVICES), model_folder(path)
         card = read_card(folder / CARD_FILE)
         chosen = card.site_named(site)
         if card.synthetic:
@@ -102,7 +103,7 @@ class SavedModel:
 
         batch = batch_for(cases, card.preprocessing.image_size)
         try:
-            if self._wants_bf16(cases, precision) and has_bf16():
+            if self.wants_bf16(cases, precision) and has_bf16():
                 with ThreadPoolExecutor(1) as beside:  # Compiling takes one core for a second.
                     exact = beside.submit(in_precision, "f32", 1)
                     score: Score = Rescoring(card, in_precision("bf16", batch), exact.result())
@@ -121,15 +122,12 @@ class SavedModel:
 
     def _takes_gpu(self, cases: int) -> bool:
         """Asking torch takes longer than a small job does on the processor."""
-        may_have_one = shutil.which("nvidia-smi") or shutil.which("rocm-smi")
-        is_worth_asking = cases >= BULK and (may_have_one or platform.system() == "Darwin")
-        if self.device == "cpu" or not (
-            self.device != "auto" or "torch" in sys.modules or is_worth_asking
-        ):
-            return False
-        return choose_device(self.device).type != "cpu"
+        has_driver = any(map(shutil.which, GPU_TOOLS)) or platform.system() == "Darwin"
+        is_worth_asking = "torch" in sys.modules or (cases >= BULK and has_driver)
+        asks = is_worth_asking if self.device == "auto" else self.device != "cpu"
+        return asks and choose_device(self.device).type != "cpu"
 
-    def _wants_bf16(self, cases: int, precision: str) -> bool:
+    def wants_bf16(self, cases: int, precision: str) -> bool:
         """Models of format 1 and imported ones are known to give certain probabilities."""
         is_free = self.card.weights_sha256 is not None and self.card.imported is None
         return precision == "bf16" or (precision == "auto" and is_free and cases >= BULK)
@@ -137,12 +135,6 @@ class SavedModel:
     def _name_the_site(self) -> None:
         others = "".join(f" (or --site {name})" for name in self.card.sites if name != self.site)
         log.info("Using the %s site's normalisation statistics%s.", self.site, others)
-
-
-def precision_named(name: str) -> str:
-    if (precision := name.strip().lower()) not in PRECISIONS:
-        raise InputError(unknown_name("precision", name, PRECISIONS))
-    return precision
 
 
 def _by_engine(

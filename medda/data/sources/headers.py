@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import pandas as pd
-from pydicom.datadict import keyword_dict
 
 from medda.data.cases import COLUMNS, Cases
 from medda.imaging.dicom_tags import read_tags
@@ -42,6 +41,8 @@ def read_headers(refs: Sequence[ImageRef], keywords: Sequence[str]) -> pd.DataFr
 
 def column_or_tag(cases: Cases, key: str) -> pd.Series | None:
     """Each case's value, if a column, a DICOM keyword or a role has that name."""
+    from pydicom.datadict import keyword_dict
+
     for column in cases.table.columns:
         if column_key(column) == column_key(key):
             return cases.table[column]
