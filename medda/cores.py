@@ -1,7 +1,15 @@
 """How much of the processor medda takes, on a machine that may have other work."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_THREADS = 4  # Each may hold a whole volume.
 
 SPINS_BEFORE_SLEEP = 3000
 """Of torch's threads, between two operations. By default they spin for milliseconds, and on a busy
@@ -21,6 +29,12 @@ def allowed_cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, for work that is mostly done outside the interpreter and has small results."""
+    with ThreadPoolExecutor(min(allowed_cores(), MOST_THREADS)) as pool:
+        yield from pool.map(work, items)
 
 
 def wait_without_spinning() -> None:

@@ -34,12 +34,14 @@ SPLIT_WORDS = {
 
 def fold(name: str) -> str:
     """The form in which names are compared: `Normal` is `NORMAL`, and `1.0` is `1`."""
-    visible = INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
+    visible = name if name.isascii() else INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
     return plain_number(" ".join(visible.casefold().split()))
 
 
 def plain_number(cell: str) -> str:
     """Write `1.0` as `1`, as it was before a spreadsheet or pandas saved it. `007` stays."""
+    if not cell[-1:].isdigit():
+        return cell
     match = WHOLE_NUMBER.fullmatch(cell)
     number = match[1] if match else cell
     return number.replace("−", "-") if number.lstrip("−").isdigit() else number

@@ -23,6 +23,9 @@ SITES = {
     "target": (TARGET, 100),
     # The target's people under the source's scanner, so that only the site differs.
     "twins": (replace(SOURCE, letter=TARGET.letter), 100),
+    # Other people under both, since a share of a small loss is mostly chance in a hundred.
+    "further": (replace(TARGET, letter="C"), 300),
+    "further_twins": (replace(SOURCE, letter="C"), 300),
 }
 SIZES = ["model.image_size=84"]
 POOLINGS = {"logits": "Mean of logits", "attention": "Attention"}
@@ -74,9 +77,10 @@ def measure(heads: Path | None, out: Path, seed: int, settings: list[str]) -> No
             shutil.rmtree(unfinished := out / "unfinished", ignore_errors=True)
             brain_phantom.write_site(unfinished, site, total, seed, draw)
             unfinished.rename(out / name)
-    rows = [_row(pooling, out, settings) for pooling in POOLINGS]
+    rows = {title: _row(pooling, out, settings) for pooling, title in POOLINGS.items()}
+    rows["Attention, further cases"] = further_row(Run(out / "attention"), out)
     markdown.header("Pooling", "Metric", "Source's scanner", "Target's", "With `auto`", "Regained")
-    for title, results in zip(POOLINGS.values(), rows, strict=True):
+    for title, results in rows.items():
         for metric in METRICS:
             home, before, after = values = [one[metric]["value"] for one in results]
             regained = f"{(after - before) / (home - before):.0%}" if home > before else ""
@@ -85,12 +89,26 @@ def measure(heads: Path | None, out: Path, seed: int, settings: list[str]) -> No
 
 def _row(pooling: str, out: Path, settings: list[str]) -> list[dict[str, Any]]:
     """The unadapted model's metrics under each scanner, and the adapted one's."""
-    run, at_home = Run(out / pooling), Run(out / f"{pooling}_twins")
+    run = Run(out / pooling)
     if not run.is_finished:
         paths = {name: out / name for name in ("source", "target")}
         overrides = [*SIZES, f"model.pooling={pooling}", *settings]
         medda.train("brain_volumes", **paths, overrides=overrides, out=run.folder, resume=True)
-    if not at_home.metrics.exists():
-        medda.evaluate(run.baseline.folder, out / "twins", out=at_home.folder)
-    home, abroad = (json.loads(one.metrics.read_bytes()) for one in (at_home, run))
-    return [home["metrics"], abroad["baseline"], abroad["metrics"]]
+    abroad = json.loads(run.metrics.read_bytes())
+    at_home = _evaluated(run.baseline, out / "twins", out / f"{pooling}_twins")
+    return [at_home, abroad["baseline"], abroad["metrics"]]
+
+
+def further_row(run: Run, out: Path) -> list[dict[str, Any]]:
+    """The same for cases that adaptation has not seen."""
+    return [
+        _evaluated(run.baseline, out / "further_twins", out / "further_at_home"),
+        _evaluated(run.baseline, out / "further", out / "further_before"),
+        _evaluated(run, out / "further", out / "further_after"),
+    ]
+
+
+def _evaluated(run: Run, cases: Path, out: Path) -> dict[str, Any]:
+    if not Run(out).metrics.exists():
+        medda.evaluate(run.folder, cases, out=out)
+    return json.loads(Run(out).metrics.read_bytes())["metrics"]

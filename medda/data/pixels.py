@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +39,9 @@ from medda.progress import track
 
 if TYPE_CHECKING:
     from medda.scanner.virtual import VirtualScanner
+
+Wanted = Literal["all", "samples", "identity"]
+"""Of a case. Its identity is its digest and its thumbnail. What is not wanted may be left out."""
 
 THUMBNAIL_SIDE = 64
 CHUNK_BYTES = 2**25
@@ -178,10 +181,13 @@ class Pixels:
 
 
 def load_pixels(
-    refs: Sequence[ImageRef], preprocessing: Preprocessing, scanner: "VirtualScanner | None" = None
+    refs: Sequence[ImageRef],
+    preprocessing: Preprocessing,
+    scanner: "VirtualScanner | None" = None,
+    wanted: Wanted = "all",
 ) -> tuple[Pixels, dict[int, str]]:
     """The pixels of the readable refs, in order, and why each other position is unreadable."""
-    preparation = _Preparation(preprocessing, scanner)
+    preparation = _Preparation(preprocessing, scanner, wanted)
     resolve = cache(os.path.realpath)
     keys = [_identity(ref, resolve) for ref in refs]
     ref_of = dict(zip(keys, refs, strict=True))
@@ -197,9 +203,8 @@ def load_pixels(
             else:
                 yield case.content[:], (case.digest, case.slices, case.rows, case.columns)
 
-    stored = ArrayStore(cache_folder("pixels"), preparation.key).fetch(
-        keys, entries_of, "Reading images"
-    )
+    name = preparation.key if wanted == "all" else f"{preparation.key}-{wanted}"
+    stored = ArrayStore(cache_folder("pixels"), name).fetch(keys, entries_of, "Reading images")
     entries = (stored[key] for key in keys if key not in reasons)
     cases = (PreparedCase(content, preparation.key, *facts) for content, facts in entries)
     unreadable = {position: reasons[key] for position, key in enumerate(keys) if key in reasons}
@@ -245,14 +250,10 @@ def stream_readable(
     preprocessing: Preprocessing,
     unreadable: dict[int, str],
     scanner: "VirtualScanner | None" = None,
-    *,
-    recognisable: bool = True,
+    wanted: Wanted = "all",
 ) -> Iterator[Pixels]:
-    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not.
-
-    Digests and thumbnails take a third of the time. Unless `recognisable`, they may be blank.
-    """
-    preparation = _Preparation(preprocessing, scanner, recognisable)
+    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not."""
+    preparation = _Preparation(preprocessing, scanner, wanted)
     chunk: list[PreparedCase] = []
     chunk_bytes = 0
     cases = track(preparation.of_all(refs), "Reading images", total=len(refs))
@@ -273,10 +274,10 @@ class _Preparation:
     """Decode, choose slices, apply the scanner, run the pipeline, quantise: on all cores."""
 
     def __init__(
-        self, settings: Preprocessing, scanner: "VirtualScanner | None", recognisable: bool = True
+        self, settings: Preprocessing, scanner: "VirtualScanner | None", wanted: Wanted
     ) -> None:
         self._settings, self._scanner, self._steps = settings, scanner, steps_for(settings)
-        self._recognisable = recognisable or bool(scanner)
+        self._wanted = wanted
         self.sample_shape = settings.channels, settings.image_size, settings.image_size
         self.has_16_bits = bool(settings.own and settings.own.is_unrounded)
         # Run records hold fingerprints that are made of this, so its text never changes.
@@ -293,7 +294,7 @@ class _Preparation:
         for ref in refs:
             yield (outcome := self._of(ref))
             if isinstance(outcome, PreparedCase):
-                if outcome.rows * outcome.columns * outcome.slices < _FEW_PIXELS:
+                if outcome.rows * outcome.columns * max(1, outcome.slices) < _FEW_PIXELS:
                     threads = max(1, threads // 2)
                 break
         ahead, most_ahead = 4 * threads, CHUNK_CASES_PER_CORE * allowed_cores()
@@ -318,9 +319,9 @@ class _Preparation:
     def _of(self, ref: ImageRef) -> PreparedCase | str:
         try:
             if self._settings.sequences:
-                return self._prepared(self._sequences(ref), self._recognisable)
+                return self._prepared(self._sequences(ref), self._wanted)
             if not ref.members:
-                return self._prepared([self._read(ref)], self._recognisable)
+                return self._prepared([self._read(ref)], self._wanted)
             return _bag_of([self._prepared([self._read(one)]) for one in ref.members])
         except UnreadableImageError as error:
             member = f"in {PurePath(error.name).name}, " if ref.members else ""
@@ -352,14 +353,15 @@ class _Preparation:
             physical=bool(settings.stated_wholeness),
         )
 
-    def _prepared(self, sequences: Sequence[Scan], recognisable: bool = True) -> PreparedCase:
+    def _prepared(self, sequences: Sequence[Scan], wanted: Wanted = "all") -> PreparedCase:
         """Of one image or volume, which may have been taken in several sequences."""
         first, digest, thumbnail = sequences[0], "", np.zeros(_THUMBNAIL_BYTES, np.uint8)
-        if recognisable:
+        if wanted != "samples" or self._scanner:
             digest = _joined([scan.digest for scan in sequences])
             thumbnail = quantise(_thumbnail(first.pixels))
         depth = np.uint16 if self.has_16_bits else np.uint8
-        samples = [quantise(one, depth).view(np.uint8) for one in self._samples(sequences, digest)]
+        images = () if wanted == "identity" else self._samples(sequences, digest)
+        samples = [quantise(one, depth).view(np.uint8) for one in images]
         content = np.concatenate([thumbnail, *samples], axis=None)
         return PreparedCase(content, self.key, digest, len(samples), *first.original_shape)
 

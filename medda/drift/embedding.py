@@ -37,6 +37,7 @@ def embed(
         perplexity=min(PERPLEXITY, len(rows) / 4),
         init="pca" if reduced.shape[1] > 1 else "random",
         max_iter=500,
+        angle=0.8,  # The coarsest that scikit-learn calls harmless, and far quicker.
         random_state=seed,
     )
     return Embedding(rows, tsne.fit_transform(reduced / reduced.std()))

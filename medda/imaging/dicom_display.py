@@ -26,8 +26,10 @@ def to_modality_values(stored: np.ndarray, header: Dataset, frame: int) -> np.nd
         return _look_up(stored, table, _first_mapped(table, stored.dtype.kind == "i"))
     slope = next(iter(numbers(tags, "RescaleSlope")), 1.0) or 1.0
     intercept = next(iter(numbers(tags, "RescaleIntercept")), 0.0)
-    values = np.multiply(stored, slope, dtype=np.float32)
-    values += intercept
+    values = stored.astype(np.float32)
+    if (slope, intercept) != (1, 0):
+        values *= slope
+        values += intercept
     return values
 
 
@@ -87,8 +89,9 @@ def to_brightness(
         values /= full_range[1] - full_range[0]
     else:
         stretch(values)
-    np.fmax(values, 0, out=values)  # Unlike clip, this also makes NaN black.
-    np.fmin(values, 1, out=values)
+    values.clip(0, 1, out=values)
+    if np.isnan(values.max()):
+        np.nan_to_num(values, copy=False)
     if _is_negative(header):
         np.subtract(1, values, out=values)
 

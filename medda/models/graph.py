@@ -37,15 +37,15 @@ class Graph:
     """Models with the same key have the same graph."""
 
     @classmethod
-    def of(cls, folder: Path, card: ModelCard) -> Self | None:
-        """None for a network that only torch can run."""
+    def of(cls, folder: Path, card: ModelCard, parent: Path | None = None) -> Self | None:
+        """None for a network that only torch can run. The `parent` model's folder may have it."""
         architecture = card.architecture
         needs_consent = architecture.imported and is_own_code(architecture.backbone)
         if architecture.takes_bags or architecture.backbone == ONNX or needs_consent:
             return None
         tensors = read_tensors(folder / WEIGHTS_FILE, card)
         key = _key(folder, card, tensors)
-        content = _find(folder, key) or _cached(folder, key)
+        content = _find(folder, key) or (parent and _find(parent, key)) or _cached(folder, key)
         return cls(content, tensors, card.weights_sha256, key) if content else None
 
     @property

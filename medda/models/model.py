@@ -176,7 +176,8 @@ class Model:
             card.labels, weight / temperature[..., None], bias / temperature + shift
         )
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, parent: Path | None = None) -> None:
+        """`parent` is the folder of the model that this one was adapted from."""
         statistics = {site: read_statistics(network) for site, network in self.networks.items()}
         tensors = _saved_tensors(self.networks[self.card.sites[-1]], statistics)
         content = save(
@@ -186,7 +187,7 @@ class Model:
         )
         with atomically(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(content)
-        if graph := Graph.of(folder, write_card(self.card, folder / WEIGHTS_FILE)):
+        if graph := Graph.of(folder, write_card(self.card, folder / WEIGHTS_FILE), parent):
             graph.save(folder)
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:

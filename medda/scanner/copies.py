@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -50,8 +51,9 @@ def copy_case(
             return _copy_nifti(source, copy, scanner)
         case "raster":
             _copy_raster(source, copy, scan, scanner)
-        case "npz" if not copy.exists():
-            _copy_archive(source, copy, scanner)
+        case "npz":
+            with suppress(FileExistsError):  # The first of its entries copies them all.
+                _copy_archive(source, copy, scanner)
     return [scan.digest]
 
 
@@ -107,9 +109,9 @@ def _copy_raster(source: Path, copy: Path, scan: Scan, scanner: VirtualScanner) 
 def _copy_archive(source: Path, copy: Path, scanner: VirtualScanner) -> None:
     """Corrupt every image in the archive. Labels are kept; other arrays could name patients."""
     entries_of = defaultdict(list)
-    for entry in archive_entries(source):
-        entries_of[f"{str(entry.item).rpartition('/')[0]}.npy"].append(entry)
-    with ZipFile(source) as original, ZipFile(copy, "w", ZIP_DEFLATED) as archive:
+    with ZipFile(copy, "x", ZIP_DEFLATED) as archive, ZipFile(source) as original:
+        for entry in archive_entries(source):
+            entries_of[f"{str(entry.item).rpartition('/')[0]}.npy"].append(entry)
         for name in original.namelist():
             entries = entries_of.get(name)
             if not entries and not name.endswith("labels.npy"):

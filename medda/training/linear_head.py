@@ -7,6 +7,7 @@ from torch import Tensor
 from medda.label_space import LabelSpace
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, sample_outputs, scoring
+from medda.models.inputs import Bags
 from medda.models.network import Network
 from medda.recipe.schema import TrainSettings
 from medda.training.batches import source_sampler
@@ -18,7 +19,9 @@ NOISY_RIDGE = 1e-2  # Wrong labels bias least squares little, but are easily lea
 CLOSE_UP_RIDGE = 5e-3
 FINDING_RIDGE = 0.5
 """Over the cases of a finding's rarer class. Features that were tuned for many findings hold
-each one faintly, and a few positive cases would be learnt by heart. So would a few bags."""
+each one faintly, and a few positive cases would be learnt by heart. So would a few volumes."""
+LARGE_BAG = 4
+"""Images, on average. A patient's two eyes are fitted as single images are."""
 
 CLOSE_UP_TRUST = (0.05, 0.2)
 """Shares of the labels' variance. A close-up that explains the first counts for nothing, and one
@@ -30,10 +33,11 @@ def fit_to_labels(
     network: Network, source: SourceData, labels: LabelSpace, settings: TrainSettings
 ) -> None:
     """Ridge regression on the classes, for a network that has the source's statistics."""
-    fits = []
+    fits, cases = [], source.train.inputs.pixels
+    has_large_bags = isinstance(cases, Bags) and cases.sizes.mean() > LARGE_BAG
     for problem in labels.problems:
         own, ridge = source.for_problem(problem), NOISY_RIDGE if settings.noisy_labels else RIDGE
-        if not labels.exclusive or network.head.architecture.pooling:
+        if not labels.exclusive or has_large_bags:
             fewest = min(are.sum() for are in problem.labels.members(own.train.labels).values())
             ridge = max(ridge, FINDING_RIDGE / fewest)
         fits.append(_fitted(network, own, len(problem.labels), ridge, settings.balance_classes))

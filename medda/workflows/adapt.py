@@ -87,7 +87,7 @@ def adapt(
         assert study.few_labels is not None
         marks = SpentCases.marks_of(study.few_labels.cases.table["path"])
         SpentCases(use="training", marks=frozenset(marks)).record()
-    experiment = Experiment(study, original.encoder, hardware, timings)
+    experiment = Experiment(study, original.encoder, hardware, timings, parent=folder)
     experiment.original = _as_baseline(original, folder, experiment)
     with resumable(run):
         return run_recipe(recipe, run, experiment)

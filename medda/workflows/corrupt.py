@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from medda.cores import in_threads
 from medda.data.cases import Cases
 from medda.data.identities import person_key
 from medda.data.sources import read_cases
@@ -80,20 +81,23 @@ def corrupt(
 def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -> list[list[str]]:
     from medda.scanner.copies import copy_case
 
-    digests, problems = [], []
-    work = zip(cases.refs, _patient_ids(cases), strict=True)
-    for ref, patient in track(work, "Corrupting", total=len(cases)):
+    def copy(case: tuple[ImageRef, str]) -> list[str] | str:
+        """Its digests, or what is wrong with it."""
+        ref, patient = case
         copy_of = {path: folder / path.relative_to(root) for path in ref.files}
         try:
-            digests.append(copy_case(ref, copy_of, scanner, patient))
+            return copy_case(ref, copy_of, scanner, patient)
         except UnreadableImageError as error:
-            problems.append(f"{error.name}: {error.reason}")
+            return f"{error.name}: {error.reason}"
         except DecodingError as error:
-            problems.append(f"{ref.name}: {error}")
-    if problems:
+            return f"{ref.name}: {error}"
+
+    copies = in_threads(copy, zip(cases.refs, _patient_ids(cases), strict=True))
+    outcomes = list(track(copies, "Corrupting", total=len(cases)))
+    if problems := [one for one in outcomes if isinstance(one, str)]:
         listing = some_of(list(dict.fromkeys(problems)), 20, "\n  ")
         raise InputError(f"Nothing was written. Repair or remove these images:\n  {listing}")
-    return digests
+    return [one for one in outcomes if isinstance(one, list)]
 
 
 def _patient_ids(cases: Cases) -> list[str]:

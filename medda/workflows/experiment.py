@@ -60,6 +60,8 @@ class Experiment:
     """The finished model that is adapted, which stands in for a baseline."""
     is_tuned: bool = True
     """False while the encoder has its tuning still ahead."""
+    parent: Path | None = None
+    """The original's folder."""
 
     def __post_init__(self) -> None:
         self._baselines: dict[str, Baseline] = {}
@@ -217,7 +219,7 @@ class Experiment:
                 continue
             if made.log.history:
                 write_csv(marked(pd.DataFrame(made.log.history), study.synthetic), place.history)
-            self._site_images.introduce(made.model, self._logits_of).save(place.model)
+            self._site_images.introduce(made.model, self._logits_of).save(place.model, self.parent)
             study.seen.write(place.model / SEEN_FILE)
         RunRecord.of_now(
             command="train" if study.source else "adapt",

@@ -81,7 +81,7 @@ def predict(
         if reports_draft:
             _check_structured_reports(cases, card)
         unreadable: dict[int, str] = {}
-        chunks = stream_readable(cases.refs, card.preprocessing, unreadable, recognisable=False)
+        chunks = stream_readable(cases.refs, card.preprocessing, unreadable, wanted="samples")
         scorer = saved.scorer(len(cases), any_image=any_image, precision=precision)
         scored, probabilities = scored_cases(cases, unreadable, map(scorer, chunks))
         table = scored_table(scored, card, probabilities, scorer.screen)

@@ -71,6 +71,7 @@ def test_a_bad_argument_is_refused_before_anything_slow_is_imported(tiny_run, tm
     program = """
 import sys, medda.cli
 slow = {'torch', 'sklearn', 'matplotlib', 'scipy.special', 'scipy.sparse', 'openvino', 'cv2'}
+slow |= {'pydicom', 'rich.progress'}
 for mistake in sys.argv[1:]:
     try:
         medda.cli.main(mistake.split())

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Compose
+from monai.transforms import Compose, RandGaussianNoise, RandRicianNoise
 
 from medda.errors import InputError
+from medda.scanner import CORRUPTIONS
 from medda.scanner.transforms import RandScanner, RandScannerd
 from medda.scanner.virtual import corrupt_batch
 
@@ -60,3 +61,13 @@ def test_augmentation_is_a_function_of_its_generator():
     a, b, c = (corrupt_batch(batch, names, np.random.default_rng(seed)) for seed in (1, 1, 2))
     assert (a == b).all()
     assert (a != c).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"), [("gaussian_noise", RandGaussianNoise), ("rician_noise", RandRicianNoise)]
+)
+def test_the_noises_are_monai_s_to_the_last_bit(name, theirs):
+    pixels = np.random.default_rng(0).random((2, 1, 9, 8), np.float32)
+    expected = theirs(prob=1, std=0.1, sample_std=False).set_random_state(7)(pixels)
+    ours = CORRUPTIONS.load(name)(sigma=0.1).distort(pixels, {"seed": 7})
+    np.testing.assert_array_equal(ours, expected)

@@ -84,6 +84,12 @@ def test_a_damaged_graph_is_made_again(tiny_run, model, graphs):
         assert graph_of(model).content == sound
 
 
+def test_an_adapted_model_inherits_its_parent_s_graph(tiny_run, tmp_path):
+    options = {"method": "adabn", "overrides": {"report.resamples": 200}}
+    run = medda.adapt(tiny_run.root, tiny_run.target, **options, out=tmp_path / "run")
+    assert graph_of(run.folder).content == graph_of(tiny_run.root).content
+
+
 def test_another_models_graph_is_not_used(model, tmp_path):
     make_model(make_card()).save(tmp_path / "other")
     shutil.copy(*model.glob("graph-*"), tmp_path / "other")

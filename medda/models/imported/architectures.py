@@ -45,7 +45,7 @@ def build_network(
         if is_own_code(name):
             network = build_with_consent(name, dict(arguments))
         else:
-            network = _LIBRARIES[library](own_name, dict(arguments))
+            network = _BUILDERS[library](own_name, dict(arguments))
     except InputError:
         raise
     except Exception as error:  # A constructor can raise anything.
@@ -134,7 +134,7 @@ def _torchxrayvision(name: str, arguments: dict[str, Any]) -> nn.Module:
     return network
 
 
-_LIBRARIES: dict[str, Callable[[str, dict[str, Any]], nn.Module]] = {
+_BUILDERS: dict[str, Callable[[str, dict[str, Any]], nn.Module]] = {
     "torchvision": _torchvision,
     "timm": _timm,
     "monai": _monai,

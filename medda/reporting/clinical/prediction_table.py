@@ -1,11 +1,12 @@
 """A table of predictions, and which of its rows are another table's."""
 
 import logging
+import ntpath
 import os
 import posixpath
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,10 +120,10 @@ class PredictionTable(CaseTable):
         """A whole path names an image anywhere. Other names do so only beside the same score."""
         paths, names = self.paths.tolist(), self.units.names.tolist()
         _, scores = label_space.likeliest_finding(self.scores(label_space))
-        whole = (path if path[:1] == "/" or PureWindowsPath(path).drive else "" for path in paths)
+        whole = (path if path[:1] == "/" or ntpath.splitdrive(path)[0] else "" for path in paths)
         scored = (
             f"{identifier_key(name) if name else path} {score:.6g}"
-            for name, path, score in zip(names, paths, scores, strict=True)
+            for name, path, score in zip(names, paths, scores.tolist(), strict=True)
         )
         marks = {"path": SpentCases.marks_of(whole), "score": SpentCases.marks_of(scored)}
         return pd.DataFrame(marks, dtype=object)

@@ -13,6 +13,7 @@ from medda.scanner.corruption import (
     gaussian_blur,
     in_pixels,
     shrink,
+    white_noise,
     with_albumentations,
     with_monai,
 )
@@ -27,9 +28,7 @@ class GaussianNoise(SeededCorruption):
     """Standard deviation, as a share of the intensity range."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
-        return with_monai(
-            "RandGaussianNoise", pixels, drawn["seed"], prob=1, std=self.sigma, sample_std=False
-        )
+        return pixels + white_noise(pixels, self.sigma, drawn["seed"])[0]
 
 
 class Blur(Corruption):

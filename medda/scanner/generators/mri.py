@@ -15,6 +15,7 @@ from medda.scanner.corruption import (
     SeededCorruption,
     Slices,
     in_pixels,
+    white_noise,
     with_monai,
 )
 
@@ -46,9 +47,8 @@ class RicianNoise(SeededCorruption):
     """Standard deviation of the real and of the imaginary noise, as a share of the range."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
-        return with_monai(
-            "RandRicianNoise", pixels, drawn["seed"], prob=1, std=self.sigma, sample_std=False
-        )
+        real, imaginary = white_noise(pixels, self.sigma, drawn["seed"], count=2)
+        return np.sqrt((pixels + real) ** 2 + imaginary**2)
 
 
 class BiasField(SeededCorruption):

@@ -68,7 +68,7 @@ def survey(data: DataSettings, volume_index: int | None) -> Survey:
     rows["person"] = identify_people(sets, data.identifiers)
 
     preprocessing = Preprocessing(image_size=SURVEY_SIZE, slices=1, volume_index=volume_index)
-    pixels, reasons = load_pixels(cases.refs, preprocessing)
+    pixels, reasons = load_pixels(cases.refs, preprocessing, wanted="identity")
     rows["unreadable"] = [reasons.get(position, "") for position in rows.index]
     readable = np.flatnonzero(rows["unreadable"] == "")
     decoded = pd.DataFrame(pixels.original_shapes, index=readable, columns=["height", "width"])

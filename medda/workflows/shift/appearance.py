@@ -187,10 +187,16 @@ def _measure_slice(image: np.ndarray) -> Appearance:
     small = np.asarray(Image.fromarray(grey).resize((LAYOUT_SIDE,) * 2, Image.Resampling.BOX))
     return Appearance(
         np.array([measures[name] for name in MEASURES]),
-        np.percentile(grey, PERCENTILES),
+        _tones(grey),
         np.log(power),
         (small - small.mean()).ravel() / max(small.std(), 1e-3),
     )
+
+
+def _tones(grey: np.ndarray) -> np.ndarray:
+    """As `np.percentile`, whose partitioning takes ten times as long as a sort."""
+    ordered = np.sort(grey, axis=None)
+    return np.interp(np.divide(PERCENTILES, 100) * (grey.size - 1), np.arange(grey.size), ordered)
 
 
 def _centre(image: np.ndarray) -> np.ndarray:

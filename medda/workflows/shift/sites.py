@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from medda.cores import allowed_cores
+from medda.cores import in_threads
 from medda.data.cases import Cases
 from medda.data.sources import read_cases
 from medda.drift.distance import LEAST_PATIENTS
@@ -27,7 +26,6 @@ from medda.workflows.shift.acquisition import KEYWORDS, tag_table
 from medda.workflows.shift.appearance import Appearance, measure, per_patient, stack
 
 MOST_SITES = 12
-MOST_THREADS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,16 +136,12 @@ def measure_all(refs: Sequence[ImageRef]) -> dict[ImageRef, Measured]:
     """Decode each case once and keep only its numbers."""
     distinct = list(dict.fromkeys(refs))
     measured, unreadable = {}, []
-    pool = ThreadPoolExecutor(min(MOST_THREADS, allowed_cores()))
-    try:
-        results = track(pool.map(_measure, distinct), "Measuring images", total=len(distinct))
-        for ref, result in zip(distinct, results, strict=True):
-            if isinstance(result, Measured):
-                measured[ref] = result
-            else:
-                unreadable.append(f"{ref.name}: {result}")
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = track(in_threads(_measure, distinct), "Measuring images", total=len(distinct))
+    for ref, result in zip(distinct, results, strict=True):
+        if isinstance(result, Measured):
+            measured[ref] = result
+        else:
+            unreadable.append(f"{ref.name}: {result}")
     if unreadable:
         listed = some_of(unreadable, separator="\n  ")
         raise InputError(f"Repair or remove these images, which cannot be read:\n  {listed}")

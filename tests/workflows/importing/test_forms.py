@@ -21,9 +21,11 @@ from torchvision import transforms as T
 import medda
 from medda import InputError, trust
 from medda.imaging.framing import Frame
+from medda.models.imported import architectures
 from medda.models.imported.fitting import Fit
 from medda.models.imported.processors import of_image_processor
 from medda.models.imported.readers import XRV_FINDINGS
+from medda.runs.card import LIBRARIES
 from medda.workflows.importing.options import own_preprocessing
 from tests.workflows.importing import makers
 from tests.workflows.importing.makers import batch, probabilities, responsive
@@ -384,3 +386,7 @@ def test_a_damaged_file_is_named(content, imported, fresh):
     (path := fresh(".pth")).write_bytes(content)
     with pytest.raises(InputError, match=r"is damaged|Git LFS pointer"):
         imported(path, RESNET)
+
+
+def test_every_library_that_a_card_trusts_has_a_builder():
+    assert set(architectures._BUILDERS) == set(LIBRARIES)
