@@ -72,7 +72,8 @@ def refit(
     features = given.inputs.pool(_last_inputs(network, given.inputs, np.arange(len(given.inputs))))
     old, bias = (one.detach().cpu().double().numpy().T for one in (last.weight, last.bias))
 
-    cards, steps = [], []
+    centred, cards, steps = features - centre, [], []
+    under_prior = spread(centred)
     for problem, card in model.card.parts:
         labels, temperature = problem.labels_of(given.labels), card.calibration.temperature
         known, own = labels >= 0, problem.logits_of(old)
@@ -81,7 +82,7 @@ def refit(
             probabilities = card.probabilities(problem.logits_of(features @ old + bias))
             logits = np.log(probabilities.clip(1e-300) / card.prevalence)  # As if equally common.
             prior, patients = Prior(own / temperature, spread), given.patients[known]
-            rows = Rows(features - centre, spread(features - centre), logits, labels)
+            rows = Rows(centred, under_prior, logits, labels)
             change, out_of_fold = _cross_validated(rows.where(known), patients, prior)
             card = _with_threshold(card, out_of_fold, labels[known])
         cards.append(card.model_copy(update={"method": method}))

@@ -26,7 +26,6 @@ from medda.workflows.shift.acquisition import TagDifference
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
     from medda.workflows.shift import Shift
 
 PANELS_PER_ROW = 3
