@@ -17,7 +17,7 @@ method:
   name: ssrt
 
 train:
-  steps: 400
+  steps: 1000
   checkups: 1
 
 report:

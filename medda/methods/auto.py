@@ -10,9 +10,7 @@ from medda.errors import TrainingError
 from medda.methods import BASELINE, create_method
 from medda.methods.base import Method, Needs
 from medda.methods.source_free import with_target_statistics
-from medda.methods.tuning import baseline_under
 from medda.models.encoder import Encoder
-from medda.models.inputs import Bags
 from medda.models.model import Model
 from medda.models.network import Network
 from medda.models.statistics import batch_norms
@@ -21,17 +19,12 @@ from medda.runs.card import FROZEN, ModelCard
 from medda.runs.record import Candidate, Choice
 from medda.training.concentration import concentrate
 from medda.training.data import TrainingData
-from medda.training.simulation import Scanner, likeliest_scanner
 from medda.training.trainer import CollapseError, Trainer
 from medda.training.validation import Validation, collapse, validate
 
 CONCENTRATED = (
     "Adapted, by teaching the classifier its own predictions on what varies among the target's "
     "images but not with their acquisition, and by allowing for the scanner's offset in the scores."
-)
-RETUNED = (
-    "The target's scanner gives less fine detail than the source's, or more noise. So the network "
-    "was tuned further on the source's images with {}."
 )
 OFFSET = "Adapted, by allowing for the scanner's offset in each finding's scores."
 
@@ -50,12 +43,8 @@ class Auto(Method):
         is_linear = origin.card.architecture.is_linear_on_frozen
         if origin.encoder.imported and not (data.source or batch_norms(origin.encoder)):
             is_linear = True  # Only its last layer can follow a site.
-        if not is_linear:
-            model, chosen, reason = self._choose(trainer, data)
-        elif scanner := _worse_scanner(trainer, data):
-            model, chosen, reason = _retuned(scanner, trainer, data)
-        else:
-            model, chosen, reason = _in_closed_form(trainer, data)
+        in_closed_form = _concentrated if data.labels.exclusive else _offset_by_finding
+        model, chosen, reason = (in_closed_form if is_linear else self._choose)(trainer, data)
         trainer.log.choice = Choice(candidates=tuple(self.tried), chosen=chosen, reason=reason)
         trainer.log.notes.append(reason)
         return model
@@ -123,36 +112,6 @@ class Auto(Method):
         done = history[-1]["step"] if history else 0
         history += [row | {"step": done + row["step"]} for row in own.log.history]
         return result
-
-
-def _worse_scanner(trainer: Trainer, data: TrainingData) -> Scanner | None:
-    """The target's, where its MR volumes are coarser or noisier than the source's."""
-    baseline, recipe, target = trainer.require_baseline(), trainer.recipe, data.target.pixels
-    is_mri = recipe.preprocessing.modality == "mri" and recipe.preprocessing.whole_volume
-    is_tuned = recipe.model.freeze == "after_tuning" and baseline.model.encoder.pooling
-    if not (is_mri and is_tuned and data.source and recipe.train.augment):
-        return None
-    source = data.source.train.inputs.pixels
-    assert isinstance(source, Bags)
-    assert isinstance(target, Bags)
-    scanner = (
-        None if baseline.evidence.futility else likeliest_scanner(source.images, target.images)
-    )
-    return trainer.hardware.broadcast(scanner)
-
-
-def _retuned(scanner: Scanner, trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
-    baseline = baseline_under(scanner, trainer, data)
-    model, chosen, reason = _in_closed_form(replace(trainer, baseline=baseline), baseline.data)
-    if chosen == BASELINE:
-        return trainer.require_baseline().model, chosen, reason
-    # What it holds for the source is of the simulated images.
-    at_target = model.adapted("auto", {"target": model.network})
-    return at_target, "retuned", f"{RETUNED.format(scanner)} {reason}"
-
-
-def _in_closed_form(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
-    return (_concentrated if data.labels.exclusive else _offset_by_finding)(trainer, data)
 
 
 def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:

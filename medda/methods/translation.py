@@ -14,7 +14,14 @@ from medda.models.inference import batches, scoring
 from medda.models.inputs import EncodedInputs, Inputs
 from medda.models.model import Model
 from medda.models.statistics import APPLIES, read_statistics
-from medda.models.translators import LEVELS, Translator, band_amplitudes, create_translator
+from medda.models.translators import (
+    BANDS,
+    LEVELS,
+    Translator,
+    bands,
+    create_translator,
+    spectrum,
+)
 from medda.recipe.schema import Recipe
 from medda.runs.card import ModelCard, Translation, TranslatorKind
 from medda.training.batches import Sampler, over_classes, source_sampler
@@ -135,7 +142,8 @@ class FourierMatching(Matching):
     _kind = "band_gains"
 
     def measure(self, images: Tensor) -> Tensor:
-        return band_amplitudes(images)
+        amplitudes = spectrum(images).abs().sum(dim=0).flatten(1)
+        return torch.zeros(len(amplitudes), BANDS).index_add(1, bands(images).flatten(), amplitudes)
 
     def match(self, translator: Translator, given: Tensor, wanted: Tensor) -> None:
         gains = (wanted + 1e-6) / (given + 1e-6)

@@ -5,23 +5,16 @@ Every method then works on its cached features, in seconds. Tuning sees no targe
 
 from dataclasses import replace
 
-import numpy as np
 from torch import nn
 
-from medda.methods import BASELINE
 from medda.methods.base import Optimisation, SourceOnly
 from medda.models.encoder import Encoder
-from medda.models.features import FeatureCache
-from medda.models.inputs import Bags, ChosenImages, Inputs
 from medda.models.network import Head, Network
 from medda.recipe.schema import MethodSettings, Recipe
-from medda.training.attention import single_images
 from medda.training.data import TrainingData
-from medda.training.simulation import Scanner, SimulatedImages
-from medda.training.trainer import Baseline, Trainer
+from medda.training.trainer import Trainer
 
 BATCH_SIZE = 16
-SIMULATED_KEY_IMAGES = 16  # Each gets a coil and noise of its own.
 
 
 class Tuning(SourceOnly):
@@ -53,34 +46,6 @@ def tune_backbone(trainer: Trainer, data: TrainingData) -> Encoder:
     data.measure(network, "source", trainer.hardware)
     trainer.log.history = own.log.history
     return trainer.encoder.with_weights_of(encoder)
-
-
-def baseline_under(scanner: Scanner, trainer: Trainer, data: TrainingData) -> Baseline:
-    """The baseline, tuned further and given a new head on what that scanner makes of the source.
-
-    It keeps its attention, which noisy images would teach less well.
-    """
-    encoder, source = trainer.require_baseline().model.encoder, data.require_source()
-    device = trainer.hardware.device
-
-    def scanned(images: Inputs, own: int) -> Inputs:
-        return Inputs(SimulatedImages(images.pixels, scanner, own), device)
-
-    def encoded(cases: Inputs, own: int) -> Inputs:
-        assert isinstance(cases.pixels, Bags)
-        return cache.inputs(Bags(SimulatedImages(cases.pixels.images, scanner, own)))
-
-    keys = single_images(source, FeatureCache(encoder), SIMULATED_KEY_IMAGES).with_inputs(scanned)
-    no_target = Inputs(ChosenImages(data.target.pixels, np.arange(0)), device)
-    second = replace(trainer, encoder=encoder)
-    second.encoder = tune_backbone(second, replace(data, source=keys, target=no_target))
-    cache = FeatureCache(second.encoder)
-    data = replace(
-        data, source=source.with_inputs(encoded), target=cache.inputs(data.target.pixels)
-    )
-    model = SourceOnly(MethodSettings(name=BASELINE)).fit(second, data)
-    trainer.log.history = second.log.history
-    return Baseline(model, data, second.encoder, trainer.hardware)
 
 
 def _tuning_recipe(recipe: Recipe, processes: int) -> Recipe:

@@ -13,7 +13,7 @@ from medda.devices import upload
 from medda.files import cache_folder
 from medda.models.encoder import Encoder
 from medda.models.inference import batches, scoring
-from medda.models.inputs import Bags, EncodedInputs, Inputs, PixelStore
+from medda.models.inputs import Bags, Inputs, PixelStore
 
 LOTS = 16
 """Up to so many runs can compute one backbone's features at once."""
@@ -23,12 +23,9 @@ class FeatureCache:
     """One store for each backbone, with a row for each image, or of a 3-D one for each volume."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.pooling, self._whole = encoder.pooling, encoder
+        self.pooling = encoder.pooling
         self.encoder = encoder.with_pooling(None) if encoder.pooling else encoder
         self.store = ArrayStore(cache_folder("features"), _digest(self.encoder), LOTS)
-
-    def inputs(self, pixels: PixelStore) -> EncodedInputs:
-        return EncodedInputs(pixels, self.encoder.mean.device, self.features(pixels), self._whole)
 
     def features(self, pixels: PixelStore) -> np.ndarray:
         """(samples, width), mapped from disk. Only what no other run has is computed."""

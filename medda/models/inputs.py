@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from torch import Tensor
 
 from medda.devices import upload
 from medda.models.case_means import mean_by_case
@@ -110,16 +110,9 @@ class Inputs:
 class EncodedInputs(Inputs):
     """Samples that have already been through a frozen backbone."""
 
-    def __init__(
-        self,
-        pixels: PixelStore,
-        device: torch.device,
-        features: np.ndarray,
-        encoder: nn.Module | None = None,
-    ) -> None:
-        """The `encoder` that gave the features is named where a model with another may get them."""
+    def __init__(self, pixels: PixelStore, device: torch.device, features: np.ndarray) -> None:
         super().__init__(pixels, device)
-        self.features, self.encoder = features, encoder
+        self.features = features
 
     def take(self, samples: np.ndarray) -> Tensor:
         return upload(self.features[samples], self.device)

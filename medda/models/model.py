@@ -18,11 +18,10 @@ from medda.files import atomically
 from medda.label_space import Problem
 from medda.metrics.summary import summarise
 from medda.models.encoder import Encoder
-from medda.models.features import FeatureCache
 from medda.models.graph import Graph
 from medda.models.imported.headless import Headless
 from medda.models.inference import case_features, case_logits
-from medda.models.inputs import EncodedInputs, Inputs, PixelStore
+from medda.models.inputs import Inputs, PixelStore
 from medda.models.integrity import (
     check_weights,
     model_folder,
@@ -191,8 +190,6 @@ class Model:
             graph.save(folder)
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:
-        if isinstance(images, EncodedInputs) and images.encoder not in (None, self.encoder):
-            return FeatureCache(self.encoder).inputs(images.pixels)
         if isinstance(images, Inputs):
             return images
         return Inputs(self.encoder.samples_of(images), next(self.network.parameters()).device)

@@ -112,12 +112,6 @@ def spectrum(images: Tensor) -> Tensor:
     return _cosines(images, -2) @ images @ _cosines(images, -1).T
 
 
-def band_amplitudes(images: Tensor) -> Tensor:
-    """Channels × bands: the sum over these images."""
-    amplitudes = spectrum(images).abs().sum(dim=0).flatten(1)
-    return torch.zeros(len(amplitudes), BANDS).index_add(1, bands(images).flatten(), amplitudes)
-
-
 def bands(images: Tensor) -> Tensor:
     """The band of each entry of their spectrum. The first holds the mean brightness alone."""
     down, across = (torch.arange(size, device=images.device) for size in images.shape[-2:])

@@ -57,8 +57,8 @@ def fit_attention(
     attention.queries.copy_(torch.stack(queries, dim=1))
 
 
-def single_images(source: SourceData, cache: FeatureCache, count: int = KEY_IMAGES) -> SourceData:
-    """The images that a backbone is tuned on: `count` of each case, under its label.
+def single_images(source: SourceData, cache: FeatureCache) -> SourceData:
+    """The images that a backbone is tuned on, each under its case's label.
 
     They are drawn by the attention, so that a lesion in three slices is not lost among thirty.
     """
@@ -67,20 +67,20 @@ def single_images(source: SourceData, cache: FeatureCache, count: int = KEY_IMAG
         bags, device = cases.inputs.pixels, cases.inputs.device
         assert isinstance(bags, Bags)
         assert cache.pooling
-        marks, samples = (np.arange(count) + 0.5) / count, []
+        marks, samples = (np.arange(KEY_IMAGES) + 0.5) / KEY_IMAGES, []
         for case, features in enumerate(cache.of_images(bags)):
             with scoring():
                 shares = cache.pooling.shares(features)[0].cpu().numpy()
             samples.append(bags.members(case)[np.searchsorted(shares.cumsum()[:-1], marks)])
         images = ChosenImages(bags.images, np.concatenate(samples))
-        return Labelled(Inputs(images, device), cases.labels.repeat(count, axis=0))
+        return Labelled(Inputs(images, device), cases.labels.repeat(KEY_IMAGES, axis=0))
 
     return replace(
         source,
         train=chosen(source.train),
-        own_samples=count * source.own_samples,
+        own_samples=KEY_IMAGES * source.own_samples,
         validation=chosen(source.validation),
-        sites=None if source.sites is None else source.sites.repeat(count),
+        sites=None if source.sites is None else source.sites.repeat(KEY_IMAGES),
     )
 
 

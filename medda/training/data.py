@@ -1,7 +1,7 @@
 """Everything that training may see. The target is `Inputs`, a type with no place for labels."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -59,13 +59,6 @@ class SourceData:
         """Of the source's own."""
         sites = self.sample_sites
         return 1 if sites is None else int(sites[: self.own_samples].max()) + 1
-
-    def with_inputs(self, changed: Callable[[Inputs, int], Inputs]) -> "SourceData":
-        """`changed` is also told how many of the samples are the source's own."""
-        train = replace(self.train, inputs=changed(self.train.inputs, self.own_samples))
-        held_out = self.validation.inputs
-        validation = replace(self.validation, inputs=changed(held_out, len(held_out)))
-        return replace(self, train=train, validation=validation)
 
     def for_problem(self, problem: Problem) -> "SourceData":
         """The same cases, with -1 for a label that the problem lacks."""

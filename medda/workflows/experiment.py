@@ -21,7 +21,7 @@ from medda.methods import BASELINE, baseline_recipe, create_method
 from medda.methods.tuning import tune_backbone
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
-from medda.models.inputs import Bags, Inputs
+from medda.models.inputs import Bags, EncodedInputs, Inputs
 from medda.models.model import Model, starting_encoder
 from medda.models.network import Network
 from medda.models.pooling import Attention
@@ -274,7 +274,7 @@ class Experiment:
         samples = self.encoder.samples_of(pixels)
         if self._features is None:
             return Inputs(samples, self.hardware.device)
-        return self._features.inputs(samples)
+        return EncodedInputs(samples, self.hardware.device, self._features.features(samples))
 
     def _training_data(self) -> TrainingData:
         study, source = self.study, None

@@ -7,8 +7,6 @@ import pandas as pd
 import pydicom
 import pytest
 import torch
-from nibabel import Nifti1Image
-from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 import medda
@@ -20,7 +18,6 @@ from medda.imaging.pipelines import pipeline_for
 from medda.imaging.reading import read_scan
 from medda.imaging.scan import choose_slices
 from medda.models.model import load_model
-from medda.runs.record import RunRecord
 from medda.workflows.bundle import Preprocess
 from medda.workflows.explain import decided_cases
 from tests import toy
@@ -183,29 +180,3 @@ def test_a_3d_network_feeds_the_same_losses(heads, tmp_path):
     assert card.preprocessing.whole_volume
     predicted = medda.predict(run.folder, heads.target)
     np.testing.assert_allclose(probabilities_of(predicted), probabilities_of(scored), atol=1e-4)
-
-
-def write_cubes(folder, numbers, noise):
-    """Smooth volumes. Every second has a bright block in two of its slices."""
-    for number in numbers:
-        rng, is_ill = np.random.default_rng(number), number % 2
-        voxels = 0.4 + 0.3 * gaussian_filter(rng.normal(size=(32, 32, 8)), 2)
-        voxels[8:24, 8:24, 3:5] += 0.4 * is_ill
-        (place := folder / toy.CLASSES[is_ill]).mkdir(parents=True, exist_ok=True)
-        voxels = np.abs(voxels + noise * rng.normal(size=voxels.shape)).astype(np.float32)
-        Nifti1Image(voxels, np.diag([1, 1, 5, 1])).to_filename(place / f"{number}.nii")
-    return folder
-
-
-@pytest.mark.parametrize(("noise", "chosen"), [(0.005, "concentrated"), (0.06, "retuned")])
-def test_auto_tunes_again_only_for_a_worse_mr_scanner(noise, chosen, tmp_path):
-    source = write_cubes(tmp_path / "a", range(40), 0.005)
-    sites = toy.Sites(source, write_cubes(tmp_path / "b", range(40, 60), noise))
-    own = {"preprocessing.modality": "mri", "preprocessing.crop_foreground": False}
-    run = train(sites, tmp_path / "run", own)
-    assert RunRecord.read(run.record).choice.chosen == chosen
-    assert run.report.results["metrics"]["auc"]["value"] > 0.9
-    for one in (run, run.baseline):  # Each was scored by its own backbone's features.
-        scored = pd.read_csv(one.predictions).sort_values("path")
-        predicted = medda.predict(one.folder, sites.target, any_image=True)
-        np.testing.assert_allclose(probabilities_of(predicted), probabilities_of(scored), atol=1e-4)
