@@ -22,11 +22,15 @@ def best_device() -> "torch.device":
     return found if found and found.type in (CUDA, MPS) else torch.device("cpu")
 
 
+def device_kind(name: str) -> str:
+    return one_of("device", name, DEVICES)
+
+
 def choose_device(name: str = "auto") -> "torch.device":
     """The device that the user named, or with `auto` the best."""
     import torch
 
-    kind, best = one_of("device", name, DEVICES), best_device()
+    kind, best = device_kind(name), best_device()
     if torch.get_num_threads() > allowed_cores():  # torch does not see a container's quota.
         torch.set_num_threads(allowed_cores())
     if kind not in ("auto", "cpu", best.type):

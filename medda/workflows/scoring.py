@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from medda.data.pixels import Pixels
-from medda.devices import DEVICES, choose_device
-from medda.errors import one_of
+from medda.devices import choose_device, device_kind
 from medda.models.case_means import mean_by_case
 from medda.models.engine import Engine, Precision, batch_for, has_bf16
 from medda.models.graph import Graph
@@ -69,7 +68,7 @@ class SavedModel:
     @classmethod
     def open(cls, path: str | Path, site: str | None = None, device: str = "auto") -> Self:
         """Also says what the model's user must know."""
-        kind, folder = one_of("device", device, DEVICES), model_folder(path)
+        kind, folder = device_kind(device), model_folder(path)
         card = read_card(folder / CARD_FILE)
         chosen = card.site_named(site)
         if card.synthetic:
