@@ -64,13 +64,6 @@ class SeededCorruption(Corruption):
         return {"seed": int(rng.integers(2**31))}
 
 
-def white_noise(pixels: Slices, sigma: float, seed: int, count: int = 1) -> Slices:
-    """So many draws for each pixel. They are those of MONAI's noises, which are slow to import."""
-    state = np.random.RandomState(seed)
-    state.rand()  # By which MONAI decides whether to add any.
-    return state.normal(0, sigma, (count, *pixels.shape)).astype(np.float32)
-
-
 def is_grey(pixels: Slices) -> bool:
     return bool((pixels == pixels[:, :1]).all())
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Compose, RandGaussianNoise, RandRicianNoise
+from monai.transforms import Compose, RandGaussianNoise
 
 from medda.errors import InputError
 from medda.scanner import CORRUPTIONS
@@ -63,11 +63,8 @@ def test_augmentation_is_a_function_of_its_generator():
     assert (a != c).any()
 
 
-@pytest.mark.parametrize(
-    ("name", "theirs"), [("gaussian_noise", RandGaussianNoise), ("rician_noise", RandRicianNoise)]
-)
-def test_the_noises_are_monai_s_to_the_last_bit(name, theirs):
+def test_gaussian_noise_is_monai_s_to_the_last_bit():
     pixels = np.random.default_rng(0).random((2, 1, 9, 8), np.float32)
-    expected = theirs(prob=1, std=0.1, sample_std=False).set_random_state(7)(pixels)
-    ours = CORRUPTIONS.load(name)(sigma=0.1).distort(pixels, {"seed": 7})
+    expected = RandGaussianNoise(prob=1, std=0.1, sample_std=False).set_random_state(7)(pixels)
+    ours = CORRUPTIONS.load("gaussian_noise")(sigma=0.1).distort(pixels, {"seed": 7})
     np.testing.assert_array_equal(ours, expected)

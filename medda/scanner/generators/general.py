@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from medda.scanner.corruption import (
@@ -13,7 +14,6 @@ from medda.scanner.corruption import (
     gaussian_blur,
     in_pixels,
     shrink,
-    white_noise,
     with_albumentations,
     with_monai,
 )
@@ -28,7 +28,10 @@ class GaussianNoise(SeededCorruption):
     """Standard deviation, as a share of the intensity range."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
-        return pixels + white_noise(pixels, self.sigma, drawn["seed"])[0]
+        # MONAI's draws, without its seconds of importing. Its first is whether to add any noise.
+        state = np.random.RandomState(drawn["seed"])
+        state.rand()
+        return pixels + state.normal(0, self.sigma, pixels.shape).astype(np.float32)
 
 
 class Blur(Corruption):

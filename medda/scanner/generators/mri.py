@@ -15,7 +15,6 @@ from medda.scanner.corruption import (
     SeededCorruption,
     Slices,
     in_pixels,
-    white_noise,
     with_monai,
 )
 
@@ -47,8 +46,9 @@ class RicianNoise(SeededCorruption):
     """Standard deviation of the real and of the imaginary noise, as a share of the range."""
 
     def distort(self, pixels: Slices, drawn: Drawn) -> Slices:
-        real, imaginary = white_noise(pixels, self.sigma, drawn["seed"], count=2)
-        return np.sqrt((pixels + real) ** 2 + imaginary**2)
+        return with_monai(
+            "RandRicianNoise", pixels, drawn["seed"], prob=1, std=self.sigma, sample_std=False
+        )
 
 
 class BiasField(SeededCorruption):
