@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -17,10 +18,11 @@ from medda.errors import InputError
 from medda.files import atomically
 from medda.label_space import Problem
 from medda.metrics.summary import summarise
+from medda.models.case_means import mean_by_case
 from medda.models.encoder import Encoder
 from medda.models.graph import Graph
 from medda.models.imported.headless import Headless
-from medda.models.inference import case_features, case_logits
+from medda.models.inference import case_features, sample_logits
 from medda.models.inputs import Inputs, PixelStore
 from medda.models.integrity import (
     check_weights,
@@ -54,6 +56,9 @@ IMPORTED_START = (
 )
 
 log = logging.getLogger(__name__)
+
+_scored = WeakKeyDictionary[Network, WeakKeyDictionary[Inputs, dict[int, np.ndarray]]]()
+"""The logits of finished networks, which several models may share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +141,24 @@ class Model:
         return bool(batch_norms(self.network.trainable_part()))
 
     def logits(self, images: PixelStore | Inputs) -> np.ndarray:
-        return require_finite(case_logits(self.network, self._inputs(images)))
+        """(cases, classes); without pooling, a bag's are the mean over its images."""
+        inputs = self._inputs(images)
+        logits = self.sample_logits(inputs, np.arange(len(inputs)))
+        return require_finite(mean_by_case(logits, inputs.pixels.case_of))
+
+    def sample_logits(self, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+        """Only those are scored that this network has not scored before."""
+        if (missing := self.unscored(inputs, samples)).size:
+            logits = sample_logits(self.network, inputs, missing)
+            self.remember(inputs, missing, logits.cpu().numpy())
+        return np.stack(list(map(self._known_logits(inputs).__getitem__, samples.tolist())))
+
+    def unscored(self, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+        return samples[~np.isin(samples, list(self._known_logits(inputs)))]
+
+    def remember(self, inputs: Inputs, samples: np.ndarray, logits: np.ndarray) -> None:
+        """Logits in float32 from another process, or from a pass that was made for more."""
+        self._known_logits(inputs).update(zip(samples.tolist(), logits, strict=True))
 
     def probabilities(self, images: PixelStore | Inputs) -> np.ndarray:
         """Calibrated, (cases, classes)."""
@@ -188,6 +210,9 @@ class Model:
             scratch.write_bytes(content)
         if graph := Graph.of(folder, write_card(self.card, folder / WEIGHTS_FILE), parent):
             graph.save(folder)
+
+    def _known_logits(self, inputs: Inputs) -> dict[int, np.ndarray]:
+        return _scored.setdefault(self.network, WeakKeyDictionary()).setdefault(inputs, {})
 
     def _inputs(self, images: PixelStore | Inputs) -> Inputs:
         if isinstance(images, Inputs):

@@ -21,10 +21,9 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
     Decimal commas and percentages are understood. `1,234` is refused unless other cells show that
     the comma is a decimal mark, and `1.234` where they do.
     """
-    cells = column.tolist()
-    if all(map(SHARE.fullmatch, cells)):  # As in nearly every table of scores.
-        return pd.Series(list(map(float, cells)), column.index, float, column.name)
-    cells = [cell.translate(TO_ASCII).strip() for cell in cells]
+    cells = [
+        (cell if cell.isascii() else cell.translate(TO_ASCII)).strip() for cell in column.tolist()
+    ]
     clear = "".join(cell for cell in cells if not MAYBE_THOUSANDS.fullmatch(cell))
     thousands_mark = "." if "," in clear else ","
     values = []
@@ -39,7 +38,7 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
 
 
 def _parse(cell: str, thousands_mark: str) -> float:
-    if SHARE.fullmatch(cell):
+    if SHARE.fullmatch(cell):  # As nearly every score is.
         return float(cell)
     if fold(cell) in NOT_A_VALUE:
         return math.nan

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -38,6 +38,14 @@ class Hardware:
     def broadcast(self, value: T) -> T:
         """The main process's value, in every process."""
         return self.fabric.broadcast(value)
+
+    def in_shares(
+        self, work: Callable[[np.ndarray], np.ndarray], samples: np.ndarray
+    ) -> np.ndarray:
+        """Each process works out the rows of some samples, and gets all of them."""
+        fabric, processes = self.fabric, self.fabric.world_size
+        own = work(np.array_split(samples, processes)[fabric.global_rank])
+        return np.concatenate([fabric.broadcast(own, rank) for rank in range(processes)])
 
     def seed(self, *keys: int) -> None:
         """Make torch's draws, such as dropout, depend on the keys alone."""

@@ -161,8 +161,7 @@ def gather_evidence(
     source_aucs: Sequence[float | None],
 ) -> Evidence:
     """`source_aucs` has each problem's, if it is known."""
-    with hardware.autocast():
-        seen = _look(baseline, data, untrained)
+    seen = _look(baseline, data, untrained, hardware)
     parts = zip(baseline.card.at_source_prevalence().parts, source_aucs, strict=True)
     each = [_evidence(seen, problem, card, data, auc) for (problem, card), auc in parts]
     if data.labels.exclusive:
@@ -212,18 +211,22 @@ class _Untrained(NamedTuple):
         return share_explained_by_prevalence(means, ours, theirs)
 
 
-def _look(baseline: Model, data: TrainingData, untrained: Encoder) -> _Seen:
-    at_source, at_target = (baseline.at_site(site).network for site in ("source", "target"))
+def _look(baseline: Model, data: TrainingData, untrained: Encoder, hardware: Hardware) -> _Seen:
+    """The target is scored in float32, so that the run's predictions need not score it again."""
+    at_source, at_target = (baseline.at_site(site) for site in ("source", "target"))
     target, samples = data.target, spread_sample(len(data.target), COMPARED_SAMPLES)
-    layers, logits = activations(at_source, target, samples)
-    before = logits.cpu().numpy()
     if baseline.has_site_statistics:
-        return _Seen(layers, before, sample_logits(at_target, target, samples).cpu().numpy())
+        layers, logits = activations(at_source.network, target, samples)
+        at_source.remember(target, samples, before := logits.cpu().numpy())
+        return _Seen(layers, before, at_target.sample_logits(target, samples))
+    before = at_source.sample_logits(target, samples)
     if not data.source:
         return _Seen(None, before, before)
     validation = data.source.validation.inputs
-    after = sample_logits(at_source, validation, spread_sample(len(validation))).cpu().numpy()
-    return _Seen(None, before, after, _Untrained.of(untrained, data.source, target, samples))
+    with hardware.autocast():
+        after = sample_logits(at_source.network, validation, spread_sample(len(validation)))
+        features = _Untrained.of(untrained, data.source, target, samples)
+    return _Seen(None, before, after.cpu().numpy(), features)
 
 
 def _evidence(

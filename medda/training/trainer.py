@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from medda.errors import TrainingError
 from medda.label_space import Calibration, LabelSpace
@@ -17,7 +18,7 @@ from medda.models.encoder import Encoder
 from medda.models.inference import case_logits
 from medda.models.model import Model
 from medda.models.network import HEAD_WIDTHS, Head, Network
-from medda.models.statistics import Statistics, use_statistics
+from medda.models.statistics import Statistics, spread_sample, use_statistics
 from medda.recipe.schema import Recipe
 from medda.runs.card import ModelCard, Site, SourceSummary
 from medda.runs.record import Choice
@@ -30,13 +31,14 @@ from medda.training.hardware import Hardware
 from medda.training.loop import History, Loop, Observer
 from medda.training.scanner_offset import scanner_offset, with_offset
 from medda.training.validation import (
+    SCORED_SAMPLES,
     Diagnostics,
     Selector,
     Validation,
     collapse,
     minority_share,
     validate,
-    view_target,
+    validate_without_source,
 )
 
 if TYPE_CHECKING:
@@ -77,15 +79,16 @@ class Baseline:
 
     @cached_property
     def with_target_statistics(self) -> Validation:
+        if not self.data.source:
+            return validate_without_source(self.model.at_site("target"), self.data, self.hardware)
         return validate(self.model.network.copy(), self.data, self.hardware, adapted=True)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """What an adapted model is held against, to tell a collapse."""
-        with self.hardware.autocast():
-            unadapted = view_target(self.model.network, self.data.target, own_statistics=False)
-        problems = self.data.labels.problems
-        shares = (minority_share(one.logits_of(unadapted.logits)) for one in problems)
+        target, problems = self.data.target, self.data.labels.problems
+        unadapted = self.model.sample_logits(target, spread_sample(len(target), SCORED_SAMPLES))
+        shares = (minority_share(one.logits_of(torch.from_numpy(unadapted))) for one in problems)
         share = self.hardware.broadcast(fmean(shares))
         return self.with_target_statistics.diagnostics._replace(minority_share=share)
 

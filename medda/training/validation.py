@@ -80,6 +80,14 @@ def validate_finished(model: Model, data: TrainingData, hardware: Hardware) -> V
     return hardware.broadcast(_assess_each(data.labels, source, target, labels))
 
 
+def validate_without_source(model: Model, data: TrainingData, hardware: Hardware) -> Validation:
+    """In float32, so that the run's predictions need not score these images again."""
+    samples = spread_sample(len(data.target), SCORED_SAMPLES)
+    target = sample_outputs(model.network, data.target, samples)
+    model.remember(data.target, samples, target.logits.cpu().numpy())
+    return hardware.broadcast(_assess_each(data.labels, None, target, np.empty(0)))
+
+
 def view_target(network: Network, target: Inputs, *, own_statistics: bool) -> Outputs:
     if own_statistics:
         measure_statistics(network, target, spread_sample(len(target), STATISTICS_SAMPLES))

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,9 +20,9 @@ from medda.methods import BASELINE, baseline_recipe, create_method
 from medda.methods.tuning import tune_backbone
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
+from medda.models.inference import sample_logits
 from medda.models.inputs import Bags, EncodedInputs, Inputs
 from medda.models.model import Model, starting_encoder
-from medda.models.network import Network
 from medda.models.pooling import Attention
 from medda.recipe.loading import recipe_text
 from medda.recipe.schema import Recipe
@@ -65,7 +64,6 @@ class Experiment:
 
     def __post_init__(self) -> None:
         self._baselines: dict[str, Baseline] = {}
-        self._logits = WeakKeyDictionary[Network, dict[Inputs, np.ndarray]]()
         if self.is_tuned:
             self._learn_attention(self.encoder)
         self._use(self.encoder, self.is_tuned)
@@ -186,7 +184,7 @@ class Experiment:
     def predict(
         self, run: Run, model: Model, baseline: Baseline | None
     ) -> dict[Path, pd.DataFrame]:
-        """Each of the run's tables of predictions, by its place."""
+        """Each of the run's tables of predictions, by its place. Every process takes part."""
         tables, evaluated = {}, self.study.evaluated
         for place, one in {run: model, run.baseline: baseline.model if baseline else None}.items():
             if one is None:
@@ -219,7 +217,7 @@ class Experiment:
                 continue
             if made.log.history:
                 write_csv(marked(pd.DataFrame(made.log.history), study.synthetic), place.history)
-            self._site_images.introduce(made.model, self._logits_of).save(place.model, self.parent)
+            self._site_images.introduce(made.model).save(place.model, self.parent)
             study.seen.write(place.model / SEEN_FILE)
         RunRecord.of_now(
             command="train" if study.source else "adapt",
@@ -243,7 +241,9 @@ class Experiment:
         with self.timings.of("features"):
             self._features = FeatureCache(encoder) if encoder.frozen and is_tuned else None
             self.data = self._training_data()
-            self.evaluated = self._inputs(study.evaluated.pixels)
+            self.evaluated = self.data.target  # A model scores the same `Inputs` only once.
+            if self.evaluated.pixels.fingerprint != study.evaluated.pixels.fingerprint:
+                self.evaluated = self._inputs(study.evaluated.pixels)
             self.source_test = None
             if test := study.source and study.source.test:
                 is_same = test is study.evaluated
@@ -341,19 +341,26 @@ class Experiment:
         write_csv(marked(self.study.case_flow, self.study.synthetic), run.cases)
 
     def _predictions(self, model: Model, cases: CaseSet, inputs: Inputs) -> pd.DataFrame:
-        probabilities = model.card.probabilities(self._logits_of(model, inputs))
+        self._score_together(model, inputs)
+        probabilities = model.probabilities(inputs)
         return prediction_table(cases.cases, model.card, probabilities, self.study.synthetic)
 
-    def _logits_of(self, model: Model, inputs: Inputs) -> np.ndarray:
-        """A network scores a set once, however many runs report it."""
-        known = self._logits.setdefault(model.network, {})
-        if inputs not in known:
-            known[inputs] = model.logits(inputs)
-        return known[inputs]
+    def _score_together(self, model: Model, inputs: Inputs) -> None:
+        """Under torchrun, each process scores a share of the images, with the main one's model."""
+        hardware, processes = self.hardware, self.hardware.fabric.world_size
+        missing = hardware.broadcast(model.unscored(inputs, np.arange(len(inputs))))
+        if 1 < processes <= len(missing) and not isinstance(inputs, EncodedInputs):
+            network = model.network.copy()
+            state = {name: value.cpu() for name, value in network.state_dict().items()}
+            network.load_state_dict(hardware.broadcast(state))
+            logits = hardware.in_shares(
+                lambda own: sample_logits(network, inputs, own).cpu().numpy(), missing
+            )
+            model.remember(inputs, missing, logits)
 
     @cached_property
     def _site_images(self) -> SiteImages:
-        return SiteImages(self.study, self.source_test, self.data.target, self.evaluated)
+        return SiteImages(self.study, self.source_test, self.data.target)
 
     def _source_predictions(self, model: Model) -> pd.DataFrame | None:
         if not (self.study.source and self.source_test and "source" in model.card.sites):

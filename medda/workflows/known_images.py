@@ -1,6 +1,5 @@
 """Giving a finished model its aggregates of each site's images."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -31,15 +30,12 @@ RAREST_AT_TARGET = 0.5
 class SiteImages:
     """A study's images, as any number of its models come to know them."""
 
-    def __init__(
-        self, study: Study, source_test: Inputs | None, target: Inputs, evaluated: Inputs
-    ) -> None:
-        is_same = target.pixels.fingerprint == evaluated.pixels.fingerprint  # So already scored.
+    def __init__(self, study: Study, source_test: Inputs | None, target: Inputs) -> None:
         self._study = study
-        self._scored = {"source": source_test, "target": evaluated if is_same else target}
+        self._scored = {"source": source_test, "target": target}
         self._measured = WeakKeyDictionary[nn.Module, dict[Site, Appearance]]()
 
-    def introduce(self, model: Model, logits_of: Callable[[Model, Inputs], np.ndarray]) -> Model:
+    def introduce(self, model: Model) -> Model:
         """Without the source's images, what the model knew of them stays."""
         card = model.card
 
@@ -48,7 +44,7 @@ class SiteImages:
             cases = self._cases(site, "test" if site == "source" else "adaptation")
             percentiles = []
             if scored:
-                logits, labels = logits_of(model.at_site(site), scored), card.labels
+                logits, labels = model.at_site(site).logits(scored), card.labels
                 each = [_percentiles(problem.logits_of(logits)) for problem in labels.problems]
                 percentiles = labels.joined_logits(each).round(4).tolist()
             return KnownImages(

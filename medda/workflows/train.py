@@ -96,10 +96,10 @@ def run_recipe(
         with timings.of("adaptation" if baseline else "training"):
             checkpoints = run.checkpoints / MODEL_STAGE
             fitted = experiment.fit(identity.recipe, checkpoints, baseline, observer)
-        if not hardware.is_main:
-            return run
         with timings.of("scoring"):
             predictions = experiment.predict(run, fitted.model, baseline)
+        if not hardware.is_main:
+            return run
         experiment.write(run, identity, fitted, baseline, predictions, timings)
         if conclude:
             conclude(fitted.model)

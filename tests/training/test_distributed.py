@@ -1,8 +1,11 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import medda
 from medda.errors import InputError
 from medda.workflows.compare import compare
 from tests import toy
@@ -32,6 +35,10 @@ def test_the_command_resumes_under_torchrun_and_speaks_once(sites, tmp_path, int
     assert printed.count("Run folder") == printed.count("The report is") == 1
     assert json.loads((run / "run.json").read_text())["hardware"].startswith("2 ×")
     assert not (run / "checkpoints").exists()
+    shared = pd.read_csv(run / "predictions.csv").sort_values("path").filter(like="prob")
+    alone = medda.predict(run, sites.target, any_image=True).sort_values("path")
+    np.testing.assert_allclose(shared, alone[shared.columns], atol=1e-5)
+    assert shared.std().min() > 1e-4
 
 
 def test_two_machines_need_no_shared_disk_and_only_the_first_writes(sites, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import torch
 import medda
 from medda.errors import InputError
 from medda.models.model import load_model
+from medda.models.network import Network
 from tests import toy
 
 ON_CPU = {"train.device": "cpu", "train.precision": "float32", "report.resamples": 200}
@@ -33,6 +35,20 @@ def test_adabn_matches_the_training_runs_and_the_original_is_the_baseline(tiny_r
         np.testing.assert_allclose(scores(run / ours), scores(original / theirs), atol=1e-5)
     assert changed_weights(original, run) == []
     assert json.loads((run / "run.json").read_text())["command"] == "adapt"
+
+
+def test_each_of_the_two_models_scores_an_image_once(tiny_run, tmp_path, monkeypatch):
+    passes, embed = Counter(), Network.embed
+
+    def counted(network, images):
+        if not any(layer.training for layer in network.modules()):
+            passes.update((id(network), image.numpy().tobytes()) for image in images)
+        return embed(network, images)
+
+    monkeypatch.setattr(Network, "embed", counted)
+    options = {"method": "adabn", "overrides": ON_CPU, "out": tmp_path / "run"}
+    run = medda.adapt(tiny_run.root / "baseline", tiny_run.target, **options)
+    assert list(passes.values()) == [1] * 2 * len(scores(run.predictions))
 
 
 def test_tent_moves_only_batch_norm_and_shot_keeps_the_classifier(tiny_run, tmp_path):

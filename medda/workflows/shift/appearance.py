@@ -194,7 +194,7 @@ def _measure_slice(image: np.ndarray) -> Appearance:
 
 
 def _tones(grey: np.ndarray) -> np.ndarray:
-    """As `np.percentile`, whose partitioning takes ten times as long as a sort."""
+    """As `np.percentile`, whose partitioning is slower than a sort."""
     ordered = np.sort(grey, axis=None)
     return np.interp(np.divide(PERCENTILES, 100) * (grey.size - 1), np.arange(grey.size), ordered)
 
