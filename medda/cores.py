@@ -14,6 +14,8 @@ MOST_THREADS = 4  # Each may hold a whole volume.
 SPINS_BEFORE_SLEEP = 3000
 """Of torch's threads, between two operations. By default they spin for milliseconds, and on a busy
 machine keep the thread that they wait for from running."""
+BLAS_SPIN_EXPONENT = 16
+"""OpenBLAS's spin for 2 to this power of cycles, and by default for a thousand times as long."""
 
 
 def usable_cores() -> int:
@@ -38,6 +40,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 def wait_without_spinning() -> None:
-    """It affects the whole process, and only if torch is yet to be imported."""
+    """It affects the whole process, and only if torch and NumPy are yet to be imported."""
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS_BEFORE_SLEEP))
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", str(BLAS_SPIN_EXPONENT))

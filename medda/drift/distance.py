@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from medda.metrics.estimate import Estimate
 from medda.metrics.summary import summarise
@@ -50,7 +51,8 @@ def separability(
     for fold in np.unique(fold_of):
         held_out = fold_of == fold
         classifier = LogisticRegression(class_weight="balanced", max_iter=1000)
-        classifier.fit(inputs[~held_out], is_target[~held_out])
+        with threadpool_limits(1, "blas"):  # NumPy's and SciPy's threads would spin in turn.
+            classifier.fit(inputs[~held_out], is_target[~held_out])
         scores[held_out] = classifier.decision_function(inputs[held_out])
     by_site = np.column_stack([-scores, scores])
     metrics = summarise(is_target, by_site, scores > 0, patients, positive=1, seed=seed)
