@@ -36,8 +36,7 @@ def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Mod
     if not batch_norms(model.network) and card.architecture.backbone != ONNX:
         model = _standardised(model, inputs)
 
-    logits = model.logits(inputs)
-    probabilities, space = card.probabilities(logits), card.labels
+    probabilities, space = model.probabilities(inputs), card.labels
     decided = card.decide(probabilities)
     labels = reference.labels if has_labels else decided
     if absent := [name for name, members in space.members(labels).items() if not members.any()]:
@@ -61,7 +60,7 @@ def with_reference(model: Model, data: str | Path, columns: NamedColumns) -> Mod
         parts.append(own.model_copy(update={"source": summary, "imported": record}))
     model = replace(model, card=card.with_parts(parts))
     images = _site_images(model, replace(reference, labels=labels), inputs)
-    model = images.introduce(model, lambda *_: logits)
+    model = images.introduce(model)
     return model.with_source_results(labels, probabilities, decided) if has_labels else model
 
 
@@ -82,7 +81,7 @@ def _site_images(model: Model, reference: CaseSet, inputs: Inputs) -> SiteImages
         case_flow=pd.concat(flow),
         notes=(),
     )
-    return SiteImages(study, inputs, inputs, inputs)
+    return SiteImages(study, inputs, inputs)
 
 
 def _standardised(model: Model, reference: Inputs) -> Model:
