@@ -19,7 +19,7 @@ from medda.imaging.reading import read_scan
 from medda.runs.run import Run
 
 SITES = {
-    "source": (SOURCE, 160),
+    "source": (SOURCE, 200),
     "target": (TARGET, 100),
     # The target's people under the source's scanner, so that only the site differs.
     "twins": (replace(SOURCE, letter=TARGET.letter), 100),
@@ -27,8 +27,6 @@ SITES = {
     "further": (replace(TARGET, letter="C"), 300),
     "further_twins": (replace(SOURCE, letter="C"), 300),
 }
-SIZES = ["model.image_size=84"]
-POOLINGS = {"logits": "Mean of logits", "attention": "Attention"}
 METRICS = ("auc", "balanced_accuracy")
 
 WARP = 2.5  # Millimetres, in deviations.
@@ -77,14 +75,17 @@ def measure(heads: Path | None, out: Path, seed: int, settings: list[str]) -> No
             shutil.rmtree(unfinished := out / "unfinished", ignore_errors=True)
             brain_phantom.write_site(unfinished, site, total, seed, draw)
             unfinished.rename(out / name)
-    rows = {title: _row(pooling, out, settings) for pooling, title in POOLINGS.items()}
-    rows["Attention, further cases"] = further_row(Run(out / "attention"), out)
     markdown.header("Pooling", "Metric", "Source's scanner", "Target's", "With `auto`", "Regained")
-    for title, results in rows.items():
-        for metric in METRICS:
-            home, before, after = values = [one[metric]["value"] for one in results]
-            regained = f"{(after - before) / (home - before):.0%}" if home > before else ""
-            markdown.row(title, metric, *(f"{value:.3f}" for value in values), regained)
+    _print("Attention", _row("attention", out, settings))
+    _print("Attention, further cases", _further_row(Run(out / "attention"), out))
+    _print("Mean of logits", _row("logits", out, settings))
+
+
+def _print(title: str, results: list[dict[str, Any]]) -> None:
+    for metric in METRICS:
+        home, before, after = values = [one[metric]["value"] for one in results]
+        regained = f"{(after - before) / (home - before):.0%}" if home > before else ""
+        markdown.row(title, metric, *(f"{value:.3f}" for value in values), regained)
 
 
 def _row(pooling: str, out: Path, settings: list[str]) -> list[dict[str, Any]]:
@@ -92,14 +93,14 @@ def _row(pooling: str, out: Path, settings: list[str]) -> list[dict[str, Any]]:
     run = Run(out / pooling)
     if not run.is_finished:
         paths = {name: out / name for name in ("source", "target")}
-        overrides = [*SIZES, f"model.pooling={pooling}", *settings]
+        overrides = [f"model.pooling={pooling}", *settings]
         medda.train("brain_volumes", **paths, overrides=overrides, out=run.folder, resume=True)
     abroad = json.loads(run.metrics.read_bytes())
     at_home = _evaluated(run.baseline, out / "twins", out / f"{pooling}_twins")
     return [at_home, abroad["baseline"], abroad["metrics"]]
 
 
-def further_row(run: Run, out: Path) -> list[dict[str, Any]]:
+def _further_row(run: Run, out: Path) -> list[dict[str, Any]]:
     """The same for cases that adaptation has not seen."""
     return [
         _evaluated(run.baseline, out / "further_twins", out / "further_at_home"),

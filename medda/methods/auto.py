@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from medda.errors import TrainingError
 from medda.methods import BASELINE, create_method
 from medda.methods.base import Method, Needs
+from medda.methods.restoration import Restoration, needed_restoration
 from medda.methods.source_free import with_target_statistics
+from medda.methods.translation import behind, translated
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network
@@ -25,6 +28,10 @@ from medda.training.validation import Validation, collapse, validate
 CONCENTRATED = (
     "Adapted, by teaching the classifier its own predictions on what varies among the target's "
     "images but not with their acquisition, and by allowing for the scanner's offset in the scores."
+)
+RESTORED = (
+    "The target's volumes have more noise or shading than the source's. The model learnt to take "
+    "that out, from the source's volumes under simulated scanners."
 )
 OFFSET = "Adapted, by allowing for the scanner's offset in each finding's scores."
 
@@ -43,8 +50,12 @@ class Auto(Method):
         is_linear = origin.card.architecture.is_linear_on_frozen
         if origin.encoder.imported and not (data.source or batch_norms(origin.encoder)):
             is_linear = True  # Only its last layer can follow a site.
-        in_closed_form = _concentrated if data.labels.exclusive else _offset_by_finding
-        model, chosen, reason = (in_closed_form if is_linear else self._choose)(trainer, data)
+        if not is_linear:
+            model, chosen, reason = self._choose(trainer, data)
+        elif restoration := needed_restoration(trainer, data):
+            model, chosen, reason = _restored(restoration, trainer, data)
+        else:
+            model, chosen, reason = _in_closed_form(trainer, data)
         trainer.log.choice = Choice(candidates=tuple(self.tried), chosen=chosen, reason=reason)
         trainer.log.notes.append(reason)
         return model
@@ -112,6 +123,27 @@ class Auto(Method):
         done = history[-1]["step"] if history else 0
         history += [row | {"step": done + row["step"]} for row in own.log.history]
         return result
+
+
+def _restored(
+    restoration: Restoration, trainer: Trainer, data: TrainingData
+) -> tuple[Model, str, str]:
+    """It is for the target alone, since its backbone is no longer the source's."""
+    baseline, (restorer, network) = trainer.require_baseline(), restoration
+    start = Model.of(baseline.model.card, network, baseline.model.statistics)
+    seen = replace(data, target=translated(data.target, restorer, start.encoder))
+    own = replace(trainer, baseline=replace(baseline, model=start, data=seen))
+    model, chosen, reason = _in_closed_form(own, seen)
+    if chosen == BASELINE:
+        return baseline.model, chosen, reason
+    restoring = behind(restorer, "restorer", model.adapted("auto", {"target": model.network}))
+    cases = np.arange(len(data.target))
+    restoring.remember(data.target, cases, model.sample_logits(seen.target, cases))
+    return restoring, "restored", f"{RESTORED} {reason}"
+
+
+def _in_closed_form(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:
+    return (_concentrated if data.labels.exclusive else _offset_by_finding)(trainer, data)
 
 
 def _concentrated(trainer: Trainer, data: TrainingData) -> tuple[Model, str, str]:

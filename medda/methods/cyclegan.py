@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from medda.methods.base import Batch, Losses, Method, Optimisation, Published, Weight
 from medda.methods.source_free import LearningRate
-from medda.methods.translation import Translating
+from medda.methods.translation import Translating, random_patches
 from medda.models.network import Network
 from medda.models.translators import WIDTH, Translator
 from medda.recipe.schema import TrainSettings
 from medda.training.data import TrainingData
 from medda.training.trainer import Trainer
 
-PATCHES, PATCH_SIDE = 16, 32
+PATCHES = 16
 DIAGNOSED = 2
 """Whole images of each batch that go through the classifier, which costs far more than a patch."""
 
@@ -126,11 +126,3 @@ class Discriminator(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(4 * images - 2).float()  # Of about unit deviation.
-
-
-def random_patches(cases: Tensor, channels: int) -> Tensor:
-    """One of each case, from any of the images that it has along the channels."""
-    side, bags = min(PATCH_SIDE, cases.shape[-1]), cases.unflatten(1, (-1, channels))
-    corners = torch.randint(cases.shape[-1] - side + 1, (len(cases), 2)).tolist()
-    places = zip(bags, torch.randint(bags.shape[1], (len(bags),)).tolist(), corners, strict=True)
-    return torch.stack([bag[one, :, y : y + side, x : x + side] for bag, one, (y, x) in places])

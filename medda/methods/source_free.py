@@ -82,8 +82,8 @@ class FineTuning(Method):
             raise InputError(f"A {card.method} model has no layers to train. Use --method adabn.")
         if card.architecture.translator and encoder.frozen:
             raise InputError(
-                f"{self.settings.name} would learn from untranslated images, which a {card.method} "
-                "model never sees. Use --method auto, or adapt the baseline/ of that model's run."
+                f"{self.settings.name} would learn from untranslated images, which this "
+                "model never sees. Use --method auto, or adapt the baseline/ of its run."
             )
 
 

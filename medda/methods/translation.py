@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from medda.errors import InputError
 from medda.methods.base import Method, Needs
 from medda.models.encoder import Encoder
+from medda.models.features import FeatureCache, digest_of
 from medda.models.inference import batches, scoring
-from medda.models.inputs import EncodedInputs, Inputs
+from medda.models.inputs import Bags, EncodedInputs, Inputs, PixelStore
 from medda.models.model import Model
-from medda.models.statistics import APPLIES, read_statistics
+from medda.models.statistics import APPLIES, Statistics, read_statistics
 from medda.models.translators import (
     BANDS,
     LEVELS,
@@ -23,13 +24,14 @@ from medda.models.translators import (
     spectrum,
 )
 from medda.recipe.schema import Recipe
-from medda.runs.card import ModelCard, Translation, TranslatorKind
+from medda.runs.card import Site, Translation, TranslatorKind
 from medda.training.batches import Sampler, over_classes, source_sampler
 from medda.training.data import Labelled, TrainingData
 from medda.training.trainer import Trainer
 from medda.training.validation import validate_finished
 
 MEASURED_SAMPLES = 512
+PATCH_SIDE = 32
 MOST_GAIN = 4.0  # A band that one scanner hardly records is mostly noise.
 
 
@@ -54,9 +56,14 @@ class Translating(Method):
             create_translator(description).to(trainer.hardware.device) for _ in range(2)
         )
         self.learn(to_source, to_target, trainer, _own_pixels(data))
-        card = baseline.model.card.with_architecture(translator=description)
-        card = card.model_copy(update={"method": self.settings.name})
-        model = _behind(to_source.requires_grad_(False), card, trainer, data)
+        origin, network = baseline.model, baseline.model.network.copy()
+        seen = replace(data, target=translated(data.target, to_source, origin.encoder))
+        statistics: dict[Site, Statistics] = {"source": read_statistics(network)}
+        statistics["target"] = trainer.measure_target(
+            network, origin.card, seen, matched=trainer.matches_classes(data)
+        )
+        card = origin.card.model_copy(update={"method": self.settings.name})
+        model = behind(to_source, self._kind, Model.of(card, network, statistics))
         if not trainer.log.history:  # Otherwise the training loop has judged it.
             trainer.require_sound(validate_finished(model, data, trainer.hardware))
         cases = data.require_source().validation.inputs.as_pixels()
@@ -182,20 +189,50 @@ def _own_pixels(data: TrainingData) -> TrainingData:
     return replace(data, source=own, target=data.target.as_pixels())
 
 
-def _behind(translator: Translator, card: ModelCard, trainer: Trainer, data: TrainingData) -> Model:
-    """The baseline, with the statistics of the translated target."""
-    network, hardware = trainer.require_baseline().model.network.copy(), trainer.hardware
-    source = read_statistics(network)
-    if isinstance(data.target, EncodedInputs):  # Once, for the several passes below.
-        features = _passed(nn.Sequential(translator, network.encoder), data.target.as_pixels())
-        translated = EncodedInputs(data.target.pixels, hardware.device, features.cpu().numpy())
-        data = replace(data, target=translated)
-    else:
-        network.translator = translator
-    target = trainer.measure_target(network, card, data, matched=trainer.matches_classes(data))
-    network.translator = translator
-    on, off = ({APPLIES: torch.full_like(translator.applies, value)} for value in (1, 0))
-    return Model.of(card, network, {"source": source | off, "target": target | on})
+class TranslatedImages:
+    def __init__(self, images: PixelStore, translator: Translator) -> None:
+        self._images, self._translator, self.case_of = images, translator, images.case_of
+        digest = digest_of(translator)
+        self.keys = [key + digest for key in images.keys]
+        self.fingerprint = images.fingerprint + digest
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def take(self, samples: np.ndarray, /) -> np.ndarray:
+        given = Inputs(self._images, self._translator.applies.device).take(samples)
+        with scoring():
+            return 255 * self._translator(given).cpu().numpy()
+
+
+def translated(inputs: Inputs, translator: Translator, encoder: Encoder) -> Inputs:
+    """For a network without the translator. A frozen backbone then sees each image only once."""
+    given = inputs.pixels
+    images = given.images if isinstance(given, Bags) else given
+    pixels = encoder.samples_of(TranslatedImages(images, translator))
+    if isinstance(inputs, EncodedInputs):
+        return EncodedInputs(pixels, inputs.device, FeatureCache(encoder).features(pixels))
+    return Inputs(pixels, inputs.device)
+
+
+def behind(translator: Translator, kind: TranslatorKind, model: Model) -> Model:
+    """For a model that was fitted to the `translated` target."""
+    description = Translation(kind=kind, channels=translator.channels)
+    network = model.network.copy()
+    network.translator = translator.requires_grad_(False)
+    statistics = {
+        site: own | {APPLIES: translator.applies.new_tensor(site == "target")}
+        for site, own in model.statistics.items()
+    }
+    return Model.of(model.card.with_architecture(translator=description), network, statistics)
+
+
+def random_patches(cases: Tensor, channels: int) -> Tensor:
+    """One of each case, from any of the images that it has along the channels."""
+    side, bags = min(PATCH_SIDE, cases.shape[-1]), cases.unflatten(1, (-1, channels))
+    corners = torch.randint(cases.shape[-1] - side + 1, (len(cases), 2)).tolist()
+    places = zip(bags, torch.randint(bags.shape[1], (len(bags),)).tolist(), corners, strict=True)
+    return torch.stack([bag[one, :, y : y + side, x : x + side] for bag, one, (y, x) in places])
 
 
 def _passed(layers: nn.Module, images: Inputs) -> Tensor:

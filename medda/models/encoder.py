@@ -190,13 +190,17 @@ class Encoder(nn.Module):
         if lora_rank:
             add_lora(copy.backbone, lora_rank)
         else:
-            copy.requires_grad_(True)._freeze_early_stages(UNTUNED_SHARE)
+            copy.thaw_top_stages()
         copy.freeze, copy.frozen, copy.joins_depths = "early", False, False
         if self.has_tokens:
             prefix = self.backbone.num_prefix_tokens
             copy.backbone.patch_drop = PatchDropout(DROPPED_PATCHES, prefix)
             copy.width = 2 * self.backbone.num_features
         return copy
+
+    def thaw_top_stages(self) -> None:
+        self.backbone.requires_grad_(True)
+        self._freeze_early_stages(UNTUNED_SHARE)
 
     def with_weights_of(self, tuned: "Encoder") -> Self:
         copy = deepcopy(self)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from medda.array_store import ArrayStore, Entry, spill
 from medda.devices import upload
@@ -25,7 +25,7 @@ class FeatureCache:
     def __init__(self, encoder: Encoder) -> None:
         self.pooling = encoder.pooling
         self.encoder = encoder.with_pooling(None) if encoder.pooling else encoder
-        self.store = ArrayStore(cache_folder("features"), _digest(self.encoder), LOTS)
+        self.store = ArrayStore(cache_folder("features"), digest_of(self.encoder), LOTS)
 
     def features(self, pixels: PixelStore) -> np.ndarray:
         """(samples, width), mapped from disk. Only what no other run has is computed."""
@@ -77,8 +77,8 @@ def _sample_keys(pixels: PixelStore) -> list[str]:
     return [f"{key}/{index}" for key, count in cases for index in range(count)]
 
 
-def _digest(encoder: Encoder) -> str:
-    digest = hashlib.sha256(repr(encoder).encode())
-    for tensor in encoder.state_dict().values():
+def digest_of(layers: nn.Module) -> str:
+    digest = hashlib.sha256(repr(layers).encode())
+    for tensor in layers.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()[:32]

@@ -137,6 +137,10 @@ class Model:
         return self.network.encoder
 
     @property
+    def statistics(self) -> dict[Site, Statistics]:
+        return {site: read_statistics(network) for site, network in self.networks.items()}
+
+    @property
     def has_site_statistics(self) -> bool:
         return bool(batch_norms(self.network.trainable_part()))
 
@@ -199,8 +203,7 @@ class Model:
 
     def save(self, folder: Path, parent: Path | None = None) -> None:
         """`parent` is the folder of the model that this one was adapted from."""
-        statistics = {site: read_statistics(network) for site, network in self.networks.items()}
-        tensors = _saved_tensors(self.networks[self.card.sites[-1]], statistics)
+        tensors = _saved_tensors(self.networks[self.card.sites[-1]], self.statistics)
         content = save(
             # Cloned, since an imported network may hold one layer under two names.
             {name: value.cpu().contiguous().clone() for name, value in tensors.items()},

@@ -1,10 +1,11 @@
 """The part of a model that gives the target's images the source's look, before the backbone.
 
-None holds an image: one has tone curves, one a gain for each band of frequencies, and one a small
-network.
+None holds an image: one has tone curves, one a gain for each band of frequencies, and the others
+small networks.
 """
 
 import math
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ from medda.runs.card import Translation
 LEVELS = 256
 BANDS, BANDS_PER_OCTAVE = 40, 4
 WIDTH = 16
+THUMBNAIL_SIDE, FIELD_TERMS = 32, 4
 
 
 class Translator(nn.Module):
@@ -102,9 +104,58 @@ class Generator(Translator):
         return images + self.correction(fine + coarse)
 
 
+class Restorer(Generator):
+    """Takes the noise out of an MR image, and then the coil's shading.
+
+    That is a smooth field, which is judged from a thumbnail of the whole image.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        halvings = pairwise((channels, WIDTH, 2 * WIDTH, 2 * WIDTH))
+        self.field = nn.Sequential(
+            *(nn.Sequential(nn.Conv2d(*widths, 4, 2, 1), nn.LeakyReLU(0.2)) for widths in halvings),
+            nn.Flatten(),
+            nn.Linear(2 * WIDTH * (THUMBNAIL_SIDE // 8) ** 2, 8 * WIDTH),
+            nn.LeakyReLU(0.2),
+            nn.Linear(8 * WIDTH, channels * FIELD_TERMS**2),
+        )
+        for weight in self.field[-1].parameters():
+            nn.init.zeros_(weight)
+
+    def translate(self, images: Tensor) -> Tensor:
+        return self.unshaded(self.denoised(images))
+
+    def denoised(self, images: Tensor) -> Tensor:
+        return super().translate(images)
+
+    def unshaded(self, images: Tensor) -> Tensor:
+        terms = self.field(4 * thumbnails(images) - 1.5)  # Of about unit deviation.
+        return under_field(images, terms.unflatten(1, (-1, FIELD_TERMS, FIELD_TERMS)))
+
+
 def create_translator(description: Translation) -> Translator:
-    kinds = {"tone_curves": ToneCurves, "band_gains": BandGains, "generator": Generator}
+    kinds = {
+        "tone_curves": ToneCurves,
+        "band_gains": BandGains,
+        "generator": Generator,
+        "restorer": Restorer,
+    }
     return kinds[description.kind](description.channels)
+
+
+def thumbnails(images: Tensor) -> Tensor:
+    if images.shape[-1] == THUMBNAIL_SIDE:
+        return images
+    return F.avg_pool2d(F.interpolate(images, 2 * THUMBNAIL_SIDE, mode="bilinear"), 2)
+
+
+def under_field(images: Tensor, terms: Tensor) -> Tensor:
+    """Times the exponential of Legendre polynomials, whose degrees go down and across `terms`."""
+    with torch.autocast(images.device.type, enabled=False):
+        x = torch.linspace(-1, 1, images.shape[-1], device=images.device)
+        legendre = torch.stack([torch.ones_like(x), x, (3 * x**2 - 1) / 2, (5 * x**3 - 3 * x) / 2])
+        return images * (legendre.T @ terms.float() @ legendre).exp()
 
 
 def spectrum(images: Tensor) -> Tensor:

@@ -74,7 +74,7 @@ class BagPooling(Settings):
     """Each has attention of its own."""
 
 
-TranslatorKind = Literal["tone_curves", "band_gains", "generator"]
+TranslatorKind = Literal["tone_curves", "band_gains", "generator", "restorer"]
 
 
 class Translation(Settings):

@@ -23,10 +23,11 @@ from medda.training.data import Labelled, SourceData
 
 ROUNDS = 8
 FOLDS = 5
-RIDGE = 1.0
-"""A share of each feature's variance."""
+RIDGE, TUNED_RIDGE = 1.0, 250.0
+"""Multiples of each feature's variance. Tuning makes a finding one of the things in which features
+vary most, and whitening would trade it for faint directions that another scanner moves."""
 SHARPNESS = 2.0
-"""The deviation of the scores within a bag. With the ridge, it is flat within a factor of two."""
+"""The deviation of the scores within a bag. It is flat within a factor of two."""
 MOST_CASES = 1024
 KEY_IMAGES = 4
 
@@ -44,12 +45,18 @@ def _sought_findings(space: LabelSpace, labels: np.ndarray) -> list[np.ndarray]:
 
 @torch.no_grad()
 def fit_attention(
-    attention: Attention, bags: ImageFeatures, labels: np.ndarray, space: LabelSpace
+    attention: Attention,
+    bags: ImageFeatures,
+    labels: np.ndarray,
+    space: LabelSpace,
+    *,
+    tuned: bool = False,
 ) -> None:
     findings = _sought_findings(space, labels)
     each = [_balanced_sample(shown) for shown in findings]
     cases = np.unique(np.concatenate(each))
-    factor = _covariance_factor(bags, cases[spread_sample(len(cases), MOST_CASES)])
+    ridge = TUNED_RIDGE if tuned else RIDGE
+    factor = _covariance_factor(bags, cases[spread_sample(len(cases), MOST_CASES)], ridge)
     queries = [
         _query(bags, own, shown[own] == 1, factor)
         for own, shown in zip(each, findings, strict=True)
@@ -89,7 +96,7 @@ def _balanced_sample(shown: np.ndarray) -> np.ndarray:
     return np.concatenate([one[spread_sample(len(one), MOST_CASES // 2)] for one in groups])
 
 
-def _covariance_factor(bags: ImageFeatures, cases: np.ndarray) -> Tensor:
+def _covariance_factor(bags: ImageFeatures, cases: np.ndarray, ridge: float) -> Tensor:
     """Cholesky's, of the covariance of these cases' images with its ridge."""
     samples = np.concatenate([bags.bags.members(case) for case in cases])
     parts = np.array_split(samples, -(-len(samples) // _ROWS_AT_ONCE))
@@ -99,7 +106,7 @@ def _covariance_factor(bags: ImageFeatures, cases: np.ndarray) -> Tensor:
         rows = torch.from_numpy(bags.rows[part]) - mean
         covariance.addmm_(rows.T, rows, alpha=1 / len(samples))
     variances = covariance.diagonal()
-    variances += RIDGE * variances + 1e-6 * variances.mean() + 1e-12
+    variances += ridge * variances + 1e-6 * variances.mean() + 1e-12
     return torch.linalg.cholesky(covariance)
 
 

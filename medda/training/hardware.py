@@ -39,6 +39,11 @@ class Hardware:
         """The main process's value, in every process."""
         return self.fabric.broadcast(value)
 
+    def share_weights(self, layers: torch.nn.Module) -> None:
+        """Give them the main process's."""
+        state = {name: value.cpu() for name, value in layers.state_dict().items()}
+        layers.load_state_dict(self.broadcast(state))
+
     def in_shares(
         self, work: Callable[[np.ndarray], np.ndarray], samples: np.ndarray
     ) -> np.ndarray:

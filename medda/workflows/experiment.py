@@ -166,7 +166,7 @@ class Experiment:
         trainer = Trainer(recipe, self.encoder, self.hardware, checkpoints, baseline, observer)
         if not self.is_tuned:
             trainer.encoder = tune_backbone(trainer, self._tuning_data())
-            self._learn_attention(trainer.encoder)
+            self._learn_attention(trainer.encoder, tuned=True)
             self._use(trainer.encoder)
         model = trainer.fit(create_method(recipe.method), self.data)
         fitted = Fitted(self._with_source_results(model), trainer.log)
@@ -249,13 +249,13 @@ class Experiment:
                 is_same = test is study.evaluated
                 self.source_test = self.evaluated if is_same else self._inputs(test.pixels)
 
-    def _learn_attention(self, encoder: Encoder) -> None:
+    def _learn_attention(self, encoder: Encoder, *, tuned: bool = False) -> None:
         """On frozen features it is fitted once, so every method starts from the same rows."""
         if self.study.source and encoder.frozen and isinstance(encoder.pooling, Attention):
             pixels, labels = self.study.source.training_cases
             with self.timings.of("features"):
                 features = FeatureCache(encoder).of_images(Bags(pixels))
-                fit_attention(encoder.pooling, features, labels, self.study.labels)
+                fit_attention(encoder.pooling, features, labels, self.study.labels, tuned=tuned)
 
     def _tuning_data(self) -> TrainingData:
         """A 2-D backbone is tuned on single images."""
@@ -351,8 +351,7 @@ class Experiment:
         missing = hardware.broadcast(model.unscored(inputs, np.arange(len(inputs))))
         if 1 < processes <= len(missing) and not isinstance(inputs, EncodedInputs):
             network = model.network.copy()
-            state = {name: value.cpu() for name, value in network.state_dict().items()}
-            network.load_state_dict(hardware.broadcast(state))
+            hardware.share_weights(network)
             logits = hardware.in_shares(
                 lambda own: sample_logits(network, inputs, own).cpu().numpy(), missing
             )

@@ -20,7 +20,7 @@ from medda.methods.translation import changed_diagnoses
 from medda.models.export.bundle import blank_network, loaded_network
 from medda.models.inputs import Inputs
 from medda.models.model import load_model
-from medda.models.translators import BandGains, Generator, ToneCurves, bands
+from medda.models.translators import BandGains, Generator, Restorer, ToneCurves, bands
 from medda.recipe.schema import MethodSettings
 from medda.training.batches import Batch
 from tests import toy
@@ -51,7 +51,7 @@ def matched(name, given, wanted):
     return translator(given)
 
 
-@pytest.mark.parametrize("kind", [ToneCurves, BandGains, Generator])
+@pytest.mark.parametrize("kind", [ToneCurves, BandGains, Generator, Restorer])
 def test_a_new_translator_changes_nothing_and_nor_does_one_that_is_off(kind):
     images, translator = torch.rand(2, 3, 17, 17), kind(3)
     torch.testing.assert_close(translator(images), images)

@@ -40,6 +40,12 @@ _FREEZING = {
     "all": "it was frozen",
     "after_tuning": "its top stages were tuned on the source, before it was frozen",
 }
+_TRANSLATORS = {
+    "tone_curves": "curves that gave them the source's shades",
+    "band_gains": "a filter that gave them the source's spectrum",
+    "generator": "a network that gave them the source's look",
+    "restorer": "a network that took out noise and shading, and that the model was tuned with",
+}
 _POOLINGS = {"attention": "learnt attention", "mean": "their mean", "max": "their maximum"}
 _STARTS = {"pretrained": "the pretrained weights of that name", "random": "random weights"}
 
@@ -66,6 +72,8 @@ def _model(run: Provenance, evaluation: Evaluation) -> Iterator[str]:
         f"backbone {run.backbone}."
     )
     yield from _bags(card)
+    if translator := card.architecture.translator:
+        yield f"Before the backbone, the target's images passed {_TRANSLATORS[translator.kind]}."
     if card.imported:
         yield card.imported.sentence
     if record.command == "evaluate":
