@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medda.reporting.document import Block, Chart, Gallery, Paragraph
-from medda.reporting.style import BLUE, COLUMN_WIDTH, new_figure, styled
+from medda.reporting.style import BLUE, PAGE_WIDTH, new_figure, styled
 
 SHOWN = 3
 
@@ -27,12 +27,12 @@ def key_images(cases: Sequence[DecidedCase]) -> Iterator[Block]:
         "much each of their images counted. Axial slices are numbered from the feet, and a "
         "case's files in no particular order. A share does not show that a finding is there."
     )
-    yield Gallery([_chart(case, number) for number, case in enumerate(cases, start=1)])
+    yield Gallery([_chart(case, number) for number, case in enumerate(cases, start=1)], per_row=1)
 
 
 @styled
 def _chart(case: DecidedCase, number: int) -> Chart:
-    figure, (bars, *panels) = new_figure(height=COLUMN_WIDTH / (SHOWN + 1) + 0.4, ncols=SHOWN + 1)
+    figure, (bars, *panels) = new_figure(PAGE_WIDTH, 2.1, ncols=SHOWN + 1)
     bars.bar(np.arange(len(case.shares)) + 1, case.shares, color=BLUE)
     bars.set(xlabel="Image", ylabel="Share", ylim=(0, 1), xticks=sorted({1, len(case.shares)}))
     for axes in panels:

@@ -44,7 +44,7 @@ _TRANSLATORS = {
     "tone_curves": "curves that gave them the source's shades",
     "band_gains": "a filter that gave them the source's spectrum",
     "generator": "a network that gave them the source's look",
-    "restorer": "a network that took out noise and shading, and that the model was tuned with",
+    "restorer": "a network that took out noise and shading. Tuned stages went on learning with it",
 }
 _POOLINGS = {"attention": "learnt attention", "mean": "their mean", "max": "their maximum"}
 _STARTS = {"pretrained": "the pretrained weights of that name", "random": "random weights"}
