@@ -67,18 +67,19 @@ class SavedModel:
 
     @classmethod
     def open(cls, path: str | Path, site: str | None = None, device: str = "auto") -> Self:
-        """Also says what the model's user must know."""
         kind, folder = device_kind(device), model_folder(path)
         card = read_card(folder / CARD_FILE)
         chosen = card.site_named(site)
         if card.synthetic:
             log.info("SYNTHETIC: this model was trained on a phantom and has no clinical meaning.")
-        if chosen not in card.known:
+        return cls(folder, card, chosen, kind)
+
+    def warn_if_unscreened(self, *, any_image: bool) -> None:
+        if not any_image and self.site not in self.card.known:
             log.warning(
                 "This model has no record of the images that it knows, so it will answer for any "
                 "picture. Train or adapt it again to give it one."
             )
-        return cls(folder, card, chosen, kind)
 
     def load(self) -> "Model":
         from medda.models.model import load_model  # Loads torch.
@@ -90,6 +91,7 @@ class SavedModel:
 
     def scorer(self, cases: int, *, any_image: bool = False, precision: str = "float32") -> Scorer:
         """For a job of so many cases: by the engine on a processor, and otherwise by torch."""
+        self.warn_if_unscreened(any_image=any_image)
         card = self.card
         graph = None if self._takes_gpu(cases) else Graph.of(self.folder, card)
         if graph is None:

@@ -123,6 +123,12 @@ def test_a_format_1_model_gets_its_graph_in_the_cache_and_keeps_its_probabilitie
     assert_allclose(ours.logits, theirs.logits, atol=1e-4)
 
 
+@pytest.mark.parametrize("any_image", [False, True])
+def test_a_model_that_cannot_refuse_an_image_says_so_only_where_it_is_to(any_image, caplog):
+    SavedModel.open(FORMAT_1, device="cpu").scorer(1, any_image=any_image)
+    assert ("will answer for any picture" in caplog.text) != any_image
+
+
 def test_a_network_that_traces_otherwise_than_it_runs_is_left_to_torch(
     graphs, tmp_path, monkeypatch
 ):

@@ -65,6 +65,7 @@ def serve(
         raise InputError(f"--wait must be a number of seconds, not {wait}.")
     pacs = None if send is None else Pacs(send, ae_title)
     saved = SavedModel.open(model, site, device)
+    saved.warn_if_unscreened(any_image=any_image)
 
     from medda.workflows.serve.answers import Answerer  # Loads torch.
 
