@@ -28,6 +28,9 @@ RIDGE, TUNED_RIDGE = 1.0, 250.0
 vary most, and whitening would trade it for faint directions that another scanner moves."""
 SHARPNESS = 2.0
 """The deviation of the scores within a bag. It is flat within a factor of two."""
+LEAST_GAIN = 0.1
+"""The share of the mean's misordered pairs that attention must mend. Of several rounds, one is a
+little better by chance."""
 MOST_CASES = 1024
 KEY_IMAGES = 4
 
@@ -111,19 +114,19 @@ def _covariance_factor(bags: ImageFeatures, cases: np.ndarray, ridge: float) -> 
 
 
 def _query(bags: ImageFeatures, cases: np.ndarray, has_it: np.ndarray, factor: Tensor) -> Tensor:
-    """That of the round which tells unseen cases best. If none beats the mean, it is zero."""
-    folds = np.arange(len(cases)) % FOLDS
+    """That of the round which tells unseen cases best, or zero unless it clearly beats the mean."""
+    folds, has_several = np.arange(len(cases)) % FOLDS, bags.bags.sizes[cases] > 1
     # Each fold's contrast between the other folds' cases, and then that between all of them.
     is_seen = folds[:, None] != np.arange(FOLDS + 1)
     having, lacking = (is_seen & side[:, None] for side in (has_it, ~has_it))
-    if not (having.any(axis=0) & lacking.any(axis=0)).all():
+    if not (has_several.any() and (having.any(axis=0) & lacking.any(axis=0)).all()):
         return torch.zeros(len(factor))
     contrasts = torch.from_numpy(
         having / having.sum(axis=0) - lacking / lacking.sum(axis=0)
     ).float()
 
     queries, best, best_auc = torch.zeros(len(factor), FOLDS + 1), torch.zeros(len(factor)), 0.0
-    for _ in range(ROUNDS + 1):
+    for attends in range(ROUNDS + 1):
         pooled, variances = torch.empty(len(cases), len(factor)), torch.empty(len(cases))
         for row, (case, fold) in enumerate(zip(cases, folds, strict=True)):
             images = bags[case][0].cpu()
@@ -132,8 +135,8 @@ def _query(bags: ImageFeatures, cases: np.ndarray, has_it: np.ndarray, factor: T
         directions = torch.cholesky_solve(pooled.T @ contrasts, factor)
         held_out = (pooled @ directions)[np.arange(len(cases)), folds]
         if (auc := roc_auc_score(has_it, held_out)) >= best_auc:
-            best, best_auc = queries[:, FOLDS], auc
+            best, best_auc = queries[:, FOLDS], auc if attends else auc + LEAST_GAIN * (1 - auc)
         for row, (case, fold) in enumerate(zip(cases, folds, strict=True)):
             variances[row] = (bags[case][0].cpu() @ directions[:, fold]).var(correction=0)
-        queries = directions * SHARPNESS / variances.mean().sqrt().clamp(min=1e-6)
+        queries = directions * SHARPNESS / variances[has_several].mean().sqrt().clamp(min=1e-6)
     return best
