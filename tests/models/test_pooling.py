@@ -16,11 +16,12 @@ from medda.models.model import starting_encoder
 from medda.models.network import Head, Network
 from medda.models.pooling import Attention
 from medda.runs.card import BagPooling
-from medda.training.attention import fit_attention
+from medda.training.attention import SHARPNESS, fit_attention
 from tests.training.arrays import ArrayPixels, frozen_encoder, squares
 
 CPU = torch.device("cpu")
 CASE_OF = [0, 0, 0, 1, 2, 2, 2, 2, 2]
+YES_OR_NO = LabelSpace(("no", "yes"), "yes")
 
 
 @pytest.mark.parametrize("kind", ["attention", "mean", "max"])
@@ -64,9 +65,9 @@ def hidden_findings(count, seed):
     return rows.astype(np.float32), labels
 
 
-def fitted(rows, labels, space):
-    flat = rows.reshape(-1, 30)
-    bags = Bags(ArrayPixels(flat, np.arange(len(rows)).repeat(20)))
+def fitted(rows, labels, space=YES_OR_NO):
+    flat = np.concatenate(rows)
+    bags = Bags(ArrayPixels(flat, np.arange(len(rows)).repeat(list(map(len, rows)))))
     attention = Attention(30, sum(len(one.labels.findings) for one in space.problems))
     fit_attention(attention, ImageFeatures(bags, flat, CPU), labels, space)
     return attention.requires_grad_(False)
@@ -87,7 +88,22 @@ def test_attention_finds_each_findings_few_images():
 def test_a_single_positive_case_leaves_the_mean():
     rows, _ = hidden_findings(12, seed=0)
     labels = (np.arange(12) == 0).astype(int)
-    assert not fitted(rows, labels, LabelSpace(("no", "yes"), "yes")).queries.any()
+    assert not fitted(rows, labels).queries.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_finding_that_both_eyes_show_alike_leaves_the_mean(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(600) % 2
+    rows = rng.normal(size=(600, 2, 30)) + 0.15 * labels[:, None, None]
+    cases = [one[: 2 if at < 60 else 1] for at, one in enumerate(rows.astype(np.float32))]
+    assert not fitted(cases, labels).queries.any()
+
+
+def test_cases_of_one_image_do_not_sharpen_the_others_attention():
+    rows, labels = hidden_findings(300, seed=0)
+    cases = [one if at % 3 == 0 else one[:1] for at, one in enumerate(rows)]
+    scores = rows[::3] @ fitted(cases, labels[:, 0]).queries.numpy()
+    assert scores.var(axis=1).mean() ** 0.5 == pytest.approx(SHARPNESS, rel=0.1)
 
 
 def test_a_3d_densenet_takes_any_depth_and_its_own_weights(tmp_path):
