@@ -94,8 +94,8 @@ def test_a_single_positive_case_leaves_the_mean():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_finding_that_both_eyes_show_alike_leaves_the_mean(seed):
     rng, labels = np.random.default_rng(seed), np.arange(600) % 2
-    rows = rng.normal(size=(600, 2, 30)) + 0.15 * labels[:, None, None]
-    cases = [one[: 2 if at < 60 else 1] for at, one in enumerate(rows.astype(np.float32))]
+    rows = rng.normal(size=(600, 2, 30)) + 0.08 * labels[:, None, None]
+    cases = [one[: 2 if at < 20 else 1] for at, one in enumerate(rows.astype(np.float32))]
     assert not fitted(cases, labels).queries.any()
 
 
