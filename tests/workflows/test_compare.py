@@ -144,16 +144,17 @@ def test_a_checkup_of_diverged_weights_gives_the_oracle_nothing(sites, tmp_path,
 
 
 def test_the_shared_baseline_is_scored_once(sites, tmp_path, monkeypatch):
-    scored, logits = [], Model.logits
+    scored, remember = Counter(), Model.remember
 
-    def noting(model, images):
-        scored.append(model.card.method)
-        return logits(model, images)
+    def noting(model, inputs, samples, logits):
+        scored[model.card.method] += len(samples)
+        remember(model, inputs, samples, logits)
 
-    monkeypatch.setattr(Model, "logits", noting)
+    monkeypatch.setattr(Model, "remember", noting)
     compare(sites, tmp_path / "out", "dsan,coral")
-    # At the source and the target; the baseline also with the target's statistics.
-    assert Counter(scored) == {"source_only": 3, "dsan": 2, "coral": 2}
+    # The source's 12 test images and the target's 32. The baseline sees those with either site's
+    # statistics, and once more for the activations that all methods' checks share.
+    assert scored == {"source_only": 12 + 3 * 32, "dsan": 12 + 32, "coral": 12 + 32}
 
 
 def test_all_pairs_of_a_recipes_domains(sites, tmp_path):
