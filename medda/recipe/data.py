@@ -17,7 +17,7 @@ from pydantic import (
 
 from medda.class_names import names_no_finding
 from medda.data.datasets import ADAPTERS
-from medda.data.paths import locate
+from medda.data.paths import locate, require_found
 from medda.errors import InputError, unknown_name
 from medda.imaging.settings import as_list
 from medda.names import finding_key, fold
@@ -305,6 +305,13 @@ class DataSettings(Settings):
                 raise InputError(
                     f"No {role} images are given. Give {option}{root}a path as data.{role}."
                 )
+
+    def require_present(self) -> None:
+        """Refuse settings that are not complete, or name a place that does not exist."""
+        self.require_complete()
+        for role, pool in self.pools.items():
+            for domain in pool:
+                require_found(f"data.{role if domain.path else 'root'}", domain.path or self.root)
 
     def pairs(self) -> dict[tuple[str, str], Self]:
         """The settings of every ordered pair of `domains`, by source and target name."""

@@ -1,6 +1,7 @@
 """`medda train`: a source model, its adaptation to the target, and the comparison of the two."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,7 +55,7 @@ def train(
     """
     settings = recipe_with_data(recipe, overrides, data, source, target, test, columns)
     if settings.data.has_paths:
-        settings.data.require_complete()
+        settings.data.require_present()
         if not settings.data.has_target:
             settings = _without_adaptation(settings)
     name = "default" if recipe is None else Path(recipe).stem
@@ -148,7 +149,13 @@ def resumable(run: Run) -> Iterator[Run]:
 def _with_starting_model(recipe: Recipe) -> Recipe:
     """An imported model under `model.weights` decides the backbone and the preprocessing."""
     stated = recipe.model
-    if stated.weights in ("pretrained", "random") or not (folder := holds_model(stated.weights)):
+    is_own = stated.weights not in ("pretrained", "random")
+    if is_own and not os.path.exists(stated.weights):  # noqa: PTH110 - Path's raises on a long name
+        raise InputError(
+            f"model.weights: {stated.weights} does not exist. Give 'pretrained', 'random', a "
+            "safetensors file or a model's folder."
+        )
+    if not (is_own and (folder := holds_model(stated.weights))):
         if recipe.preprocessing.own:
             raise InputError(
                 "preprocessing.own belongs to an imported model, and model.weights is none. "

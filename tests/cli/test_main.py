@@ -47,7 +47,12 @@ def test_a_bad_argument_is_refused_before_anything_slow_is_imported(tiny_run, tm
     mistakes = [
         "train --recipe pneumonia_dsan.yaml --data absent",
         "train --recipe pneumonia_dsan.yaml --set train.step=1",
+        "train --recipe pneumonia_auto.yaml --set data.root=absent",
+        f"train --recipe fundus.yaml --source {images} --set data.target=absent",
+        "train --recipe pneumonia_dsan.yaml --set model.weights=absent",
         "compare --recipe pneumonia_dsan.yaml --methods dsam --out new",
+        "compare --recipe pneumonia_dsan.yaml --methods dsan --set data.root=absent --out new",
+        f"compare --recipe pneumonia_dsan.yaml --methods dsan --out {model}",
         "import absent.pt --out new",
         f"predict absent {images} --out new.csv",
         f"predict {model} absent --out new.csv",

@@ -75,16 +75,16 @@ def compare(
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
-
-    from medda.workflows.compare.jobs import Job  # Loads torch.
-    from medda.workflows.compare.page import write_comparison
-    from medda.workflows.resuming import Identity
-
     with working_in(folder):
-        record, identity = folder / "comparison.json", Identity(_typed(base), oracle=oracle)
-        if is_new := not record.exists():
+        if is_new := not (record := folder / "comparison.json").exists():
             require_unused(folder)
-        else:
+
+        from medda.workflows.compare.jobs import Job  # Loads torch.
+        from medda.workflows.compare.page import write_comparison
+        from medda.workflows.resuming import Identity
+
+        identity = Identity(_typed(base), oracle=oracle)
+        if not is_new:
             started = Identity.read(record, RESTORE)
             started.require_same(identity, folder)
             identity = started
@@ -113,7 +113,7 @@ def _tasks(base: Recipe, name: str, all_pairs: bool) -> dict[str, Recipe]:
         tasks = {" to ".join(pair): data for pair, data in base.data.pairs().items()}
     for data in tasks.values():
         if data.has_paths or all_pairs:
-            data.require_complete()
+            data.require_present()
             if not data.has_target:
                 raise InputError("No target images are given. Give --target, or data.target.")
     return {task: base.model_copy(update={"data": data}) for task, data in tasks.items()}
