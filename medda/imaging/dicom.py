@@ -68,7 +68,7 @@ def read_dicom(paths: Sequence[Path], volume_index: int | None, physical: bool =
         path, header, number = frames[slot]
         with _naming(path, paths):
             if channels == 1:
-                pixels[slot] = to_modality_values(stored, header, number)
+                to_modality_values(stored, header, number, out=pixels[slot])
                 mark_padding(stored, header, padding[slot, 0])
             else:
                 pixels[slot] = _to_rgb(stored, header)

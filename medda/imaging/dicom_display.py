@@ -19,18 +19,18 @@ _LEAST_IN_WINDOW = 0.01
 _SAMPLE_SHAPE = (16, 1, 128, 128)
 
 
-def to_modality_values(stored: np.ndarray, header: Dataset, frame: int) -> np.ndarray:
-    """Stored values as float32 in the modality's unit, such as Hounsfield's."""
+def to_modality_values(stored: np.ndarray, header: Dataset, frame: int, out: np.ndarray) -> None:
+    """Write stored values into a float32 array in the modality's unit, such as Hounsfield's."""
     tags = frame_tags(header, frame, "PixelValueTransformationSequence")
     if table := _first_table(tags, "ModalityLUTSequence"):
-        return _look_up(stored, table, _first_mapped(table, stored.dtype.kind == "i"))
+        out[:] = _look_up(stored, table, _first_mapped(table, stored.dtype.kind == "i"))
+        return
     slope = next(iter(numbers(tags, "RescaleSlope")), 1.0) or 1.0
     intercept = next(iter(numbers(tags, "RescaleIntercept")), 0.0)
-    values = stored.astype(np.float32)
+    out[:] = stored
     if (slope, intercept) != (1, 0):
-        values *= slope
-        values += intercept
-    return values
+        out *= slope
+        out += intercept
 
 
 def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:
@@ -41,7 +41,8 @@ def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:
     if table := _first_table(tags, "ModalityLUTSequence"):
         return 0, _greatest_entry(table)
     least = -(2 ** (bits - 1)) if header.PixelRepresentation else 0
-    ends = to_modality_values(np.array([least, least + 2**bits - 1]), header, frame)
+    ends = np.empty(2, np.float32)
+    to_modality_values(np.array([least, least + 2**bits - 1]), header, frame, out=ends)
     return float(ends.min()), float(ends.max())
 
 
