@@ -47,6 +47,12 @@ class Job:
     peer: list[Any]
     options: dict[str, Any] = field(default_factory=dict)
 
+    def read_inputs(self) -> None:
+        """Or whichever side comes first would wait for the disk."""
+        for folder in filter(Path.is_dir, self.arguments):
+            for file in filter(Path.is_file, folder.rglob("*")):
+                file.read_bytes()
+
     def by_command(self) -> float:
         flags = (f"--{FLAGS.get(key, key)}={value}" for key, value in self.options.items())
         with _afresh(self.command) as out:
@@ -88,7 +94,7 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
     reference, each = scores(2000, seed=1), {}
     for name, count in {"ResNet-18": 5216, "default": 1500}.items():
         each |= {
-            f"predict, {name}": (count, predict(name, jpegs, "onnx_runtime")),
+            f"predict, {name}": (5216, predict(name, jpegs, "onnx_runtime")),
             f"predict, {name}, float32": (
                 count,
                 predict(name, jpegs, "onnx_runtime", precision="float32"),
@@ -125,6 +131,7 @@ def commands(given: Inputs, only: list[str]) -> None:
         if any(fnmatch(title, pattern) for pattern in only):
             small, large = job_of(count // 10), job_of(count)
             times = [small.by_function(), small.by_command(), small.by_peer()]
+            large.read_inputs()
             times += [large.by_command(), large.by_peer()]
             ratios = (f"{times[4] / times[3]:.2f}", f"{times[3] / times[1]:.1f}")
             markdown.row(title, f"{count:,}", *(f"{one:.1f}" for one in times), *ratios)
