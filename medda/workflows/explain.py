@@ -101,10 +101,10 @@ def _ranked_errors(run: Run, label_space: LabelSpace) -> list[_Error]:
 
 
 def _scanners(run: Run) -> list[VirtualScanner | None]:
-    """The scanner of each domain that was scored."""
-    recipe = load_recipe(run.recipe)
-    scored = recipe.data.test or recipe.data.target or recipe.data.source
-    specs = [domain.scanner for domain in scored]
+    """The scanner of each domain that was scored. The phantom's target may be left unsaid."""
+    data = (recipe := load_recipe(run.recipe)).data
+    scored = (data.test or data.target or data.source) if data.has_paths else data.target
+    specs = [domain.scanner for domain in scored] or [None]
     return [VirtualScanner(spec, recipe.seed) if spec else None for spec in specs]
 
 

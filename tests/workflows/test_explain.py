@@ -63,6 +63,13 @@ def test_the_most_confident_errors_come_first_with_both_models_views(run):
             assert (view.heat.shape, view.heat.max()) == ((32, 32), 1)
 
 
+def test_a_run_on_the_phantom_names_no_domain_and_has_its_pictures(run):
+    path = relabel(run, [4])["path"][4]
+    (run / "recipe.yaml").write_text("data:\n  phantom: chest\n")
+    [explanation] = confident_errors(run, 1)
+    np.testing.assert_array_equal(explanation.image, pixels_of(run, path)[0])
+
+
 def test_right_and_unlabelled_cases_are_not_errors(run):
     relabel(run, [])
     assert confident_errors(run, 3) == []
