@@ -23,8 +23,9 @@ from medda.devices import upload
 from medda.methods.translation import random_patches
 from medda.models.encoder import Encoder
 from medda.models.features import FeatureCache
-from medda.models.inference import FastTransformer, batches, scoring
+from medda.models.inference import batches, scoring
 from medda.models.inputs import Bags, ChosenImages, Inputs
+from medda.models.kernels import ProcessorKernels
 from medda.models.network import Network
 from medda.models.statistics import spread_sample
 from medda.models.translators import FIELD_TERMS, Restorer, thumbnails, under_field
@@ -163,7 +164,7 @@ def _learn_logits(
         as_taken, to_mirror = images.take(drawn).chunk(2)
         clean = torch.cat([as_taken, to_mirror.flip(-1)])
         restored = restorer(noisy(shaded(clean)))
-        with trainer.hardware.autocast(), FastTransformer():
+        with trainer.hardware.autocast(), ProcessorKernels():
             given = log_odds(network(restored))
         wanted = log_odds(upload(taught[drawn], device))
         in_decisions = F.binary_cross_entropy_with_logits(given, wanted.sigmoid())

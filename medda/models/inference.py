@@ -1,24 +1,22 @@
 """Running a network over many samples, in evaluation mode."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from medda.models.encoder import Encoder
 from medda.models.inputs import Bags, EncodedInputs, Inputs
+from medda.models.kernels import ProcessorKernels
 from medda.models.network import Network, Outputs
 from medda.progress import track
 
 IMAGES_PER_BATCH = 32
 FEWEST_BAGS_PER_BATCH = 4  # Batch norm needs a few cases, however large they are.
 FEATURE_ROWS_PER_BATCH = 4096
-MOST_PLAIN_TOKENS = 512
 
 
 @contextmanager
@@ -41,7 +39,7 @@ def full_precision() -> Iterator[None]:
 
 @contextmanager
 def scoring() -> Iterator[None]:
-    with torch.no_grad(), full_precision(), FastTransformer():
+    with torch.no_grad(), full_precision(), ProcessorKernels():
         yield
 
 
@@ -117,35 +115,3 @@ def _embed_as_they_are(network: Network, inputs: Inputs, samples: np.ndarray) ->
         pooled = map(encoder.pooling, image_features(network, bags, samples))
         return network.head(torch.cat(list(pooled)))
     return embed(network, inputs, samples)
-
-
-class FastTransformer(TorchFunctionMode):
-    """Gives a transformer's work on a processor to oneDNN, where torch would give it to MKL.
-
-    On AMD processors that runs at under half the speed. So in float32 a linear layer is computed
-    as the equal 1 × 1 convolution, and in bf16 attention as two plain products.
-    """
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func is F.scaled_dot_product_attention and _is_plain_bf16(args, kwargs or {}):
-            query, key, value = args
-            return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
-        if func is not F.linear or kwargs or not _are_cpu_tokens(args[0]):
-            return func(*args, **kwargs or {})
-        tokens, weight, *bias = args
-        channels_last = tokens[:, None].permute(0, 3, 1, 2)
-        return F.conv2d(channels_last, weight[:, :, None, None], *bias)[:, :, 0].transpose(1, 2)
-
-
-def _is_plain_bf16(args: tuple[Tensor, ...], options: dict[str, Any]) -> bool:
-    """Attention with no mask, dropout or scale, over few enough tokens to hold all pairs."""
-    if len(args) != 3 or any(isinstance(one, Tensor) or one for one in options.values()):
-        return False
-    key = args[1]
-    return key.is_cpu and key.dtype == torch.bfloat16 and key.shape[-2] <= MOST_PLAIN_TOKENS
-
-
-def _are_cpu_tokens(tensor: Tensor) -> bool:
-    return tensor.ndim == 3 and tensor.is_cpu and not torch.is_autocast_enabled("cpu")

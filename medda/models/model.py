@@ -14,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from medda.devices import best_device
-from medda.errors import InputError
+from medda.errors import InputError, TrainingError
 from medda.files import atomically
 from medda.label_space import Problem
 from medda.metrics.summary import summarise
@@ -204,6 +204,11 @@ class Model:
     def save(self, folder: Path, parent: Path | None = None) -> None:
         """`parent` is the folder of the model that this one was adapted from."""
         tensors = _saved_tensors(self.networks[self.card.sites[-1]], self.statistics)
+        if broken := [name for name, value in tensors.items() if not value.isfinite().all()]:
+            raise TrainingError(
+                f"Training diverged: {broken[0]} is not finite, so the model is not saved. "
+                "Lower train.learning_rate or method.weight."
+            )
         content = save(
             # Cloned, since an imported network may hold one layer under two names.
             {name: value.cpu().contiguous().clone() for name, value in tensors.items()},

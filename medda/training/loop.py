@@ -11,7 +11,8 @@ from torch import Tensor
 
 from medda.devices import is_cuda
 from medda.errors import TrainingError
-from medda.models.inference import FastTransformer, sample_outputs
+from medda.models.inference import sample_outputs
+from medda.models.kernels import ProcessorKernels
 from medda.models.network import Network, Outputs
 from medda.progress import track
 from medda.recipe.schema import Recipe
@@ -131,7 +132,7 @@ class Loop:
         for group in self.optimiser.param_groups:
             group["lr"] = group["factor"] * self.optimisation.rate_at(step, self.steps)
         self.optimiser.zero_grad()
-        with self.hardware.autocast(), FastTransformer():
+        with self.hardware.autocast(), ProcessorKernels():
             losses: Losses = self.module(batch)
         self.hardware.fabric.backward(torch.stack(list(losses.values())).sum())
         if clip := self.optimisation.clip:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from medda.errors import InputError, MeddaError
+from medda.errors import InputError, MeddaError, TrainingError
 from medda.models.model import load_model
 from tests.models.untrained import make_card, make_model
 from tests.training.arrays import squares
@@ -49,6 +49,14 @@ def test_plain_damage_is_refused_without_a_checksum(format_1, name, where, value
     overwrite(format_1, name, where, value)
     with pytest.raises(InputError, match=f"{name} is {sign}"):
         load_model(format_1)
+
+
+def test_a_model_that_would_not_open_is_not_saved(tmp_path):
+    model = make_model(make_card())
+    model.network.get_buffer("encoder.backbone.bn1.running_var")[0] = torch.inf
+    with pytest.raises(TrainingError, match="running_var is not finite"):
+        model.save(tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 def test_dead_units_are_no_damage(format_1):
