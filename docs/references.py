@@ -1,4 +1,4 @@
-"""Write the command, API and recipe references from the code: `make references`."""
+"""Write the references and the methods' catalogue from the code: `make references`."""
 
 import ast
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import typer
 import medda
 from docs.recipe_reference import recipe_reference
 from medda.cli import app
+from medda.methods.options import CATALOGUE, catalogue_text
 
 DOCS = Path(__file__).parent
 MADE_BY = "<!-- Made by `make references`. Edit the code instead. -->"
@@ -214,3 +215,4 @@ PAGES = {"commands.md": command_reference, "api.md": api_reference, "recipe.md":
 if __name__ == "__main__":
     for page, write in PAGES.items():
         (DOCS / page).write_text(write(), encoding="utf-8")
+    CATALOGUE.write_text(catalogue_text(), encoding="utf-8")

@@ -131,12 +131,21 @@ class Study:
         return bool(has_several.mean() > (0 if is_meant else 0.5))
 
     @classmethod
-    def assemble(cls, data: DataSettings, preprocessing: Preprocessing, seed: int) -> Self:
-        """List, check, decode and divide a recipe's data, or the phantom if it names none."""
+    def assemble(
+        cls,
+        data: DataSettings,
+        preprocessing: Preprocessing,
+        seed: int,
+        cohort: Cohort | None = None,
+    ) -> Self:
+        """List, check, decode and divide a recipe's data, or the phantom if it names none.
+
+        A `cohort` is that data, already listed.
+        """
         labelling = data.labelling
         if not data.has_paths:
             data = _on_the_phantom(data)
-        cohort = Cohort(data)
+        cohort = cohort or Cohort(data)
         refs = [cohort.cases.refs[row] for row in cohort.kept("source").index]
         preprocessing = settled_for(refs, preprocessing)
         cohort.decode(preprocessing, seed)

@@ -7,19 +7,19 @@ from typing import Annotated, Any, ClassVar
 
 import torch.distributed
 import torch.distributed.nn
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import Field
 from torch import Tensor, nn
 
 from medda.errors import InputError
 from medda.label_space import LabelSpace
 from medda.methods import METHODS
+from medda.methods.options import with_options
 from medda.models.encoder import Encoder
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
 from medda.models.statistics import batch_norms
 from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
 from medda.runs.card import FROZEN, HeadKind, ModelCard, Site
-from medda.settings import Settings, explain
 from medda.training.batches import Batch
 from medda.training.data import TrainingData
 from medda.training.linear_head import fit_to_labels
@@ -74,11 +74,6 @@ class Published:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Options(Settings):
-    # These have no source, and the search for it would go through every module that is loaded.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
-
 class Method(nn.Module):
     """Trained by gradient descent on the sum of its named losses, unless it overrides `fit`.
 
@@ -101,7 +96,9 @@ class Method(nn.Module):
 
     def __init__(self, settings: MethodSettings) -> None:
         super().__init__()
-        self.settings = self._with_options(settings)
+        kind = type(self)
+        fields = {name: (hint, getattr(kind, name)) for name, hint in kind.option_types().items()}
+        self.settings = with_options(settings, fields, self.published.options, kind.__module__)
         vars(self).update(self.settings.options)
 
     def fit(self, trainer: Trainer, data: TrainingData) -> Model:
@@ -202,21 +199,6 @@ class Method(nn.Module):
     @property
     def _optimisation(self) -> Optimisation:
         return self.published.optimisation if self.settings.published else self.optimisation
-
-    def _with_options(self, settings: MethodSettings) -> MethodSettings:
-        """Every option, checked, and from text made its own type."""
-        kind = type(self)
-        fields: dict[str, Any] = {"name": (str, ...), "published": (bool, ...)}
-        fields |= {name: (hint, getattr(kind, name)) for name, hint in kind.option_types().items()}
-        schema = create_model("Options", __base__=Options, __module__=kind.__module__, **fields)
-        stated = settings.model_dump().items()
-        given = {key: value for key, value in stated if value is not None or key not in fields}
-        published = self.published.options if settings.published else {}
-        try:
-            options = schema.model_validate({**published, **given})
-        except ValidationError as error:
-            raise InputError(f"{settings.name}: {explain(error, under='method')}") from None
-        return MethodSettings(**options.model_dump(exclude_none=True))
 
     def _problem(self, recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
         model, needs = recipe.model, self.needs

@@ -8,6 +8,7 @@ from medda.data.paths import require_found
 from medda.errors import InputError
 from medda.files import sha256_of
 from medda.methods import METHODS, create_method
+from medda.methods.options import check_method, needs_source
 from medda.models.integrity import model_folder, read_card
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
@@ -57,6 +58,8 @@ def adapt(
     if prevalence is not None:
         overrides = parse_overrides(overrides) | {"decision.prevalence": prevalence}
     recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
+    _require_source_free(method)
+    check_method(recipe.method)
     for option, path in {"The target": target, "--labelled": labelled, "--test": test}.items():
         require_found(option, path)
 
@@ -65,7 +68,6 @@ def adapt(
     from medda.training.hardware import Hardware
     from medda.workflows.experiment import Experiment
 
-    _require_source_free(method)
     hardware = Hardware(recipe.train)
     original = load_model(folder, device=hardware.device)
     original.require_weights("Adapting")
@@ -94,8 +96,8 @@ def adapt(
 
 
 def _require_source_free(method: str) -> None:
-    if METHODS.load(method).needs.source:
-        choices = [name for name in METHODS if not METHODS.load(name).needs.source]
+    if needs_source(method):
+        choices = [name for name in METHODS if not needs_source(name)]
         raise InputError(
             f"{method} needs the source's images. Use `medda train`, or one of "
             f"{', '.join(choices)}."

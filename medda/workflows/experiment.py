@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from medda.data.cohort import Cohort
 from medda.data.pixels import Pixels
 from medda.data.study import CaseSet, Study
 from medda.errors import InputError
@@ -69,7 +70,7 @@ class Experiment:
         self._use(self.encoder, self.is_tuned)
 
     @classmethod
-    def prepare(cls, recipe: Recipe) -> Self:
+    def prepare(cls, recipe: Recipe, cohort: Cohort | None = None) -> Self:
         """Read the recipe's images, once it is known that its method and backbone go together."""
         timings, hardware, model = Timings(), Hardware(recipe.train), recipe.model
         method, pipeline = create_method(recipe.method), recipe.pipeline
@@ -92,7 +93,7 @@ class Experiment:
             )
         method.check(recipe, encoder, hardware.fabric.world_size)
         with timings.of("images"):
-            study = Study.assemble(recipe.data, pipeline, recipe.seed)
+            study = Study.assemble(recipe.data, pipeline, recipe.seed, cohort)
         with hardware.own_randomness(recipe.seed):
             encoder = _for_the_cases(encoder, study, recipe)
         study = replace(study, notes=(*encoder.notes, *study.notes))

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from medda.data.paths import require_found
 from medda.errors import InputError
 from medda.imaging.settings import PipelineSettings
-from medda.methods import BASELINE, METHODS, baseline_recipe
+from medda.methods import BASELINE, baseline_recipe
+from medda.methods.options import check_method
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, load_recipe, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
@@ -75,13 +76,19 @@ def run_recipe(
 
     Runs on the same study can share its `experiment`. `conclude` takes the report's place.
     """
+    from medda.data.cohort import Cohort
+
+    # Mistakes in the data's layout and labels are refused before torch and the backbone load.
+    cohort = Cohort(recipe.data) if experiment is None and recipe.data.has_paths else None
+
     from medda.workflows.experiment import MODEL_STAGE, Experiment  # Loads torch.
     from medda.workflows.report import write_run_report
     from medda.workflows.resuming import Identity
 
     if experiment is None:
         started = Identity.of_run(run)  # Its format may have had another default backbone.
-        experiment = Experiment.prepare(started.with_its_defaults(recipe) if started else recipe)
+        meant = started.with_its_defaults(recipe) if started else recipe
+        experiment = Experiment.prepare(meant, cohort)
     hardware, timings = experiment.hardware, Timings()
     run = hardware.broadcast(run)
     log.info("Run folder: %s. Hardware: %s.", run.folder, hardware.describe())
@@ -121,7 +128,7 @@ def recipe_with_data(
     loaded = (
         with_overrides(Recipe(), overrides) if recipe is None else load_recipe(recipe, overrides)
     )
-    METHODS.check(loaded.method.name)
+    check_method(loaded.method)
     given = {"--data": data, "--source": source, "--target": target, "--test": test}
     for option, path in given.items():
         require_found(option, path)
