@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from gzip import BadGzipFile
@@ -177,6 +178,12 @@ def quantise(pixels: np.ndarray, dtype: type[np.uint8 | np.uint16] = np.uint8) -
     """Round values in 0 to 1 to the whole range of an integer type."""
     levels = pixels * np.iinfo(dtype).max
     return np.rint(levels, out=levels).astype(dtype)
+
+
+def percentiles(values: np.ndarray, ranks: Sequence[float]) -> np.ndarray:
+    """The nearest of the values. NumPy's own function partitions, which is slower than a sort."""
+    ordered = np.sort(values, axis=None)
+    return ordered[[round((len(ordered) - 1) * rank / 100) for rank in ranks]]
 
 
 def luma(image: np.ndarray) -> np.ndarray:

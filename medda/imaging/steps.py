@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from medda.errors import InputError
-from medda.imaging.scan import luma, resize_square
+from medda.imaging.scan import luma, percentiles, resize_square
 from medda.imaging.settings import Preprocessing
 
 if TYPE_CHECKING:
@@ -187,9 +187,8 @@ def _sample(image: np.ndarray) -> np.ndarray:
 
 
 def _percentiles(image: np.ndarray, lower: float, upper: float) -> tuple[float, float]:
-    ordered = np.sort(_sample(image), axis=None)
-    last = len(ordered) - 1
-    return float(ordered[round(last * lower / 100)]), float(ordered[round(last * upper / 100)])
+    low, high = percentiles(_sample(image), (lower, upper))
+    return float(low), float(high)
 
 
 def extent(wanted: np.ndarray) -> slice:

@@ -14,6 +14,7 @@ import pandas as pd
 import scipy
 from PIL import Image
 
+from medda.imaging.scan import percentiles
 from medda.metrics.estimate import ALPHA
 
 SLICES_MEASURED = 5
@@ -170,15 +171,15 @@ def rank_differences(source: pd.DataFrame, target: pd.DataFrame) -> list[Differe
 def _measure_slice(image: np.ndarray) -> Appearance:
     rows, columns = image.shape[1:]
     sparse = image[:, :: max(1, rows // TONE_SIDE), :: max(1, columns // TONE_SIDE)]
-    grey = sparse.mean(axis=0)
-    power = _band_power(_centre(image).mean(axis=0))
+    grey, is_colour = _grey(sparse), len(image) > 1
+    power = _band_power(_grey(_centre(image)))
     # White noise adds the same power to every band. Left in, it would pass for sharpness.
     signal = np.maximum(power - power[-1], 0.01 * power[-1])
     measures = {
         "intensity": grey.mean(),
         "contrast": grey.std(),
-        "saturation": np.ptp(sparse, axis=0).mean(),
-        "warmth": (sparse[0] - sparse[-1]).mean(),
+        "saturation": np.ptp(sparse, axis=0).mean() if is_colour else 0,
+        "warmth": (sparse[0] - sparse[-1]).mean() if is_colour else 0,
         "noise": np.log(power[-1]) / 2,
         "sharpness": np.log(signal[FINE_BAND] / signal[COARSE_BAND]) / 2,
         "size": np.log(rows * columns) / 2,
@@ -187,16 +188,14 @@ def _measure_slice(image: np.ndarray) -> Appearance:
     small = np.asarray(Image.fromarray(grey).resize((LAYOUT_SIDE,) * 2, Image.Resampling.BOX))
     return Appearance(
         np.array([measures[name] for name in MEASURES]),
-        _tones(grey),
+        percentiles(grey, PERCENTILES),
         np.log(power),
         (small - small.mean()).ravel() / max(small.std(), 1e-3),
     )
 
 
-def _tones(grey: np.ndarray) -> np.ndarray:
-    """As `np.percentile`, whose partitioning is slower than a sort."""
-    ordered = np.sort(grey, axis=None)
-    return np.interp(np.divide(PERCENTILES, 100) * (grey.size - 1), np.arange(grey.size), ordered)
+def _grey(image: np.ndarray) -> np.ndarray:
+    return image.mean(axis=0) if len(image) > 1 else np.ascontiguousarray(image[0])
 
 
 def _centre(image: np.ndarray) -> np.ndarray:
@@ -207,20 +206,20 @@ def _centre(image: np.ndarray) -> np.ndarray:
 
 def _band_power(grey: np.ndarray) -> np.ndarray:
     """Mean power in each band, scaled so that white noise gives its variance in all."""
-    window, band_of, sizes = _bands(*grey.shape)
-    power = np.abs(scipy.fft.rfft2((grey - grey.mean()) * window)) ** 2
-    totals = np.bincount(band_of, power.ravel(), len(sizes))
-    return (totals / sizes)[1 : len(BAND_EDGES)] + LEAST_POWER
+    window, shares = _bands(*grey.shape)
+    spectrum = scipy.fft.rfft2((grey - grey.mean()) * window).ravel()
+    power = np.square(spectrum.real) + np.square(spectrum.imag)
+    return np.einsum("bf,f->b", shares, power).astype(float) + LEAST_POWER
 
 
 @lru_cache(maxsize=8)
-def _bands(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A window that keeps the image's edges out of the spectrum, and each frequency's band."""
+def _bands(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """A window that keeps the image's edges out of the spectrum, and each band's weights."""
     window = np.outer(np.hanning(rows + 2)[1:-1], np.hanning(columns + 2)[1:-1])
     frequency = np.hypot(scipy.fft.fftfreq(rows)[:, None], scipy.fft.rfftfreq(columns))
-    band_of = np.digitize(frequency.ravel(), BAND_EDGES)
-    sizes = np.bincount(band_of, minlength=len(BAND_EDGES)).clip(min=1)
-    return (window / np.linalg.norm(window)).astype(np.float32), band_of, sizes
+    is_in = np.digitize(frequency.ravel(), BAND_EDGES) == np.arange(1, len(BAND_EDGES))[:, None]
+    shares = is_in / is_in.sum(axis=1, keepdims=True).clip(min=1)
+    return (window / np.linalg.norm(window)).astype(np.float32), shares.astype(np.float32)
 
 
 def _test(source: pd.DataFrame, target: pd.DataFrame) -> pd.DataFrame:
