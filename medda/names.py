@@ -76,7 +76,7 @@ def without_split(name: str) -> str:
 
 def without_missing(cells: "pd.Series") -> "pd.Series":
     """Empty the cells that say `NA` or the like. Beside `+`, the sign `-` is a result."""
-    folded = {cell: fold(cell) for cell in cells.unique()}
+    folded = {cell: fold(cell) for cell in set(cells.tolist()) if not cell[-1:].isdigit()}
     missing = MISSING - {"-"} if "+" in folded.values() else MISSING
     return cells.mask(cells.isin([cell for cell, key in folded.items() if key in missing]), "")
 

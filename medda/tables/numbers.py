@@ -21,9 +21,10 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
     Decimal commas and percentages are understood. `1,234` is refused unless other cells show that
     the comma is a decimal mark, and `1.234` where they do.
     """
-    cells = [
-        (cell if cell.isascii() else cell.translate(TO_ASCII)).strip() for cell in column.tolist()
-    ]
+    cells = column.tolist()
+    if all(map(SHARE.fullmatch, cells)):  # As nearly every column of scores is.
+        return pd.Series(list(map(float, cells)), column.index, float, column.name)
+    cells = [(cell if cell.isascii() else cell.translate(TO_ASCII)).strip() for cell in cells]
     clear = "".join(cell for cell in cells if not MAYBE_THOUSANDS.fullmatch(cell))
     thousands_mark = "." if "," in clear else ","
     values = []
@@ -38,7 +39,7 @@ def parse_numbers(column: pd.Series, path: str | Path) -> pd.Series:
 
 
 def _parse(cell: str, thousands_mark: str) -> float:
-    if SHARE.fullmatch(cell):  # As nearly every score is.
+    if SHARE.fullmatch(cell):
         return float(cell)
     if fold(cell) in NOT_A_VALUE:
         return math.nan

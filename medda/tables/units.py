@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ DATE = re.compile(
 )
 SPREADSHEET_DIGITS = 15
 """A spreadsheet turns the later digits of a number into zeros."""
+LONG_NUMBER = re.compile(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")
+PLAIN = re.compile(rf"(?!{DATE.pattern}|{LONG_NUMBER.pattern})[A-Za-z_-]*[0-9][A-Za-z0-9_-]*")
+"""Such as `P-0042`. Nearly all identifiers are like this, and need no closer look."""
 FIRST_SHORTENED_EXPONENT = 11
 """From here on, Excel writes 1.23457E+11. Below it, R writes 1e+05 and loses nothing."""
 MOST_PATIENTS_OF_A_LESION = 3
@@ -47,6 +51,8 @@ def identifier_key(identifier: str) -> str:
     A spreadsheet saves `007` as `7`, and may save `1000` as `1,000`.
     """
     key = fold(identifier)
+    if not key[:1].isdigit():
+        return key
     if GROUPED_DIGITS.fullmatch(key):
         key = re.sub(r"\D", "", key)
     return (key.lstrip("0") or "0") if key.isdigit() else key
@@ -54,14 +60,15 @@ def identifier_key(identifier: str) -> str:
 
 def read_identifiers(table: CaseTable, name: str) -> pd.Series:
     """A column of identifiers. Those that a spreadsheet has spoilt no longer tell people apart."""
-    cells = table.known(table.frame[name])
-    cells = cells.map({cell: _restored(cell) for cell in cells.unique()})
-    long = cells[cells.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")]
+    column = table.frame[name]
+    is_unusual = np.array([not PLAIN.fullmatch(cell) for cell in column.tolist()], bool)
+    cells = table.known(column[is_unusual]).map(cache(_restored))
+    long = list(filter(LONG_NUMBER.fullmatch, cells.tolist()))
     tails = "".join(cell[SPREADSHEET_DIGITS:] for cell in long)
     damage = {
         "was shortened": [cell for cell in cells.unique() if SCIENTIFIC.fullmatch(cell)],
         "was turned into a date": [cell for cell in cells.unique() if DATE.fullmatch(cell)],
-        "lost its last digits": list(long) if len(tails) > 2 and not tails.strip("0") else [],
+        "lost its last digits": long if len(tails) > 2 and not tails.strip("0") else [],
     }
     for what, spoilt in damage.items():
         if spoilt:
@@ -71,7 +78,7 @@ def read_identifiers(table: CaseTable, name: str) -> pd.Series:
                 "alike. Take the identifiers from the original export, and format the column as "
                 "text before you paste them. If they are right, put a letter before each."
             )
-    return cells
+    return column.mask(is_unusual, cells)
 
 
 def _restored(cell: str) -> str:
@@ -87,11 +94,9 @@ def _restored(cell: str) -> str:
 def read_groupings(table: CaseTable) -> dict[str, dict[str, pd.Series]]:
     """The lesion and id columns that hold rows together, by role and name."""
     lesions = [name for name in table.names("lesion") if _identifies_lesions(table, name)]
-    patients = table.column("patient")
-    needs_ids = patients is None or any(map(names_nobody, patients.unique()))
-    ids = [
-        name for name in table.names("id") if needs_ids and _divides_into_groups(table.frame[name])
-    ]
+    patients, ids = table.column("patient"), table.names("id")
+    needs_ids = ids and (patients is None or any(map(names_nobody, patients.unique())))
+    ids = [name for name in ids if needs_ids and _divides_into_groups(table.frame[name])]
     return {
         role: {name: read_identifiers(table, name) for name in names}
         for role, names in (("lesion", lesions), ("id", ids))

@@ -1,10 +1,21 @@
+import hypothesis
 import pandas as pd
 import pytest
+from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from medda.errors import InputError
+from medda.names import names_nobody, plain_number
 from medda.tables.columns import CaseTable
-from medda.tables.units import find_units, identifier_key, read_groupings, read_identifiers
+from medda.tables.units import (
+    DATE,
+    PLAIN,
+    SCIENTIFIC,
+    find_units,
+    identifier_key,
+    read_groupings,
+    read_identifiers,
+)
 
 
 @pytest.fixture
@@ -95,3 +106,11 @@ def test_sound_identifiers_are_kept(table):
 def test_dropped_zeros_and_added_separators_do_not_make_another_person():
     assert identifier_key("007") == identifier_key("7.0") != identifier_key("70")
     assert {identifier_key(cell) for cell in ("1,000", "1.000", "1\xa0000")} == {"1000"}
+
+
+@hypothesis.given(st.from_regex(PLAIN, fullmatch=True))
+def test_a_plain_identifier_names_somebody_and_shows_no_damage(cell):
+    assert not (names_nobody(cell))
+    assert not (SCIENTIFIC.fullmatch(cell))
+    assert not (DATE.fullmatch(cell))
+    assert plain_number(cell) == cell

@@ -12,7 +12,7 @@ from medda.errors import InputError
 from medda.findings import IN_DOUBT, NO_FINDING, UNREAD, Findings
 from medda.label_space import LabelSpace
 from medda.names import fold
-from medda.reporting.clinical.prediction_table import PredictionTable
+from medda.reporting.clinical.prediction_table import ALL_ROWS, PredictionTable
 from medda.tables.worklists import STRATUM
 
 ROLES = ("label", "prediction")
@@ -125,8 +125,8 @@ class _View(PredictionTable):
     def scores(self, label_space: LabelSpace) -> np.ndarray:
         return np.column_stack([1 - self.own_scores, self.own_scores])
 
-    def marks(self, label_space: LabelSpace) -> pd.DataFrame:
-        return self.whole.marks
+    def marks(self, label_space: LabelSpace, rows: np.ndarray | slice = ALL_ROWS) -> pd.DataFrame:
+        return self.whole.marks.iloc[rows]
 
     def restore_design(self, label_space: LabelSpace) -> bool:
         """For the whole table, and so for the views that follow."""

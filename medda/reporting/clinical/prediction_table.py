@@ -5,7 +5,7 @@ import ntpath
 import os
 import posixpath
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from medda.tables.units import Units, find_units, identifier_key, read_groupings
 from medda.tables.worklists import DESIGN_COLUMNS, read_strata, read_weights, with_usual_headings
 
 UNLABELLED = -1
+ALL_ROWS = slice(None)
 PROBABILITY_PREFIX = "prob_"
 IDENTITY_ROLES = ("patient", "lesion", "id")
 SUBGROUP_ROLES = ("site", "scanner", "sex", "age")
@@ -116,10 +117,10 @@ class PredictionTable(CaseTable):
         cells = self.frame[names[0]]
         return cells.isin([cell for cell in cells.unique() if fold(cell) in NO - {"-"}]).to_numpy()
 
-    def marks(self, label_space: LabelSpace) -> pd.DataFrame:
+    def marks(self, label_space: LabelSpace, rows: np.ndarray | slice = ALL_ROWS) -> pd.DataFrame:
         """A whole path names an image anywhere. Other names do so only beside the same score."""
-        paths, names = self.paths.tolist(), self.units.names.tolist()
-        _, scores = label_space.likeliest_finding(self.scores(label_space))
+        paths, names = self.paths.iloc[rows].tolist(), self.units.names.iloc[rows].tolist()
+        _, scores = label_space.likeliest_finding(self.scores(label_space)[rows])
         whole = (path if path[:1] == "/" or ntpath.splitdrive(path)[0] else "" for path in paths)
         scored = (
             f"{identifier_key(name) if name else path} {score:.6g}"
@@ -227,14 +228,15 @@ class PredictionTable(CaseTable):
     @cached_property
     def patients(self) -> np.ndarray:
         """A code for each row's patient. A row that names none is its image's, or its own."""
-        names = pd.Series([f"row {row:09}" for row in range(len(self.frame))], self.frame.index)
-        if len(paths := self.names("path")) == 1:
-            path = without_missing(self.frame[paths[0]])
-            names = names.mask(path != "", "path " + path)
-        key, given = fold if self.is_of_run else identifier_key, self.units.names
-        given = given.map({name: key(name) for name in given.unique()})
-        names = names.mask(given != "", "patient " + given)
-        return pd.factorize(names, sort=True)[0]
+        paths = [""] * len(self.frame)
+        if len(columns := self.names("path")) == 1:
+            paths = without_missing(self.frame[columns[0]]).tolist()
+        keys = map(cache(fold if self.is_of_run else identifier_key), self.units.names.tolist())
+        names = [
+            f"patient {key}" if key else f"path {path}" if path else f"row {row:09}"
+            for row, (key, path) in enumerate(zip(keys, paths, strict=True))
+        ]
+        return pd.factorize(np.array(names, object), sort=True)[0]
 
     def scores(self, label_space: LabelSpace) -> np.ndarray:
         """Cases × classes. A `score` column is the positive class's."""

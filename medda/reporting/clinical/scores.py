@@ -244,7 +244,7 @@ class Scores:
     def marks(self, rows: np.ndarray) -> pd.DataFrame:
         """For each of these rows, what recognises it in another table, wherever that lies."""
         whole = self.table.whole_paths(self.table.paths.iloc[rows])
-        return self._marks.iloc[rows].assign(found=SpentCases.marks_of(whole))
+        return self.table.marks(self.label_space, rows).assign(found=SpentCases.marks_of(whole))
 
     def spent(self, *, by_calibration: bool = True) -> dict[str, np.ndarray]:
         """By reason, the rows of the patients who are no test of these decisions."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -222,4 +222,4 @@ def _folded(cells: pd.Series) -> pd.Series:
 
 
 def _each(cells: pd.Series, function: Callable[[str], object]) -> pd.Series:
-    return cells.map({cell: function(cell) for cell in cells.unique()})
+    return cells.map(cache(function))
