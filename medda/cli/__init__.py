@@ -3,6 +3,7 @@
 Workflows are imported on first use, so that `medda --help` answers at once.
 """
 
+import atexit
 import gc
 import sys
 from collections.abc import Callable, Sequence
@@ -79,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     reuse_freed_memory()
     wait_without_spinning()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Collecting the libraries' objects would only delay the exit.
     try:
         with show_log():
             app(arguments, prog_name="medda")
