@@ -46,15 +46,16 @@ class Engine:
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         """Each of the graph's outputs, for n × channels × rows × columns in 0 to 1."""
-        results: list[list[np.ndarray]] = []
-        queue = _openvino().AsyncInferQueue(self._compiled)
-        queue.set_callback(_collect)
+        # No callback collects the outputs: its thread can outlive Python, and abort the process.
+        requests = []
         for start in range(0, len(images), self._batch):
             batch = np.resize(images[start : start + self._batch], (self._batch, *images.shape[1:]))
-            results.append([])
-            queue.start_async([batch], results[-1])
-        queue.wait_all()
-        return [np.concatenate(output)[: len(images)] for output in zip(*results, strict=True)]
+            requests.append(self._compiled.create_infer_request())
+            requests[-1].start_async([batch])
+        for request in requests:
+            request.wait()
+        outputs = zip(*(request.output_tensors for request in requests), strict=True)
+        return [np.concatenate([one.data for one in parts])[: len(images)] for parts in outputs]
 
 
 def batch_for(images: int, side: int) -> int:
@@ -65,10 +66,6 @@ def batch_for(images: int, side: int) -> int:
 
 def has_bf16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-
-
-def _collect(request: Any, outputs: list[np.ndarray]) -> None:
-    outputs += [tensor.data.copy() for tensor in request.output_tensors]
 
 
 @cache
