@@ -74,8 +74,9 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
     model, onnx, jpegs, scores = given.model, given.onnx, given.jpegs, given.scores
 
     def predict(name: str, images: Callable[[int], Path], peer: str, **options: str) -> Any:
+        exported = given.bundle if peer == "bundle_runner" else onnx
         return lambda n: Job(
-            "predict", [model(name), images(n)], [peer, onnx(name), images(n)], options
+            "predict", [model(name), images(n)], [peer, exported(name), images(n)], options
         )
 
     def with_resnet(command: str, **options: str) -> Any:
@@ -100,6 +101,7 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
                 predict(name, jpegs, "onnx_runtime", precision="float32"),
             ),
             f"predict, {name}, against OpenVINO": (count, predict(name, jpegs, "openvino")),
+            f"predict, {name}, against MONAI": (count, predict(name, jpegs, "bundle_runner")),
         }
     return each | {
         "predict, ResNet-18, DICOM": (400, predict("ResNet-18", given.dicoms, "onnx_runtime")),

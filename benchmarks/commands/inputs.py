@@ -34,6 +34,11 @@ class Inputs:
             medda.export(self.model(name), "onnx", path)
         return path
 
+    def bundle(self, name: str) -> Path:
+        if not (folder := self.work / f"{name}-bundle").exists():
+            medda.export(self.model(name), "bundle", folder)
+        return folder
+
     def jpegs(self, count: int, start: int = 0) -> Path:
         files = sorted(self.data.glob("kermany/chest_xray/train/*/*.jpeg"))
         if not (folder := self.work / f"jpegs-{count}-{start}").exists():

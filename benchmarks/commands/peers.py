@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -28,6 +29,14 @@ def openvino(model: str, folder: str) -> None:
     run = compile_model(model, "CPU")
     for batch in _batches(_files(folder), run.input().partial_shape[2].get_length()):
         run(batch)
+
+
+def bundle_runner(bundle: str, folder: str) -> None:
+    from monai.bundle import run
+
+    with TemporaryDirectory() as out:
+        settings = f"{bundle}/configs/inference.json"
+        run(config_file=settings, bundle_root=bundle, dataset_dir=folder, output_dir=out)
 
 
 def evaluate(model: str, folder: str) -> None:
