@@ -37,6 +37,7 @@ MISTAKES = (
     "train --recipe pneumonia_dsan.yaml --data absent",
     "train --recipe pneumonia_dsan.yaml --set method.wieght=1",
     "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet81",
+    "train --recipe pneumonia_dsan.yaml --set train.device=mps",
 )
 
 
@@ -105,6 +106,10 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
         }
     return each | {
         "predict, ResNet-18, DICOM": (400, predict("ResNet-18", given.dicoms, "onnx_runtime")),
+        "predict, ResNet-18, more DICOM": (
+            2000,
+            predict("ResNet-18", given.dicoms, "onnx_runtime"),
+        ),
         "evaluate": (3000, with_resnet("evaluate")),
         "stress": (500, with_resnet("stress", corruptions=NOISE)),
         "adapt": (

@@ -101,6 +101,8 @@ class Difference:
 
 def measure(pixels: np.ndarray) -> Appearance:
     """Describe slices × channels × rows × columns in 0..1: a volume by its central half."""
+    if len(pixels) == 1:
+        return _measure_slice(pixels[0])
     positions = np.linspace(0.25, 0.75, SLICES_MEASURED) * (len(pixels) - 1)
     slices = [_measure_slice(pixels[index]) for index in np.unique(positions.round().astype(int))]
     return Appearance(*(np.mean(field, axis=0) for field in zip(*slices, strict=True)))
@@ -172,7 +174,7 @@ def _measure_slice(image: np.ndarray) -> Appearance:
     rows, columns = image.shape[1:]
     sparse = image[:, :: max(1, rows // TONE_SIDE), :: max(1, columns // TONE_SIDE)]
     grey, is_colour = _grey(sparse), len(image) > 1
-    power = _band_power(_grey(_centre(image)))
+    power = _band_power(grey if sparse.shape == image.shape else _grey(_centre(image)))
     # White noise adds the same power to every band. Left in, it would pass for sharpness.
     signal = np.maximum(power - power[-1], 0.01 * power[-1])
     measures = {
@@ -195,7 +197,7 @@ def _measure_slice(image: np.ndarray) -> Appearance:
 
 
 def _grey(image: np.ndarray) -> np.ndarray:
-    return image.mean(axis=0) if len(image) > 1 else np.ascontiguousarray(image[0])
+    return (image[0] + image[1] + image[2]) / 3 if len(image) > 1 else image[0].copy()
 
 
 def _centre(image: np.ndarray) -> np.ndarray:
