@@ -46,12 +46,13 @@ class Engine:
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         """Each of the graph's outputs, for n × channels × rows × columns in 0 to 1."""
-        # No callback collects the outputs: its thread can outlive Python, and abort the process.
-        requests = []
-        for start in range(0, len(images), self._batch):
+        starts = range(0, len(images), self._batch)
+        # All at once, since making a request waits for one that is running.
+        requests = [self._compiled.create_infer_request() for _ in starts]
+        for start, request in zip(starts, requests, strict=True):
             batch = np.resize(images[start : start + self._batch], (self._batch, *images.shape[1:]))
-            requests.append(self._compiled.create_infer_request())
-            requests[-1].start_async([batch])
+            request.start_async([batch])
+        # No callback collects the outputs: its thread can outlive Python, and abort the process.
         for request in requests:
             request.wait()
         outputs = zip(*(request.output_tensors for request in requests), strict=True)
