@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+AGAINST_DIVERGENCE = "Lower train.learning_rate or method.weight."
+
 
 class MeddaError(Exception):
     """A failure whose message names its cause and the remedy."""

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import Field, TypeAdapter, ValidationError, create_model
 
 from medda.errors import InputError
 from medda.methods import METHODS
@@ -23,9 +23,6 @@ _BOUNDS = {"minimum": "ge", "exclusiveMinimum": "gt", "maximum": "le", "exclusiv
 
 
 class Options(Settings):
-    # These have no source, and the search for it would go through every module that is loaded.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     name: str
     published: bool
 

@@ -14,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from medda.devices import best_device
-from medda.errors import InputError, TrainingError
+from medda.errors import AGAINST_DIVERGENCE, InputError, TrainingError
 from medda.files import atomically
 from medda.label_space import Problem
 from medda.metrics.summary import summarise
@@ -207,7 +207,7 @@ class Model:
         if broken := [name for name, value in tensors.items() if not value.isfinite().all()]:
             raise TrainingError(
                 f"Training diverged: {broken[0]} is not finite, so the model is not saved. "
-                "Lower train.learning_rate or method.weight."
+                f"{AGAINST_DIVERGENCE}"
             )
         content = save(
             # Cloned, since an imported network may hold one layer under two names.

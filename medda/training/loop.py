@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from medda.devices import is_cuda
-from medda.errors import TrainingError
+from medda.errors import AGAINST_DIVERGENCE, TrainingError
 from medda.models.inference import sample_outputs
 from medda.models.kernels import ProcessorKernels
 from medda.models.network import Network, Outputs
@@ -149,7 +149,7 @@ class Loop:
             raise TrainingError(
                 f"Training {self.recipe.method.name} diverged: its {names[column]} loss was "
                 f"{values[row, column].item()} at step {done - len(recent) + row + 1}. "
-                "Lower train.learning_rate or method.weight."
+                f"{AGAINST_DIVERGENCE}"
             )
         means = zip(names, values.mean(dim=0).tolist(), strict=True)
         return {f"loss_{name}": mean for name, mean in means}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from medda.errors import TrainingError
+from medda.errors import AGAINST_DIVERGENCE, TrainingError
 from medda.label_space import Calibration, LabelSpace
 from medda.losses import GeneralisedCrossEntropy
 from medda.models.encoder import Encoder
@@ -138,8 +138,7 @@ class Trainer:
         except NotAdaptedError as error:
             if self.baseline is None:
                 raise TrainingError(
-                    f"{error} There is no baseline to return to. "
-                    "Lower train.learning_rate or method.weight."
+                    f"{error} There is no baseline to return to. {AGAINST_DIVERGENCE}"
                 ) from None
             model, self.log.notes = self.baseline.model, []
             kept = "has the baseline's weights" if stated else "is the unadapted baseline"

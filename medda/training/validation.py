@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from medda.drift.scores import label_free_scores
-from medda.errors import TrainingError
+from medda.errors import AGAINST_DIVERGENCE, TrainingError
 from medda.label_space import Calibration, LabelSpace
 from medda.models.inference import sample_outputs
 from medda.models.inputs import Inputs
@@ -115,8 +115,7 @@ def _assess_each(
 def assess(source: Outputs | None, target: Outputs, labels: np.ndarray) -> Validation:
     if not all(values.isfinite().all() for values in (*(source or ()), *target)):
         raise TrainingError(
-            "Training diverged: the network's outputs are no longer finite. "
-            "Lower train.learning_rate or method.weight."
+            f"Training diverged: the network's outputs are no longer finite. {AGAINST_DIVERGENCE}"
         )
     diagnostics = Diagnostics(
         feature_spread=_spread(target.features),

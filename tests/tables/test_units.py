@@ -110,7 +110,7 @@ def test_dropped_zeros_and_added_separators_do_not_make_another_person():
 
 @hypothesis.given(st.from_regex(PLAIN, fullmatch=True))
 def test_a_plain_identifier_names_somebody_and_shows_no_damage(cell):
-    assert not (names_nobody(cell))
-    assert not (SCIENTIFIC.fullmatch(cell))
-    assert not (DATE.fullmatch(cell))
+    assert not names_nobody(cell)
+    assert not SCIENTIFIC.fullmatch(cell)
+    assert not DATE.fullmatch(cell)
     assert plain_number(cell) == cell
