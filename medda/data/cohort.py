@@ -39,6 +39,9 @@ class Cohort:
     """
 
     def __init__(self, data: DataSettings) -> None:
+        """Of the phantom, if the data name no path."""
+        self.labelling = data.labelling
+        data = data if data.has_paths else _on_the_phantom(data)
         data.require_complete()
         self.data, self.notes = data, Notes()
         self.domains = domains = read_domains(data, self.notes)
@@ -307,6 +310,18 @@ class Cohort:
         number = rows["person"].groupby(names).rank(method="dense").astype(int)
         has_namesake = number.groupby(names).transform("max") > 1
         return names.mask(has_namesake, names + " (" + number.astype(str) + ")").tolist()
+
+
+def _on_the_phantom(data: DataSettings) -> DataSettings:
+    """The phantom's two sites, keeping what the recipe says that is not about its own dataset."""
+    from medda.data.brain_phantom import cached_brain_phantom
+    from medda.data.phantom import cached_phantom
+
+    phantom = cached_brain_phantom() if data.phantom == "brain" else cached_phantom()
+    fractions = ("labelled_target_fraction", "validation_fraction", "test_fraction")
+    kept = ("source", "target", "bag_by", *fractions)
+    general = DataSettings(**{key: getattr(data, key) for key in kept})
+    return general.with_paths(source=phantom.source, target=phantom.target)
 
 
 def _why_excluded(rows: pd.DataFrame) -> str:

@@ -21,7 +21,6 @@ from medda.errors import InputError, some_of
 from medda.imaging.settings import Preprocessing
 from medda.label_space import LabelSpace
 from medda.names import NamedColumns
-from medda.recipe.data import DataSettings
 from medda.runs.card import Labelling, ModelCard
 from medda.runs.seen import SeenImages
 
@@ -131,21 +130,9 @@ class Study:
         return bool(has_several.mean() > (0 if is_meant else 0.5))
 
     @classmethod
-    def assemble(
-        cls,
-        data: DataSettings,
-        preprocessing: Preprocessing,
-        seed: int,
-        cohort: Cohort | None = None,
-    ) -> Self:
-        """List, check, decode and divide a recipe's data, or the phantom if it names none.
-
-        A `cohort` is that data, already listed.
-        """
-        labelling = data.labelling
-        if not data.has_paths:
-            data = _on_the_phantom(data)
-        cohort = cohort or Cohort(data)
+    def assemble(cls, cohort: Cohort, preprocessing: Preprocessing, seed: int) -> Self:
+        """Decode, check and divide a recipe's cases."""
+        data = cohort.data
         refs = [cohort.cases.refs[row] for row in cohort.kept("source").index]
         preprocessing = settled_for(refs, preprocessing)
         cohort.decode(preprocessing, seed)
@@ -162,7 +149,7 @@ class Study:
         synthetic = source.train.cases.is_synthetic or evaluated.cases.is_synthetic
         return cls(
             labels=cohort.labels,
-            labelling=labelling,
+            labelling=cohort.labelling,
             source=source,
             target=target,
             evaluated=evaluated,
@@ -263,18 +250,6 @@ def _of_the_same_people(cases: CaseSet, labelled: CaseSet, target: CaseSet) -> n
         is_copy = are_copies(other.thumbnails, labelled.pixels)
         people |= set(other.cases.table["patient"][is_copy].map(person_key))
     return cases.cases.table["patient"].map(person_key).isin(people).to_numpy()
-
-
-def _on_the_phantom(data: DataSettings) -> DataSettings:
-    """The phantom's two sites, keeping what the recipe says that is not about its own dataset."""
-    from medda.data.brain_phantom import cached_brain_phantom
-    from medda.data.phantom import cached_phantom
-
-    phantom = cached_brain_phantom() if data.phantom == "brain" else cached_phantom()
-    fractions = ("labelled_target_fraction", "validation_fraction", "test_fraction")
-    kept = ("source", "target", "bag_by", *fractions)
-    general = DataSettings(**{key: getattr(data, key) for key in kept})
-    return general.with_paths(source=phantom.source, target=phantom.target)
 
 
 def _describe(cohort: Cohort, evaluated: pd.DataFrame) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import zlib
 from collections.abc import Collection, MutableSequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 
 MOST_INFLATED_BYTES = 2**29
 """Of a deflated file, which is inflated whole even to read its header."""
+USUAL_TAGS = frozenset({
+    "PatientID", "PatientSex", "PatientAge", "InstitutionName", "AccessionNumber",
+    "StudyInstanceUID", "StudyDate", "StudyTime", "Modality", "BodyPartExamined", "ViewPosition",
+    "SeriesDescription", "Manufacturer", "ManufacturerModelName", "StationName", "SoftwareVersions",
+})  # fmt: skip
+"""Several steps of a job ask for these, so a listed case carries them."""
 
 _CHUNK = 2**14
 _PSEUDONYM_PREFIX = "medda-"
@@ -62,14 +69,23 @@ def read_tags(ref: ImageRef, keywords: Collection[str]) -> dict[str, str]:
 
     A case that is not DICOM has none. Nor has a damaged file, which decoding goes on to report.
     """
+    if ref.tags is not None and USUAL_TAGS.issuperset(keywords):
+        return {keyword: ref.tags[keyword] for keyword in keywords if keyword in ref.tags}
     try:
-        if format_of(ref.files[0]) != "dicom":
-            return {}
-        header = read_header(ref.files[0], keywords)
-        texts = {keyword: text(header, keyword) for keyword in keywords}
+        is_dicom = format_of(ref.files[0]) == "dicom"
+        return tags_in(read_header(ref.files[0], keywords), keywords) if is_dicom else {}
     except Exception:  # pydicom has no one type for a malformed file.
         return {}
-    return {keyword: value for keyword, value in texts.items() if value}
+
+
+def tags_in(header: "Dataset", keywords: Collection[str]) -> dict[str, str]:
+    """A malformed element is left out, and costs no other."""
+    tags = {}
+    for keyword in keywords:
+        with suppress(Exception):
+            if value := text(header, keyword):
+                tags[keyword] = value
+    return tags
 
 
 def numbers(tags: "Dataset", keyword: str) -> list[float]:

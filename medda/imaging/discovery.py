@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from medda.errors import InputError, some_of
 from medda.imaging.archives import archive_entries
-from medda.imaging.dicom_tags import numbers, read_header
+from medda.imaging.dicom_tags import USUAL_TAGS, numbers, read_header, tags_in
 from medda.imaging.refs import (
     BAG_MARK,
     DICOM_SUFFIXES,
@@ -38,6 +39,12 @@ class Found(NamedTuple):
     images: list[ImageRef]
     not_images: int
     """Files that are neither images nor clutter: tables, notes, DICOMDIR, reports."""
+
+
+class _ImageFile(NamedTuple):
+    series_uid: str = ""
+    """Of a slice. An image on its own has none."""
+    tags: dict[str, str] | None = None
 
 
 def is_clutter(path: str | Path) -> bool:
@@ -126,8 +133,11 @@ def _cases_in(folder: Path) -> list[ImageRef]:
 
 @lru_cache(maxsize=16)
 def _remembered_cases(folder: Path, folder_version: tuple[int, ...]) -> list[ImageRef]:
-    """A manifest may name hundreds of series in one folder, whose headers are then read once."""
-    return _cases_among(_list(folder)[0]).images
+    """A manifest may name hundreds of series in one folder, whose headers are then read once.
+
+    Their tags are not remembered, since a file can be edited without its folder showing it.
+    """
+    return [replace(ref, tags=None) for ref in _cases_among(_list(folder)[0]).images]
 
 
 def _cases_among(files: list[Path]) -> Found:
@@ -143,12 +153,12 @@ def _cases_among(files: list[Path]) -> Found:
         elif name.endswith(".npz"):
             cases += (entries := _entries_of(path))
             not_images += not entries
-        elif (series_uid := _series_of(path)) is None:
+        elif (image := _identify(path)) is None:
             not_images += 1
-        elif series_uid:
-            series[series_uid].append(path)
+        elif image.series_uid:
+            series[image.series_uid].append(path)
         else:
-            cases.append(ImageRef((path,)))
+            cases.append(ImageRef((path,), tags=image.tags))
     shares_folder = len(cases) + len(series) > 1
     for series_uid, paths in series.items():
         needs_item = shares_folder and len(paths) > 1
@@ -163,19 +173,21 @@ def _entries_of(archive: Path) -> list[ImageRef]:
         return [ImageRef((archive,))]
 
 
-def _series_of(path: Path) -> str | None:
-    """The series that a slice belongs to; "" for an image on its own; None for anything else."""
+def _identify(path: Path) -> _ImageFile | None:
     if not path.is_file():
         is_named_as_image = path.name.lower().endswith(DICOM_SUFFIXES)
-        return "" if is_named_as_image or other_half(path) else None
+        return _ImageFile() if is_named_as_image or other_half(path) else None
     try:
         kind = format_of(path)
         if kind != "dicom":
-            return "" if kind else None
-        header = read_header(path, GROUPING_TAGS)
-        return series_of_slice(header) if is_image(header) else None
+            return _ImageFile() if kind else None
+        header = read_header(path, [*GROUPING_TAGS, *USUAL_TAGS])
+        if not is_image(header):
+            return None
+        series_uid = series_of_slice(header)
+        return _ImageFile(series_uid, None if series_uid else tags_in(header, USUAL_TAGS))
     except Exception:  # pydicom has no one type for a malformed file. Decoding reports it.
-        return ""
+        return _ImageFile()
 
 
 def series_of_slice(header: "Dataset") -> str:

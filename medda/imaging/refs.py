@@ -4,8 +4,8 @@ Formats are told apart by content first, because hospital exports often have no 
 """
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -43,6 +43,8 @@ class ImageRef:
     """The entry of an `.npz` archive (`train_images/12`), or a series that shares its folder."""
     members: tuple["ImageRef", ...] = ()
     """Of a bag, whose `files` are all of theirs."""
+    tags: Mapping[str, str] | None = field(default=None, compare=False, repr=False)
+    """Its `USUAL_TAGS` that have a value, if they were read when it was listed."""
 
     @classmethod
     def bag(cls, refs: Iterable["ImageRef"]) -> "ImageRef":

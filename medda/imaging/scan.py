@@ -6,7 +6,6 @@ import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from gzip import BadGzipFile
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -56,9 +55,13 @@ class Scan:
     """Whether those are Hounsfield units. None where the file does not tell."""
     coded: CodedPicture | None = None
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """Of the content: the same wherever the file is and at whatever size it was decoded."""
+        # Python 3.11's `cached_property` would let only one thread hash at a time.
+        return str(vars(self).get("_digest") or vars(self).setdefault("_digest", self._hash()))
+
+    def _hash(self) -> str:
         if self.coded:
             return hashlib.sha256(self.coded.content).hexdigest()[:32]
         digest = hashlib.sha256(repr(self.pixels.shape).encode())

@@ -14,12 +14,12 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models import clean_state_dict
 from torch import Tensor, nn
 
-from medda.errors import InputError, some_of, unknown_name
+from medda.errors import InputError, some_of
+from medda.models.backbone_names import ALEXNET, require_known_backbone
 from medda.models.foundation import hub_backbone
 from medda.models.volumetric import volume_backbone
 from medda.runs.card import VOLUMETRIC, is_hub_name
 
-ALEXNET = "alexnet"
 SMALLEST_PATCH = 4
 
 State = dict[str, Tensor]
@@ -49,11 +49,11 @@ def create_backbone(
 
     For a hub's model it may be a folder. A saved model gives `arguments`, and nothing is fetched.
     """
+    require_known_backbone(name)
     if is_hub_name(name):
         return hub_backbone(name, image_size, weights, arguments)
     if name.startswith(VOLUMETRIC):
         return _volumetric(name, weights, arguments or {})
-    _check_name(name)
     if weights == "pretrained":
         return _pretrained(name, image_size)
     if weights != "random":
@@ -84,17 +84,6 @@ def unfit_size(name: str, image_size: int, error: Exception) -> InputError:
     return InputError(
         f"{name} cannot take images of {image_size} pixels ({error}). Set another model.image_size."
     )
-
-
-def _check_name(name: str) -> None:
-    # Only registered names pass, so a saved model cannot make timm fetch from a hub.
-    tagged = timm.list_pretrained()
-    if name not in {ALEXNET, *tagged, *timm.list_models()}:
-        message = unknown_name("backbone", name, [ALEXNET, *tagged]).partition(" Choices")[0]
-        raise InputError(
-            f"model.backbone: {message} Any name of timm.list_pretrained() works, and a hub's "
-            "OWNER/NAME."
-        )
 
 
 def _volumetric(name: str, weights: str, arguments: dict[str, Any]) -> Any:

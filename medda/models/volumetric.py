@@ -5,12 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from medda.errors import InputError, unknown_name
+from medda.models.backbone_names import RESNETS_3D
 from medda.models.wrapper import Wrapper
 from medda.runs.card import VOLUMETRIC
 
-RESNETS = ("resnet10", "resnet18", "resnet34", "resnet50")
-DENSENETS = ("densenet121", "densenet169", "densenet201")
 DEPTH = 32
 """The fewest slices that a DenseNet's strides leave one of."""
 
@@ -35,15 +33,12 @@ def volume_backbone(name: str, arguments: dict[str, Any]) -> VolumeBackbone:
 
     arguments = {"depth": DEPTH} | arguments
     channels, kind = arguments["channels"], name.removeprefix(VOLUMETRIC)
-    if kind in RESNETS:
+    if kind in RESNETS_3D:
         # MONAI's default keeps the full size through the stem, which costs eight times as much.
         network = getattr(nets, kind)(
             n_input_channels=channels, conv1_t_stride=2, feed_forward=False
         )
-    elif kind in DENSENETS:
+    else:
         network = getattr(nets, kind)(spatial_dims=3, in_channels=channels, out_channels=1)
         network.class_layers.out = nn.Identity()
-    else:
-        choices = [VOLUMETRIC + one for one in (*RESNETS, *DENSENETS)]
-        raise InputError(f"model.backbone: {unknown_name('3-D backbone', name, choices)}")
     return VolumeBackbone(network, arguments, mean=[0.5], std=[0.25])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medda.data.paths import require_found
+from medda.devices import device_kind
 from medda.errors import InputError
 from medda.files import sha256_of
 from medda.methods import METHODS, create_method
@@ -60,6 +61,7 @@ def adapt(
     recipe = _recipe(read_card(folder / CARD_FILE), method, target, test, overrides)
     _require_source_free(method)
     check_method(recipe.method)
+    device_kind(recipe.train.device)
     for option, path in {"The target": target, "--labelled": labelled, "--test": test}.items():
         require_found(option, path)
 

@@ -93,7 +93,7 @@ class Experiment:
             )
         method.check(recipe, encoder, hardware.fabric.world_size)
         with timings.of("images"):
-            study = Study.assemble(recipe.data, pipeline, recipe.seed, cohort)
+            study = Study.assemble(cohort or Cohort(recipe.data), pipeline, recipe.seed)
         with hardware.own_randomness(recipe.seed):
             encoder = _for_the_cases(encoder, study, recipe)
         study = replace(study, notes=(*encoder.notes, *study.notes))

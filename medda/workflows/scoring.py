@@ -1,8 +1,6 @@
 """Scoring images with a saved model, in the quickest way that keeps its decisions."""
 
 import logging
-import platform
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from medda.data.pixels import Pixels
-from medda.devices import choose_device, device_kind
+from medda.devices import choose_device, device_kind, possible_gpu
 from medda.models.case_means import mean_by_case
 from medda.models.engine import Engine, Precision, batch_for, has_bf16
 from medda.models.graph import Graph
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
     from medda.models.model import Model
 
 PRECISIONS = ("auto", "float32", "bf16")
-GPU_TOOLS = ("nvidia-smi", "rocm-smi")
 BULK = 1000
 """From so many cases on, bf16 repays its check, and a GPU the time that it takes to start."""
 
@@ -123,8 +120,7 @@ class SavedModel:
 
     def _takes_gpu(self, cases: int) -> bool:
         """Asking torch takes longer than a small job does on the processor."""
-        has_driver = any(map(shutil.which, GPU_TOOLS)) or platform.system() == "Darwin"
-        is_worth_asking = "torch" in sys.modules or (cases >= BULK and has_driver)
+        is_worth_asking = "torch" in sys.modules or (cases >= BULK and possible_gpu() is not None)
         asks = is_worth_asking if self.device == "auto" else self.device != "cpu"
         return asks and choose_device(self.device).type != "cpu"
 

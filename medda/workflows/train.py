@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medda.data.paths import require_found
+from medda.devices import device_kind
 from medda.errors import InputError
 from medda.imaging.settings import PipelineSettings
 from medda.methods import BASELINE, baseline_recipe
 from medda.methods.options import check_method
+from medda.models.backbone_names import require_known_backbone
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, load_recipe, with_overrides
 from medda.recipe.schema import ModelSettings, Recipe
@@ -55,6 +57,7 @@ def train(
     SYNTHETIC phantom.
     """
     settings = recipe_with_data(recipe, overrides, data, source, target, test, columns)
+    device_kind(settings.train.device)
     if settings.data.has_paths:
         settings.data.require_present()
         if not settings.data.has_target:
@@ -78,8 +81,10 @@ def run_recipe(
     """
     from medda.data.cohort import Cohort
 
-    # Mistakes in the data's layout and labels are refused before torch and the backbone load.
-    cohort = Cohort(recipe.data) if experiment is None and recipe.data.has_paths else None
+    timings = Timings()
+    if experiment is None:  # Mistakes in the data's layout and labels need no torch to be refused.
+        with timings.of("listing"):
+            cohort = Cohort(recipe.data)
 
     from medda.workflows.experiment import MODEL_STAGE, Experiment  # Loads torch.
     from medda.workflows.report import write_run_report
@@ -89,7 +94,7 @@ def run_recipe(
         started = Identity.of_run(run)  # Its format may have had another default backbone.
         meant = started.with_its_defaults(recipe) if started else recipe
         experiment = Experiment.prepare(meant, cohort)
-    hardware, timings = experiment.hardware, Timings()
+    hardware = experiment.hardware
     run = hardware.broadcast(run)
     log.info("Run folder: %s. Hardware: %s.", run.folder, hardware.describe())
     identity = experiment.identify(recipe, run)
@@ -168,6 +173,7 @@ def _with_starting_model(recipe: Recipe) -> Recipe:
                 "preprocessing.own belongs to an imported model, and model.weights is none. "
                 "Give that model's folder, or remove the key."
             )
+        require_known_backbone(stated.backbone)
         return recipe
     card = ModelCard.read(folder / CARD_FILE)
     if card.architecture.imported is None:

@@ -8,6 +8,8 @@ import pytest
 import medda
 from medda.cli import COMMANDS
 
+ABSENT_GPU = "cuda" if sys.platform == "darwin" else "mps"
+
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help_and_a_function_of_its_name(name, cli):
@@ -52,6 +54,13 @@ def test_a_bad_argument_is_refused_before_anything_slow_is_imported(tiny_run, tm
         "train --recipe pneumonia_dsan.yaml --set model.weights=absent",
         "train --recipe pneumonia_dsan.yaml --set method.wieght=1",
         "train --recipe pneumonia_dsan.yaml --set method.weight=-1",
+        "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet81",
+        "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet18.tv_in1000",
+        "train --recipe brain_volumes.yaml --set model.backbone=monai:resnet81",
+        f"train --recipe pneumonia_dsan.yaml --set train.device={ABSENT_GPU}",
+        f"compare --recipe fundus.yaml --methods dsan --set train.device={ABSENT_GPU} --out new",
+        f"adapt {model} {images} --set train.device={ABSENT_GPU}",
+        f"predict {model} {images} --out new.csv --device {ABSENT_GPU}",
         f"train --recipe fundus.yaml --source {tmp_path} --target {images}",
         "compare --recipe pneumonia_dsan.yaml --methods dsam --out new",
         "compare --recipe pneumonia_dsan.yaml --methods dsan --set data.root=absent --out new",

@@ -5,6 +5,7 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
+from medda.data.cohort import Cohort
 from medda.data.study import Study
 from medda.imaging.settings import Preprocessing
 from medda.recipe.data import DataSettings
@@ -77,7 +78,7 @@ def patients(prefix, first_seed, count=12, images=2, **cells):
 
 
 def study_of(seed=0, **data):
-    return Study.assemble(DataSettings(**data), TINY, seed)
+    return Study.assemble(Cohort(DataSettings(**data)), TINY, seed)
 
 
 def exclusions(study):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from medda.data.cohort import Cohort
 from medda.data.study import Study
 from medda.errors import InputError
 from medda.methods import create_method
@@ -71,7 +72,7 @@ def test_a_sites_few_cases_of_a_class_are_oversampled_only_so_far():
 
 def study_of(**data):
     settings = DataSettings(sites_apart=True, **data)
-    return Study.assemble(settings, tiny_recipe().pipeline, seed=0)
+    return Study.assemble(Cohort(settings), tiny_recipe().pipeline, seed=0)
 
 
 def test_a_site_is_an_entry_of_the_source_and_labelled_target_cases_come_last(sites, tmp_path):

@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 
@@ -11,7 +12,7 @@ from medda.data.phantom import write_phantom
 from medda.errors import InputError
 from medda.reporting import dicom_sr
 from tests import toy
-from tests.imaging.writers import picture, write_in_every_encoding
+from tests.imaging.writers import picture, write_dicom, write_in_every_encoding
 
 
 def by_path(table):
@@ -47,6 +48,27 @@ def test_one_picture_in_six_encodings_gets_one_prediction(tiny_run, tmp_path):
     logits = np.log(table["prob_PNEUMONIA"] / table["prob_NORMAL"])
     assert len(table) == 6
     assert np.ptp(logits) < 0.05
+
+
+@pytest.mark.parametrize("by_manifest", [False, True])
+def test_a_header_is_read_once_besides_decoding(by_manifest, tiny_run, tmp_path, monkeypatch):
+    files = [tmp_path / f"{number}.dcm" for number in range(3)]
+    for number, file in enumerate(files):
+        write_dicom(file, picture(seed=number), PatientID=f"P{number}", StudyDate="20240131")
+    manifest = tmp_path / "list.csv"
+    manifest.write_text("\n".join(["path", *(file.name for file in files)]))
+    opened, dcmread = [], pydicom.dcmread
+
+    def counted(file, **options):
+        opened.append(file.name)
+        return dcmread(file, **options)
+
+    importlib.import_module("medda.imaging.dicom")  # The decoder keeps the real one.
+    monkeypatch.setattr(pydicom, "dcmread", counted)
+    table = medda.predict(tiny_run.root, manifest if by_manifest else tmp_path, any_image=True)
+    assert list(table["patient"]) == ["P0", "P1", "P2"]
+    assert set(table["date"]) == {"2024-01-31 00:00:00"}
+    assert opened.count(str(files[-1])) == 1
 
 
 def test_an_existing_file_is_not_overwritten(tiny_run, tmp_path):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import pandas as pd
 
 from medda.data.cases import COLUMNS, Cases
-from medda.imaging.dicom_tags import read_tags
+from medda.imaging.dicom_tags import USUAL_TAGS, read_tags
 from medda.imaging.refs import ImageRef
 from medda.names import column_key, fold, names_nobody
 from medda.progress import track
@@ -57,6 +58,9 @@ def column_or_tag(cases: Cases, key: str) -> pd.Series | None:
 
 def with_headers(cases: Cases) -> Cases:
     """Fill the patient, site, scanner, sex and age from DICOM wherever they are still unknown."""
+    refs = track(cases.refs, "Reading headers", total=len(cases))
+    refs = (replace(ref, tags=read_tags(ref, USUAL_TAGS)) for ref in refs)
+    cases = replace(cases, refs=tuple(refs))
     headers = read_headers(cases.refs, list(TAG_OF_COLUMN.values()))
     headers = headers.mask(
         headers.isin(list(filter(names_nobody, set(headers.to_numpy().flat)))), ""

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from medda.devices import device_kind
 from medda.errors import InputError
 from medda.files import OutputTakenError, require_unused, working_in
 from medda.methods import BASELINE, METHODS, create_method
@@ -72,6 +73,8 @@ def compare(
         )
     formats = check_formats(formats)
     base = recipe_with_data(recipe, overrides, data, source, target, test, columns)
+    if slurm is None:
+        device_kind(base.train.device)
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
