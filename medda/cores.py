@@ -1,15 +1,18 @@
 """How much of the processor medda takes, on a machine that may have other work."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_THREADS = 4  # Each may hold a whole volume.
+USUAL_THREADS = 4  # Each may hold a photograph at its full size.
+MOST_THREADS = 16
+MOST_BYTES_AT_ONCE = 2**28  # Keeps many large volumes from being in memory together.
 
 SPINS_BEFORE_SLEEP = 3000
 """Of torch's threads, between two operations. By default they spin for milliseconds, and on a busy
@@ -33,10 +36,30 @@ def allowed_cores() -> int:
     return int(cpu_count())
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, for work that is mostly done outside the interpreter and has small results."""
-    with ThreadPoolExecutor(min(allowed_cores(), MOST_THREADS)) as pool:
-        yield from pool.map(work, items)
+def in_threads(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    bytes_of: Callable[[Item], int],
+    *,
+    threads: int = USUAL_THREADS,
+    ahead: int = 0,
+) -> Iterator[Result]:
+    """`map`, for work that is mostly done outside the interpreter.
+
+    It runs a few items `ahead` of its reader, or so many, as far as their bytes allow.
+    """
+    threads = min(threads, allowed_cores(), MOST_THREADS)
+    ahead, pending, pending_bytes = max(ahead, 4 * threads), deque[tuple[Future[Result], int]](), 0
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            size = bytes_of(item)
+            while pending and (len(pending) >= ahead or pending_bytes + size > MOST_BYTES_AT_ONCE):
+                future, finished_bytes = pending.popleft()
+                pending_bytes -= finished_bytes
+                yield future.result()
+            pending.append((pool.submit(work, item), size))
+            pending_bytes += size
+        yield from (future.result() for future, _ in pending)
 
 
 def wait_without_spinning() -> None:

@@ -41,6 +41,7 @@ SHARED_WITH_CALTECH = [
     "back_pack", "bike", "calculator", "headphones", "keyboard", "laptop_computer", "monitor",
     "mouse", "mug", "projector",
 ]  # fmt: skip
+POOR_CAMERA = ["illuminant:kelvin=8000", "resolution:3", "gaussian_noise:2", "jpeg:3"]
 
 Variants = Mapping[str, Mapping[str, Any]]
 """A row's title, and what it changes in the recipe."""
@@ -70,6 +71,11 @@ def tables(data: Path, out: Path) -> dict[str, Table]:
     office, pairs = every[OFFICE], {name: every[f"pair_{name}"] for name in PAIRS}
     webcam = office.data["target"]
     ten = {"target": webcam | {"where": webcam["where"] | {"label": SHARED_WITH_CALTECH}}}
+    amazon = office.data["source"]
+    amazon_alone = {
+        "source": amazon | {"share": [0, 0.7]},
+        "target": amazon | {"share": [0.7, 1], "scanner": POOR_CAMERA},
+    }
     clinics = ("vidir_modern", "vidir_molemax")
     two = {"source": [str(melanoma_or_naevus(data, site, out)) for site in clinics]}
     melanoma, both = pairs["melanoma"], ("auc", "balanced_accuracy")
@@ -77,6 +83,13 @@ def tables(data: Path, out: Path) -> dict[str, Table]:
     later = "adabn", "adda", "wdgrl", "mada", "mixup", "dann_ib", "can", "wmmd", "jpda"
     return {
         "office": Table({"31 classes": office}, named(*later), 3, ("accuracy",)),
+        "choice": Table(
+            {"amazon alone": office._replace(data=amazon_alone)},
+            on_features,
+            3,
+            ("accuracy",),
+            model=best.model.model_dump(),
+        ),
         "best": Table(
             {"31 classes": office},
             named(best.method.name),
@@ -182,7 +195,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="as for benchmarks.sites")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument(
-        "--tables", nargs="+", help="office, best, partial, noisy, sources or pairs"
+        "--tables", nargs="+", help="office, choice, best, partial, noisy, sources or pairs"
     )
     parser.add_argument("--rows", default="", help="fit only those that match this expression")
     parser.add_argument("--bf16", action="store_true", help="compute the features thrice as fast")

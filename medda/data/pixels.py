@@ -6,10 +6,7 @@ Decoders are imported only when a file has to be decoded.
 import hashlib
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import PurePath
@@ -19,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from medda.array_store import ArrayStore, Entry, StoredArray
-from medda.cores import allowed_cores
+from medda.cores import allowed_cores, in_threads
 from medda.errors import InputError, some_of
 from medda.files import cache_folder
-from medda.imaging.refs import ImageRef
+from medda.imaging.refs import ImageRef, file_bytes
 from medda.imaging.scan import (
     DecodingError,
     Scan,
@@ -50,9 +47,7 @@ CHUNK_CASES_PER_CORE = 64
 _THUMBNAIL_BYTES = THUMBNAIL_SIDE**2
 _MOST_LISTED = 100
 _PEEKED = 5
-_MOST_THREADS = 16
 _FEW_PIXELS = 2**17  # Threads that decode such images mostly wait for the interpreter.
-_MOST_FILE_BYTES_AT_ONCE = 2**28  # Keeps many large volumes from being in memory together.
 _HEADROOM = 1.5  # A JPEG is decoded this much larger than needed, to leave room for crops.
 
 
@@ -289,32 +284,16 @@ class _Preparation:
 
         Up to a chunk is prepared ahead, so that decoding goes on while the last one is scored.
         """
-        refs, threads = iter(refs), min(allowed_cores(), _MOST_THREADS)
+        refs = iter(refs)
         # This thread works alone until a file proves readable: only then are the decoders loaded.
         for ref in refs:
-            yield (outcome := self._of(ref))
-            if isinstance(outcome, PreparedCase):
-                if outcome.rows * outcome.columns * max(1, outcome.slices) < _FEW_PIXELS:
-                    threads = max(1, threads // 2)
-                break
-        ahead, most_ahead = 4 * threads, CHUNK_CASES_PER_CORE * allowed_cores()
-        pending: deque[tuple[Future[PreparedCase | str], int]] = deque()
-        pending_bytes = 0
-        with ThreadPoolExecutor(threads) as pool:
-            for ref in refs:
-                size = _file_bytes(ref)
-                while pending and (
-                    len(pending) >= ahead or pending_bytes + size > _MOST_FILE_BYTES_AT_ONCE
-                ):
-                    future, finished_bytes = pending.popleft()
-                    pending_bytes -= finished_bytes
-                    yield (outcome := future.result())
-                    if isinstance(outcome, PreparedCase):
-                        fitting = CHUNK_BYTES // outcome.content[:].nbytes
-                        ahead = max(4 * threads, min(most_ahead, fitting))
-                pending.append((pool.submit(self._of, ref), size))
-                pending_bytes += size
-            yield from (future.result() for future, _ in pending)
+            yield (first := self._of(ref))
+            if isinstance(first, PreparedCase):
+                is_small = first.rows * first.columns * max(1, first.slices) < _FEW_PIXELS
+                cores, fitting = allowed_cores(), CHUNK_BYTES // first.content[:].nbytes
+                threads = max(1, cores // 2) if is_small else cores
+                ahead = min(fitting, CHUNK_CASES_PER_CORE * cores)
+                yield from in_threads(self._of, refs, file_bytes, threads=threads, ahead=ahead)
 
     def _of(self, ref: ImageRef) -> PreparedCase | str:
         try:
@@ -404,14 +383,6 @@ def _joined(digests: Sequence[str]) -> str:
 def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     [middle] = choose_slices(pixels, most=1, span=1)
     return widen_faint(resize_square(luma(middle)[None], THUMBNAIL_SIDE))
-
-
-def _file_bytes(ref: ImageRef) -> int:
-    """Roughly what decoding a case will hold. An archive's entries are small, whatever its size."""
-    with suppress(OSError, ValueError):
-        if ref.files[0].suffix.lower() != ".npz":
-            return sum(path.stat().st_size for path in ref.files)
-    return 0
 
 
 def _identity(ref: ImageRef, resolve: Callable[[str], str]) -> str:

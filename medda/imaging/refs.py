@@ -5,6 +5,7 @@ Formats are told apart by content first, because hospital exports often have no 
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -69,6 +70,14 @@ class ImageRef:
             return tuple(file for member in self.members for file in member.all_files)
         other = other_half(self.files[0])
         return (*self.files, other) if other else self.files
+
+
+def file_bytes(ref: ImageRef) -> int:
+    """Roughly what decoding a case will hold. An archive's entries are small, whatever its size."""
+    with suppress(OSError, ValueError):
+        if ref.files[0].suffix.lower() != ".npz":
+            return sum(path.stat().st_size for path in ref.files)
+    return 0
 
 
 def format_of(path: Path) -> Format | None:

@@ -16,7 +16,7 @@ from medda.data.sources.headers import read_headers, with_headers
 from medda.errors import InputError, some_of
 from medda.files import new_folder, require_unused
 from medda.imaging.discovery import find_images
-from medda.imaging.refs import ImageRef
+from medda.imaging.refs import ImageRef, file_bytes
 from medda.imaging.scan import DecodingError, UnreadableImageError
 from medda.names import NamedColumns
 from medda.progress import track
@@ -92,7 +92,8 @@ def _copy_all(cases: Cases, root: Path, folder: Path, scanner: VirtualScanner) -
         except DecodingError as error:
             return f"{ref.name}: {error}"
 
-    copies = in_threads(copy, zip(cases.refs, _patient_ids(cases), strict=True))
+    with_patients = zip(cases.refs, _patient_ids(cases), strict=True)
+    copies = in_threads(copy, with_patients, lambda case: file_bytes(case[0]))
     outcomes = list(track(copies, "Corrupting", total=len(cases)))
     if problems := [one for one in outcomes if isinstance(one, str)]:
         listing = some_of(list(dict.fromkeys(problems)), 20, "\n  ")

@@ -16,7 +16,7 @@ from medda.drift.distance import LEAST_PATIENTS
 from medda.errors import InputError, some_of, unknown_name
 from medda.imaging.dicom_tags import read_tags
 from medda.imaging.reading import read_scan
-from medda.imaging.refs import ImageRef
+from medda.imaging.refs import ImageRef, file_bytes
 from medda.imaging.scan import UnreadableImageError
 from medda.names import fold
 from medda.progress import track
@@ -136,7 +136,8 @@ def measure_all(refs: Sequence[ImageRef]) -> dict[ImageRef, Measured]:
     """Decode each case once and keep only its numbers."""
     distinct = list(dict.fromkeys(refs))
     measured, unreadable = {}, []
-    results = track(in_threads(_measure, distinct), "Measuring images", total=len(distinct))
+    results = in_threads(_measure, distinct, file_bytes)
+    results = track(results, "Measuring images", total=len(distinct))
     for ref, result in zip(distinct, results, strict=True):
         if isinstance(result, Measured):
             measured[ref] = result
