@@ -1,5 +1,5 @@
-# Office-31, amazon → webcam, on frozen DINOv2-B features. BNM suits its many, balanced classes.
-# The features take about half an hour of one core, once.
+# Office-31, amazon → webcam, on frozen DINOv2-B features. Of all methods, DCAN does best on
+# amazon's own images under a simulated camera. The features take a quarter of an hour of one core.
 #
 #   medda train --recipe office31_dinov2.yaml --data office31
 
@@ -16,7 +16,7 @@ model:
   freeze: all
 
 method:
-  name: bnm
+  name: dcan
 
 report:
   primary_endpoint: accuracy

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -28,6 +29,7 @@ from medda.cores import allowed_cores
 
 FLAGS = {"scanner": "with", "corruptions": "with", "purpose": "for", "overrides": "set"}
 NOISE = "gaussian_noise"
+TURNS, LONGEST_REPEATED = 3, 45
 MISTAKES = (
     "predict absent absent --out new.csv",
     "evaluate absent absent --out new",
@@ -68,6 +70,13 @@ class Job:
 
     def by_peer(self) -> float:
         return _seconds(peers.__file__, *self.peer)
+
+    def in_turns(self) -> list[float]:
+        """The command's and the peer's median seconds. A long job gets one turn."""
+        turns = [(self.by_command(), self.by_peer())]
+        if sum(turns[0]) < LONGEST_REPEATED:
+            turns += [(self.by_command(), self.by_peer()) for _ in range(TURNS - 1)]
+        return [median(side) for side in zip(*turns, strict=True)]
 
 
 def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
@@ -139,7 +148,7 @@ def commands(given: Inputs, only: list[str]) -> None:
             small, large = job_of(count // 10), job_of(count)
             times = [small.by_function(), small.by_command(), small.by_peer()]
             large.read_inputs()
-            times += [large.by_command(), large.by_peer()]
+            times += large.in_turns()
             ratios = (f"{times[4] / times[3]:.2f}", f"{times[3] / times[1]:.1f}")
             markdown.row(title, f"{count:,}", *(f"{one:.1f}" for one in times), *ratios)
 

@@ -30,14 +30,13 @@ def first_rise(values: np.ndarray, limit: float, alpha: float) -> Change | None:
     place = PATIENCE + np.arange(len(values), dtype=float)
     log_share = np.log(PATIENCE / (place * (place + 1)) / len(STAKES))
     total = np.full(len(values), -np.inf)
-    for stake in STAKES:
-        before, after = _log_wealth(values, limit, stake)
+    bets = [_log_wealth(values, limit, stake) for stake in STAKES]
+    for before, after in bets:
         total = np.logaddexp(total, after + np.logaddexp.accumulate(log_share - before))
     if not (is_over := total >= -np.log(alpha)).any():
         return None
     found = int(is_over.argmax())
-    bets = (_log_wealth(values[: found + 1], limit, stake) for stake in STAKES)
-    gains = np.max([after[-1] - before for before, after in bets], axis=0)
+    gains = np.max([after[found] - before[: found + 1] for before, after in bets], axis=0)
     return Change(found, int(gains.argmax()))
 
 

@@ -22,13 +22,11 @@ def cases_for_rate(rate: float, half_width: float, share: float) -> int:
 
 def cases_for_auc(auc: float, width: float, prevalence: float) -> int:
     """Random cases for a 95% interval of this whole width (Riley et al., Stat Med 2021)."""
-
-    def excess(cases: float) -> float:
-        shape = 1 + (cases / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
-        variance = auc * (1 - auc) * shape / (cases**2 * prevalence * (1 - prevalence))
-        return 2 * Z * math.sqrt(variance) - width
-
-    return math.ceil(scipy.optimize.brentq(excess, 1e-9, 1e15))
+    # The root of n² = scale × (1 + (n/2 − 1) × shape).
+    shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    scale = auc * (1 - auc) / (prevalence * (1 - prevalence)) / (width / (2 * Z)) ** 2
+    middle = scale * shape / 4
+    return math.ceil(middle + math.sqrt(middle**2 + scale * (1 - shape)))
 
 
 def trials_to_show(rate: float, floor: float) -> int:

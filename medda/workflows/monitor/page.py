@@ -203,12 +203,12 @@ def _chart(watch: Watch, trace: Trace, alarms: Sequence[Alarm], number: int) -> 
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-    values = trace.values
+    values, rows = trace.values.to_numpy(), trace.values.index
     count = min(POINTS, max(1, len(values) // FEWEST_OF_A_POINT))
     runs = np.array_split(np.arange(len(values)), count)
-    means = [values.iloc[run].mean() for run in runs]
+    means = [values[run].mean() for run in runs]
     # Within a run, so that a shift does not widen its own band.
-    noise = 3 * np.sqrt(np.mean([values.iloc[run].var(ddof=0) / len(run) for run in runs]))
+    noise = 3 * np.sqrt(np.mean([values[run].var() / len(run) for run in runs]))
     low, high = max(0, trace.limits[0] - noise), min(1, trace.limits[1] + noise)
     dates = watch.stream.rows["date"].ffill().bfill()
     by_date = dates.nunique() > 1
@@ -219,7 +219,7 @@ def _chart(watch: Watch, trace: Trace, alarms: Sequence[Alarm], number: int) -> 
     figure, axes = style.new_figure(height=1.7)
     axes.axhspan(low, high, color=style.GREY, alpha=0.2, linewidth=0)
     axes.axhline(trace.usual, color=style.GREY, linewidth=0.8)
-    axes.plot([at(values.index[run[len(run) // 2]]) for run in runs], means, marker="o", ms=2.5)
+    axes.plot([at(rows[run[len(run) // 2]]) for run in runs], means, marker="o", ms=2.5)
     for alarm in alarms:
         axes.axvline(at(alarm.began), color=style.VERMILION, linestyle=":")
         axes.axvline(at(alarm.row), color=style.VERMILION)

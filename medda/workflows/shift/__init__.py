@@ -92,7 +92,7 @@ class Comparison:
     differences: list[Difference]
     tags: list[TagDifference]
     shared_images: int
-    """How many distinct images occur, pixel for pixel, at both sites."""
+    """How many distinct images occur at both sites."""
 
     @property
     def differs(self) -> bool:

@@ -1,5 +1,6 @@
 """Which sites `shift` compares, and reading a sample of each."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from medda.workflows.shift.acquisition import KEYWORDS, tag_table
 from medda.workflows.shift.appearance import Appearance, measure, per_patient, stack
 
 MOST_SITES = 12
+DIGEST_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +161,13 @@ def _measure(ref: ImageRef) -> Measured | str:
         scan = read_scan(ref)
     except UnreadableImageError as error:
         return error.reason
-    return Measured(scan.digest, measure(scan.pixels), read_tags(ref, KEYWORDS))
+    return Measured(_digest(scan.pixels), measure(scan.pixels), read_tags(ref, KEYWORDS))
+
+
+def _digest(pixels: np.ndarray) -> str:
+    """A grid of them tells a copy too. Hashing all would take longer than measuring does."""
+    grid = pixels[tuple(slice(None, None, max(1, side // DIGEST_SIDE)) for side in pixels.shape)]
+    return hashlib.sha256(repr(pixels.shape).encode() + grid.tobytes()).hexdigest()
 
 
 def _sampled(name: str, cases: Cases, most: int, seed: int) -> Site:
