@@ -67,7 +67,7 @@ def tables(data: Path, out: Path) -> dict[str, Table]:
         changed = {f"{title}, `{setting}`": {**rows[title], setting: True} for title in rows}
         return {title: (rows | changed)[title] for title in sorted(rows | changed)}
 
-    every, best = tasks(data, out), load_recipe("office31_dinov2")
+    every = tasks(data, out)
     office, pairs = every[OFFICE], {name: every[f"pair_{name}"] for name in PAIRS}
     webcam = office.data["target"]
     ten = {"target": webcam | {"where": webcam["where"] | {"label": SHARED_WITH_CALTECH}}}
@@ -88,14 +88,7 @@ def tables(data: Path, out: Path) -> dict[str, Table]:
             on_features,
             3,
             ("accuracy",),
-            model=best.model.model_dump(),
-        ),
-        "best": Table(
-            {"31 classes": office},
-            named(best.method.name),
-            3,
-            ("accuracy",),
-            model=best.model.model_dump(),
+            model=load_recipe("office31_dinov2").model.model_dump(),
         ),
         "partial": Table(
             {"ten classes": office._replace(data=office.data | ten)},
@@ -195,7 +188,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="as for benchmarks.sites")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument(
-        "--tables", nargs="+", help="office, choice, best, partial, noisy, sources or pairs"
+        "--tables", nargs="+", help="office, choice, partial, noisy, sources or pairs"
     )
     parser.add_argument("--rows", default="", help="fit only those that match this expression")
     parser.add_argument("--bf16", action="store_true", help="compute the features thrice as fast")
