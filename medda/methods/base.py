@@ -86,6 +86,8 @@ class Method(nn.Module):
     optimisation: ClassVar[Optimisation] = Optimisation()
     published: ClassVar[Published] = Published()
     strong_augmentation: ClassVar[bool] = False
+    is_validated: ClassVar[bool] = True
+    """False where only the last weights are of use, and are judged later."""
     serves_findings: ClassVar[bool] = False
     """Whether its losses hold for several findings, whose logits share no softmax."""
 

@@ -22,6 +22,7 @@ class Tuning(SourceOnly):
         rate=1e-3, adam=True, weight_decay=0.05, backbone_factor=0.05, warm_up=0.1, clip=1.0
     )
     strong_augmentation = True
+    is_validated = False
     _label_smoothing = 0.05
 
 
@@ -49,7 +50,7 @@ def tune_backbone(trainer: Trainer, data: TrainingData) -> Encoder:
 
 
 def _tuning_recipe(recipe: Recipe, processes: int) -> Recipe:
-    """Only its last weights are of use, and the head's rate and batches are not its own."""
+    """The head's rate and batches are not its own."""
     size = min(recipe.batch_size, max(2, BATCH_SIZE // processes) * processes)
     return recipe.model_copy(update={"method": MethodSettings(name="backbone")}).changed(
         "train",
@@ -58,5 +59,4 @@ def _tuning_recipe(recipe: Recipe, processes: int) -> Recipe:
         learning_rate=Tuning.optimisation.rate,
         checkups=1,
         selection="last",
-        guard=False,
     )

@@ -22,10 +22,11 @@ LOTS = 16
 class FeatureCache:
     """One store for each backbone, with a row for each image, or of a 3-D one for each volume."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.pooling = encoder.pooling
+    def __init__(self, encoder: Encoder, *, bf16: bool = False) -> None:
+        self.pooling, self.bf16 = encoder.pooling, bf16
         self.encoder = encoder.with_pooling(None) if encoder.pooling else encoder
-        self.store = ArrayStore(cache_folder("features"), digest_of(self.encoder), LOTS)
+        name = digest_of(self.encoder) + "-bf16" * bf16
+        self.store = ArrayStore(cache_folder("features"), name, LOTS)
 
     def features(self, pixels: PixelStore) -> np.ndarray:
         """(samples, width), mapped from disk. Only what no other run has is computed."""
@@ -47,8 +48,8 @@ class FeatureCache:
             for batch in batches(inputs, np.array([sample_of[key] for key in missing])):
                 # A lone image takes other kernels, whose last bits differ.
                 padded = np.resize(batch, max(2, len(batch)))
-                with scoring():
-                    rows = self.encoder(inputs.take(padded))[: len(batch)].cpu().numpy()
+                with scoring(), torch.autocast(inputs.device.type, torch.bfloat16, self.bf16):
+                    rows = self.encoder(inputs.take(padded))[: len(batch)].float().cpu().numpy()
                 yield from ((row, ()) for row in rows)
 
         stored = self.store.fetch(keys, compute, "Computing features")

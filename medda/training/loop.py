@@ -158,6 +158,9 @@ class Loop:
         self, done: int, selector: Selector, observer: Observer | None
     ) -> dict[str, float]:
         network = self.method.network
+        if not self.method.is_validated:
+            selector.keep(done, network)
+            return {}
         validation = validate(network, self.data, self.hardware, adapted=self.method.needs.target)
         if observer:
             with self.hardware.autocast():

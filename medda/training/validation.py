@@ -190,8 +190,12 @@ class Selector:
         self.sound.append(validation.diagnostics)
         score = step if self.policy == "last" else validation.scores[self.policy]
         if score >= self.score:
-            self.step, self.score, self.scores = step, score, validation.scores
-            self.weights = {name: value.clone() for name, value in network.state_dict().items()}
+            self.score, self.scores = score, validation.scores
+            self.keep(step, network)
+
+    def keep(self, step: int, network: nn.Module) -> None:
+        self.step = step
+        self.weights = {name: value.clone() for name, value in network.state_dict().items()}
 
     def state_dict(self) -> dict[str, Any]:
         names = ("latest_collapse", "weights", "step", "score", "scores")

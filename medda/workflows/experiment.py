@@ -271,18 +271,27 @@ class Experiment:
     def _no_target(self) -> Inputs:
         return Inputs(self.study.evaluated.pixels.select([]), self.hardware.device)
 
-    def _inputs(self, pixels: Pixels) -> Inputs:
-        samples = self.encoder.samples_of(pixels)
-        if self._features is None:
+    def _inputs(self, pixels: Pixels, features: FeatureCache | None = None) -> Inputs:
+        samples, features = self.encoder.samples_of(pixels), features or self._features
+        if features is None:
             return Inputs(samples, self.hardware.device)
-        return EncodedInputs(samples, self.hardware.device, self._features.features(samples))
+        return EncodedInputs(samples, self.hardware.device, features.features(samples))
+
+    def _training_inputs(self, pixels: Pixels) -> Inputs:
+        """They are never scored, so the precision of training serves.
+
+        That saves nothing where other seeds or a pooling need the same features in float32.
+        """
+        is_own = self.encoder.freeze == "after_tuning" and not self.study.has_bags
+        is_rough = self._features and is_own and self.hardware.bf16
+        return self._inputs(pixels, FeatureCache(self.encoder, bf16=True) if is_rough else None)
 
     def _training_data(self) -> TrainingData:
         study, source = self.study, None
         if splits := study.source:
             pixels, labels = splits.training_cases
             source = SourceData(
-                Labelled(self._inputs(pixels), labels),
+                Labelled(self._training_inputs(pixels), labels),
                 own_samples=len(self.encoder.samples_of(splits.train.pixels)),
                 validation=Labelled(
                     self._inputs(splits.validation.pixels), splits.validation.labels
