@@ -25,7 +25,7 @@ from medda.imaging.reading import read_scan
 from medda.metrics.estimate import ALPHA, wilson
 from medda.scanner.virtual import VirtualScanner
 from medda.tables import write_csv
-from medda.workflows.shift.appearance import joint_features, measure, rank_differences
+from medda.workflows.shift.appearance import glance_at, joint_features, measure, rank_differences
 from medda.workflows.shift.sites import Measured, Sample, measure_all
 
 HALVINGS = 400
@@ -89,7 +89,8 @@ def measures_under(cases: Cases, corruption: str | None) -> pd.DataFrame:
     scanner, measured = corruption and VirtualScanner([corruption]), []
     for scan in map(read_scan, cases.refs):
         pixels = np.rint(255 * scanner(scan.pixels, scan.digest)) / 255 if scanner else scan.pixels
-        measured.append(Measured(scan.digest, measure(pixels), {}))
+        [appearance] = measure([glance_at(pixels)])
+        measured.append(Measured(scan.digest, appearance, {}))
     return Sample.of(measured, cases.table["patient"]).measures
 
 

@@ -80,10 +80,11 @@ def to_brightness(
     tags = frame_tags(header, frame, "FrameVOILUTSequence")
     table = _first_table(tags, "VOILUTSequence")
     first = _first_mapped(table, is_signed=not full_range or full_range[0] < 0) if table else 0
-    if table and _meets(values, header, first, first + len(_entries(table)) - 1):
+    shades = _shades(values)
+    if table and _meets(values, shades, header, first, first + len(_entries(table)) - 1):
         for one_frame in values:
             one_frame[:] = _look_up(one_frame, table, first) / _greatest_entry(table)
-    elif window := next(_fitting_windows(values, header, tags), None):
+    elif window := next(_fitting_windows(values, shades, header, tags), None):
         _apply_window(values, *window, tags.get("VOILUTFunction"))
     elif full_range:
         values -= full_range[0]
@@ -130,9 +131,11 @@ def _shades(values: np.ndarray) -> np.ndarray:
     return sample[(least < sample) & (sample < greatest)]
 
 
-def _meets(values: np.ndarray, header: Dataset, low: float, high: float) -> bool:
+def _meets(
+    values: np.ndarray, shades: np.ndarray, header: Dataset, low: float, high: float
+) -> bool:
     """Whether enough of the image lies between two values."""
-    if not (shades := _shades(values)).size:
+    if not shades.size:
         least, greatest = _range_of(values)
         return low < greatest and least < high
     enough = 0 if has_absolute_units(header) else _LEAST_IN_WINDOW
@@ -140,15 +143,15 @@ def _meets(values: np.ndarray, header: Dataset, low: float, high: float) -> bool
 
 
 def _fitting_windows(
-    values: np.ndarray, header: Dataset, tags: Dataset
+    values: np.ndarray, shades: np.ndarray, header: Dataset, tags: Dataset
 ) -> Iterator[tuple[float, float]]:
     """Those that show the image, as one left over from another bit depth does not."""
     reach = 1 if tags.get("VOILUTFunction") == "SIGMOID" else 0.5
     centres, widths = numbers(tags, "WindowCenter"), numbers(tags, "WindowWidth")
     for centre, width in zip(centres, widths, strict=False):
         low, high = centre - reach * width, centre + reach * width
-        fits = width > 0 and _meets(values, header, low, high)
-        if fits and not _is_too_low(_shades(values) - high, width, header):
+        fits = width > 0 and _meets(values, shades, header, low, high)
+        if fits and not _is_too_low(shades - high, width, header):
             yield centre, width
 
 

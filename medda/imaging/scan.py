@@ -183,10 +183,11 @@ def quantise(pixels: np.ndarray, dtype: type[np.uint8 | np.uint16] = np.uint8) -
     return np.rint(levels, out=levels).astype(dtype)
 
 
-def percentiles(values: np.ndarray, ranks: Sequence[float]) -> np.ndarray:
+def percentiles(values: np.ndarray, ranks: Sequence[float], axis: int | None = None) -> np.ndarray:
     """The nearest of the values. NumPy's own function partitions, which is slower than a sort."""
-    ordered = np.sort(values, axis=None)
-    return ordered[[round((len(ordered) - 1) * rank / 100) for rank in ranks]]
+    ordered = np.sort(values, axis)
+    last = ordered.shape[axis or 0] - 1
+    return ordered.take([round(last * rank / 100) for rank in ranks], axis)
 
 
 def luma(image: np.ndarray) -> np.ndarray:

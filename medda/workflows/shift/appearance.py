@@ -4,21 +4,23 @@ They need no network. They are taken from the decoded image, because a model's p
 intensity and resizes, which hides the very things that tell scanners apart.
 """
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
-from PIL import Image
 
 from medda.imaging.scan import percentiles
 from medda.metrics.estimate import ALPHA
 
 SLICES_MEASURED = 5
-TONE_SIDE = 256
+MEASURED_TOGETHER = 16
+GRID_SIDE = 64
 DETAIL_SIDE = 512
 LAYOUT_SIDE = 6
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
@@ -72,6 +74,18 @@ MEASURES = {
 }
 
 
+class Glance(NamedTuple):
+    """As much of a case's slices as is measured."""
+
+    grid: np.ndarray
+    """Evenly spaced pixels, for tones and layout."""
+    centre: np.ndarray
+    """In grey. It is a crop, since resizing would change the noise and the sharpness."""
+    shape: tuple[int, int]
+    digest: str
+    """Of the grid, which tells a copy. Hashing every pixel would take longer than measuring."""
+
+
 class Appearance(NamedTuple):
     """Of one case, or of many with each field stacked."""
 
@@ -99,13 +113,25 @@ class Difference:
     sentence: str
 
 
-def measure(pixels: np.ndarray) -> Appearance:
-    """Describe slices × channels × rows × columns in 0..1: a volume by its central half."""
-    if len(pixels) == 1:
-        return _measure_slice(pixels[0])
-    positions = np.linspace(0.25, 0.75, SLICES_MEASURED) * (len(pixels) - 1)
-    slices = [_measure_slice(pixels[index]) for index in np.unique(positions.round().astype(int))]
-    return Appearance(*(np.mean(field, axis=0) for field in zip(*slices, strict=True)))
+def glance_at(pixels: np.ndarray) -> Glance:
+    """At slices × channels × rows × columns in 0..1: at a volume, in its central half."""
+    count, _, rows, columns = pixels.shape
+    if count > 1:
+        positions = np.linspace(0.25, 0.75, SLICES_MEASURED) * (count - 1)
+        pixels = pixels[np.unique(positions.round().astype(int))]
+    row_step, column_step = (max(1, side // GRID_SIDE) for side in (rows, columns))
+    top, left = (max(0, (side - DETAIL_SIDE) // 2) for side in (rows, columns))
+    centre = pixels[..., top : top + DETAIL_SIDE, left : left + DETAIL_SIDE]
+    grid = pixels[..., ::row_step, ::column_step].copy()
+    digest = hashlib.sha256(repr((count, rows, columns)).encode() + grid.tobytes()).hexdigest()
+    return Glance(grid, _grey(centre), (rows, columns), digest)
+
+
+def measure(glances: Iterable[Glance]) -> Iterator[Appearance]:
+    """Those of one size are measured together, which leaves the interpreter to the decoders."""
+    for _, alike in groupby(glances, lambda one: (one.grid.shape, one.shape)):
+        while batch := list(islice(alike, MEASURED_TOGETHER)):
+            yield from map(Appearance, *_measure_alike(batch))
 
 
 def stack(appearances: list[Appearance]) -> Appearance:
@@ -170,48 +196,55 @@ def rank_differences(source: pd.DataFrame, target: pd.DataFrame) -> list[Differe
     ]
 
 
-def _measure_slice(image: np.ndarray) -> Appearance:
-    rows, columns = image.shape[1:]
-    sparse = image[:, :: max(1, rows // TONE_SIDE), :: max(1, columns // TONE_SIDE)]
-    grey, is_colour = _grey(sparse), len(image) > 1
-    power = _band_power(grey if sparse.shape == image.shape else _grey(_centre(image)))
+def _measure_alike(glances: Sequence[Glance]) -> Appearance:
+    """Each slice is measured, and a case has the mean of its slices."""
+    grids, centres, *_ = zip(*glances, strict=True)
+    rows, columns = glances[0].shape
+    grid, power = np.concatenate(grids), _band_power(np.concatenate(centres))
+    grey, noise = _grey(grid), power[:, -1:]
     # White noise adds the same power to every band. Left in, it would pass for sharpness.
-    signal = np.maximum(power - power[-1], 0.01 * power[-1])
+    signal = np.maximum(power - noise, 0.01 * noise)
     measures = {
-        "intensity": grey.mean(),
-        "contrast": grey.std(),
-        "saturation": np.ptp(sparse, axis=0).mean() if is_colour else 0,
-        "warmth": (sparse[0] - sparse[-1]).mean() if is_colour else 0,
-        "noise": np.log(power[-1]) / 2,
-        "sharpness": np.log(signal[FINE_BAND] / signal[COARSE_BAND]) / 2,
-        "size": np.log(rows * columns) / 2,
-        "shape": np.log(columns / rows),
+        "intensity": grey.mean(axis=(1, 2)),
+        "contrast": grey.std(axis=(1, 2)),
+        "saturation": np.ptp(grid, axis=1).mean(axis=(1, 2)),
+        "warmth": (grid[:, 0] - grid[:, -1]).mean(axis=(1, 2)),
+        "noise": np.log(noise[:, 0]) / 2,
+        "sharpness": np.log(signal[:, FINE_BAND] / signal[:, COARSE_BAND]) / 2,
+        "size": np.full(len(grid), np.log(rows * columns) / 2),
+        "shape": np.full(len(grid), np.log(columns / rows)),
     }
-    small = np.asarray(Image.fromarray(grey).resize((LAYOUT_SIDE,) * 2, Image.Resampling.BOX))
-    return Appearance(
-        np.array([measures[name] for name in MEASURES]),
-        percentiles(grey, PERCENTILES),
+    down, across = map(_cell_weights, grey.shape[1:])
+    small = (down @ grey @ across.T).reshape(len(grid), -1)
+    small -= small.mean(axis=1, keepdims=True)
+    by_slice = (
+        np.column_stack([measures[name] for name in MEASURES]),
+        percentiles(grey.reshape(len(grid), -1), PERCENTILES, axis=1),
         np.log(power),
-        (small - small.mean()).ravel() / max(small.std(), 1e-3),
+        small / small.std(axis=1, keepdims=True).clip(1e-3),
+    )
+    return Appearance(
+        *(one.reshape(len(glances), -1, one.shape[1]).mean(axis=1) for one in by_slice)
     )
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
-    return (image[0] + image[1] + image[2]) / 3 if len(image) > 1 else image[0].copy()
+def _grey(slices: np.ndarray) -> np.ndarray:
+    return np.asarray(slices.mean(axis=1))
 
 
-def _centre(image: np.ndarray) -> np.ndarray:
-    """A crop, since resizing would change the noise and the sharpness."""
-    top, left = (max(0, (side - DETAIL_SIDE) // 2) for side in image.shape[1:])
-    return image[:, top : top + DETAIL_SIDE, left : left + DETAIL_SIDE]
+def _cell_weights(length: int) -> np.ndarray:
+    """How much each pixel counts in the mean of each of the layout's cells."""
+    edges = np.linspace(0, length, LAYOUT_SIDE + 1)[:, None]
+    return np.diff((edges - np.arange(length)).clip(0, 1), axis=0) * LAYOUT_SIDE / length
 
 
-def _band_power(grey: np.ndarray) -> np.ndarray:
+def _band_power(greys: np.ndarray) -> np.ndarray:
     """Mean power in each band, scaled so that white noise gives its variance in all."""
-    window, shares = _bands(*grey.shape)
-    spectrum = scipy.fft.rfft2((grey - grey.mean()) * window).ravel()
-    power = np.square(spectrum.real) + np.square(spectrum.imag)
-    return np.einsum("bf,f->b", shares, power).astype(float) + LEAST_POWER
+    window, shares = _bands(*greys.shape[1:])
+    centred = greys - greys.mean(axis=(1, 2), keepdims=True)
+    centred *= window
+    spectra = scipy.fft.rfft2(centred).reshape(len(greys), -1)
+    return np.einsum("bf,nf->nb", shares, np.abs(spectra) ** 2).astype(float) + LEAST_POWER
 
 
 @lru_cache(maxsize=8)

@@ -1,8 +1,7 @@
 """Which sites `shift` compares, and reading a sample of each."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -24,10 +23,17 @@ from medda.progress import track
 from medda.tables.columns import Columns
 from medda.tables.units import connect, link_equal
 from medda.workflows.shift.acquisition import KEYWORDS, tag_table
-from medda.workflows.shift.appearance import Appearance, measure, per_patient, stack
+from medda.workflows.shift.appearance import (
+    MEASURED_TOGETHER,
+    Appearance,
+    Glance,
+    glance_at,
+    measure,
+    per_patient,
+    stack,
+)
 
 MOST_SITES = 12
-DIGEST_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,18 +143,24 @@ def read_samples(selection: Selection) -> tuple[Selection, dict[Site, Sample]]:
 def measure_all(refs: Sequence[ImageRef]) -> dict[ImageRef, Measured]:
     """Decode each case once and keep only its numbers."""
     distinct = list(dict.fromkeys(refs))
-    measured, unreadable = {}, []
-    results = in_threads(_measure, distinct, file_bytes)
-    results = track(results, "Measuring images", total=len(distinct))
-    for ref, result in zip(distinct, results, strict=True):
-        if isinstance(result, Measured):
-            measured[ref] = result
-        else:
-            unreadable.append(f"{ref.name}: {result}")
+    digests, tags, unreadable = [], [], []
+
+    def glances() -> Iterator[Glance]:
+        results = in_threads(_read, distinct, file_bytes, ahead=2 * MEASURED_TOGETHER)
+        for result in track(results, "Measuring images", total=len(distinct)):
+            if isinstance(result, str):
+                unreadable.append(result)
+            else:
+                glance, own_tags = result
+                digests.append(glance.digest)
+                tags.append(own_tags)
+                yield glance
+
+    appearances = list(measure(glances()))
     if unreadable:
         listed = some_of(unreadable, separator="\n  ")
         raise InputError(f"Repair or remove these images, which cannot be read:\n  {listed}")
-    return measured
+    return dict(zip(distinct, map(Measured, digests, appearances, tags), strict=True))
 
 
 def independent_units(patients: np.ndarray, digests: np.ndarray) -> np.ndarray:
@@ -156,18 +168,11 @@ def independent_units(patients: np.ndarray, digests: np.ndarray) -> np.ndarray:
     return connect(len(patients), [link_equal(pd.DataFrame(key)) for key in (patients, digests)])
 
 
-def _measure(ref: ImageRef) -> Measured | str:
+def _read(ref: ImageRef) -> tuple[Glance, Mapping[str, str]] | str:
     try:
-        scan = read_scan(ref)
+        return glance_at(read_scan(ref).pixels), read_tags(ref, KEYWORDS)
     except UnreadableImageError as error:
-        return error.reason
-    return Measured(_digest(scan.pixels), measure(scan.pixels), read_tags(ref, KEYWORDS))
-
-
-def _digest(pixels: np.ndarray) -> str:
-    """A grid of them tells a copy too. Hashing all would take longer than measuring does."""
-    grid = pixels[tuple(slice(None, None, max(1, side // DIGEST_SIDE)) for side in pixels.shape)]
-    return hashlib.sha256(repr(pixels.shape).encode() + grid.tobytes()).hexdigest()
+        return f"{ref.name}: {error.reason}"
 
 
 def _sampled(name: str, cases: Cases, most: int, seed: int) -> Site:

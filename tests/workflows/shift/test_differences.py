@@ -3,14 +3,21 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from medda.workflows.shift.acquisition import compare_tags, tag_table
-from medda.workflows.shift.appearance import MEASURES, measure, per_patient, rank_differences, stack
+from medda.workflows.shift.appearance import (
+    MEASURES,
+    glance_at,
+    measure,
+    per_patient,
+    rank_differences,
+    stack,
+)
 from tests.drift.simulated import picture
 
 
 def site(seed, change=lambda image, rng: image):
     rng = np.random.default_rng(seed)
     images = [np.rint(255 * change(picture(rng), rng).clip(0, 1)) / 255 for _ in range(40)]
-    appearances = [measure(image.reshape(1, -1, *image.shape[-2:])) for image in images]
+    appearances = list(measure(glance_at(one.reshape(1, -1, *one.shape[-2:])) for one in images))
     return per_patient(stack(appearances), np.arange(40))
 
 
@@ -51,9 +58,18 @@ def test_noise_is_reported_in_its_own_units_and_does_not_pass_for_sharpness():
     assert not found["sharpness"].differs
 
 
+def test_a_case_measures_the_same_among_others_as_alone():
+    rng = np.random.default_rng(0)
+    shapes = [(1, 3, 50, 70)] * 19 + [(9, 1, 130, 140)] * 3 + [(1, 1, 50, 70)]
+    glances = [glance_at(rng.random(shape, dtype=np.float32)) for shape in shapes]
+    for glance, together in zip(glances, measure(glances), strict=True):
+        [alone] = measure([glance])
+        np.testing.assert_array_equal(np.concatenate(together), np.concatenate(alone))
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 1, 2), (1, 3, 5, 900), (9, 1, 600, 520)])
 def test_any_shape_gives_finite_measures(shape):
-    appearance = measure(np.random.default_rng(0).random(shape, dtype=np.float32))
+    [appearance] = measure([glance_at(np.random.default_rng(0).random(shape, dtype=np.float32))])
     assert all(np.isfinite(field).all() for field in appearance)
     assert np.exp(appearance.measures[list(MEASURES).index("shape")]) == pytest.approx(
         shape[3] / shape[2]
