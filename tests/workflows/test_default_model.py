@@ -110,3 +110,16 @@ def test_the_benchmark_keeps_up(run, tmp_path, monkeypatch):
     knowledge.measure_knowledge(tmp_path)
     trials = pd.read_csv(folder / knowledge.FILE)
     assert {"stated", "8 labels", "ceiling"} < set(trials["trial"])
+
+
+def test_in_bf16_the_scored_cases_still_get_float32(sites, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEDDA_CACHE", str(tmp_path / "cache"))
+    run = toy.train_tiny(sites, tmp_path / "run", TUNED | {"train.precision": "bf16"})
+    assert len(list(tmp_path.glob("cache/features/*-bf16-*"))) == 1
+    for table, images, site in (
+        (run.predictions, sites.target, "target"),
+        (run.source_predictions, sites.source, "source"),
+    ):
+        own = pd.read_csv(table).set_index("path")["prob_NORMAL"]
+        again = medda.predict(run.folder, images, site=site).set_index("path")["prob_NORMAL"]
+        np.testing.assert_allclose(own, again[own.index], atol=1e-5)
