@@ -119,6 +119,7 @@ def jobs(given: Inputs) -> dict[str, tuple[int, Callable[[int], Job]]]:
             2000,
             predict("ResNet-18", given.dicoms, "onnx_runtime"),
         ),
+        "predict, default, DICOM": (2000, predict("default", given.dicoms, "onnx_runtime")),
         "evaluate": (3000, with_resnet("evaluate")),
         "stress": (500, with_resnet("stress", corruptions=NOISE)),
         "adapt": (

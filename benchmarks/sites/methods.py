@@ -7,11 +7,10 @@ a file, and the same command goes on where it stopped.
 import argparse
 import json
 import logging
-import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partialmethod
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +18,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.metrics import recall_score, roc_auc_score
 
 from benchmarks.markdown import header, row
@@ -191,15 +189,14 @@ def main() -> None:
         "--tables", nargs="+", help="office, choice, partial, noisy, sources or pairs"
     )
     parser.add_argument("--rows", default="", help="fit only those that match this expression")
-    parser.add_argument("--bf16", action="store_true", help="compute the features thrice as fast")
+    parser.add_argument("--bf16", action="store_true", help="compute the features more quickly")
     arguments = parser.parse_args()
     reuse_freed_memory()
     logging.basicConfig(level=logging.ERROR)
     out = arguments.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
-    if arguments.bf16:  # Other runs expect float32's features, so these have a cache of their own.
-        os.environ["MEDDA_CACHE"] = str(out / "bf16_cache")
-        FeatureCache.features = torch.autocast("cpu")(FeatureCache.features)
+    if arguments.bf16:
+        FeatureCache.__init__ = partialmethod(FeatureCache.__init__, bf16=True)
     every = tables(arguments.data.resolve(), out)
     for name in arguments.tables or every:
         print_table(

@@ -40,7 +40,7 @@ def _in_source(name: str) -> tuple[bool, list[str]]:
     """timm computes some pairs of architecture and tag, so a wrong pair of right words passes."""
     architectures, quoted = _declared_by_timm()
     architecture, _, tag = name.partition(".")
-    is_known = architecture in architectures and tag in quoted
+    is_known = architecture in architectures and (not tag or tag in quoted)
     return is_known, sorted(one for one in quoted if one.rpartition(".")[0] in architectures)
 
 
