@@ -46,7 +46,7 @@ def in_threads(
 ) -> Iterator[Result]:
     """`map`, for work that is mostly done outside the interpreter.
 
-    It runs a few items `ahead` of its reader, or so many, as far as their bytes allow.
+    It keeps up to `ahead` items in hand, or four a thread if that is more, as their bytes allow.
     """
     threads = min(threads, allowed_cores(), MOST_THREADS)
     ahead, pending, pending_bytes = max(ahead, 4 * threads), deque[tuple[Future[Result], int]](), 0

@@ -126,9 +126,10 @@ def _random_trees(vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.nda
     for _ in range(TREES):
         front = rng.standard_normal(EDGE_VALUES, np.float32)
         directions = rng.standard_normal((EDGE_VALUES, depth), np.float32)
-        for batch in (slice(start, start + BATCH) for start in range(0, count, BATCH)):
-            orientations[batch] = _facing(vectors[batch], front)
-            projections[batch] = _turn_edges(vectors[batch], orientations[batch]) @ directions
+        for batch in _batches(count):
+            some = vectors[batch]
+            orientations[batch] = _facing(some, front)
+            projections[batch] = _turn_edges(some, orientations[batch]) @ directions
         order, node = np.arange(count), np.zeros(count, int)
         span = float(np.ptp(projections)) + 1 if depth else 0
         for level in range(depth):  # One key for both sorts far sooner than two.

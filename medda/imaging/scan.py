@@ -59,7 +59,9 @@ class Scan:
     def digest(self) -> str:
         """Of the content: the same wherever the file is and at whatever size it was decoded."""
         # Python 3.11's `cached_property` would let only one thread hash at a time.
-        return str(vars(self).get("_digest") or vars(self).setdefault("_digest", self._hash()))
+        if "_digest" not in (known := vars(self)):
+            known["_digest"] = self._hash()
+        return str(known["_digest"])
 
     def _hash(self) -> str:
         if self.coded:
