@@ -19,6 +19,7 @@ from medda.imaging.dicom_display import (
     has_absolute_units,
     hide_padding,
     mark_padding,
+    padding_ranges,
     storable_range,
     to_brightness,
     to_modality_values,
@@ -63,13 +64,15 @@ def read_dicom(paths: Sequence[Path], volume_index: int | None, physical: bool =
     decoded = _stored_values(frames, paths)
     first = next(decoded)  # Memory is set aside only once the header has proved true.
     pixels = np.empty((len(frames), channels, rows, columns), np.float32)
-    padding = np.zeros(pixels.shape, bool)
+    is_padded = any(padding_ranges(frame.header) for frame in frames)
+    padding = np.zeros(pixels.shape if is_padded else 0, bool)
     for slot, stored in chain([first], decoded):
         path, header, number = frames[slot]
         with _naming(path, paths):
             if channels == 1:
                 to_modality_values(stored, header, number, out=pixels[slot])
-                mark_padding(stored, header, padding[slot, 0])
+                if is_padded:
+                    mark_padding(stored, header, padding[slot, 0])
             else:
                 pixels[slot] = _to_rgb(stored, header)
     if channels == 1:

@@ -46,17 +46,21 @@ def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:
     return float(ends.min()), float(ends.max())
 
 
+def padding_ranges(header: Dataset) -> list[np.ndarray]:
+    """The value, or the two ends of the range of values, that is said to pad an image."""
+    pairs = (map(header.get, (f"{kind}Value", f"{kind}RangeLimit")) for kind in _PADDING_ELEMENTS)
+    stated = ([end for end in pair if isinstance(end, int | float)] for pair in pairs)
+    return [np.array(ends) for ends in stated if ends]
+
+
 def mark_padding(stored: np.ndarray, header: Dataset, padding: np.ndarray) -> None:
-    """Set `padding` where a frame holds the value, or range of values, that pads its image."""
-    for kind in _PADDING_ELEMENTS:
-        stated = (header.get(f"{kind}Value"), header.get(f"{kind}RangeLimit"))
-        ends = np.array([end for end in stated if isinstance(end, int | float)])
-        if ends.size:
-            ends = ends.astype(stored.dtype)  # Writers confuse US and SS, which hold the same bits.
-            if stored.dtype.kind != "f":
-                unused_bits = 8 * stored.itemsize - header.BitsStored
-                ends = ends << unused_bits >> unused_bits
-            padding |= (ends.min() <= stored) & (stored <= ends.max())
+    """Set `padding` where a frame holds a value that pads its image."""
+    for stated in padding_ranges(header):
+        ends = stated.astype(stored.dtype)  # Writers confuse US and SS, which hold the same bits.
+        if stored.dtype.kind != "f":
+            unused_bits = 8 * stored.itemsize - header.BitsStored
+            ends = ends << unused_bits >> unused_bits
+        padding |= (ends.min() <= stored) & (stored <= ends.max())
 
 
 def hide_padding(values: np.ndarray, padding: np.ndarray, header: Dataset) -> None:
@@ -126,7 +130,7 @@ def _range_of(values: np.ndarray, where: np.ndarray | bool = True) -> tuple[floa
 def _shades(values: np.ndarray) -> np.ndarray:
     """A sample of the values. It leaves out the extremes, which a plain background has."""
     sides = zip(values.shape, _SAMPLE_SHAPE, strict=True)
-    sample = values[tuple(slice(None, None, max(1, side // most)) for side, most in sides)]
+    sample = values[tuple(slice(None, None, max(1, side // most)) for side, most in sides)].copy()
     least, greatest = _range_of(sample)
     return sample[(least < sample) & (sample < greatest)]
 

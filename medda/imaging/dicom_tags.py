@@ -44,6 +44,10 @@ class DicomFile(io.BufferedReader):
             self.ended_inside_element = True
         return content
 
+    def tell(self) -> int:
+        """pydicom asks at each element. Asking the system would make decoding threads queue."""
+        return self.seek(0, io.SEEK_CUR)
+
 
 def _small_enough_to_inflate(deflated: bytes) -> bytes:
     inflater, length = zlib.decompressobj(-zlib.MAX_WBITS), 0

@@ -110,7 +110,7 @@ def other_half(path: Path) -> Path | None:
 
 
 def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return file.read(132)
 
 

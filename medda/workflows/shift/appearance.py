@@ -229,7 +229,7 @@ def _measure_alike(glances: Sequence[Glance]) -> Appearance:
 
 
 def _grey(slices: np.ndarray) -> np.ndarray:
-    return np.asarray(slices.mean(axis=1))
+    return np.asarray(slices.mean(axis=1)) if slices.shape[1] > 1 else slices[:, 0].copy()
 
 
 def _cell_weights(length: int) -> np.ndarray:
