@@ -77,7 +77,7 @@ MEMBERS = {
     "Document": "title synthetic sections results tables figures",
     "Method": "needs network label_space steps fit set_up forward align before_step after_step "
     "embed",
-    "Needs": "source target batch_norm tokens frozen_backbone",
+    "Needs": "source target batch_norm tokens frozen_backbone trained_backbone",
 }
 """Of these classes, only so much is meant for users."""
 

@@ -38,6 +38,7 @@ MISTAKES = (
     "report absent.csv --out new",
     "train --recipe pneumonia_dsan.yaml --data absent",
     "train --recipe pneumonia_dsan.yaml --set method.wieght=1",
+    "train --recipe pneumonia_auto.yaml --set method.name=ssrt",
     "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet81",
     "train --recipe pneumonia_dsan.yaml --set train.device=mps",
 )

@@ -13,13 +13,15 @@ from torch import Tensor, nn
 from medda.errors import InputError
 from medda.label_space import LabelSpace
 from medda.methods import METHODS
+from medda.methods.needs import Needs as Needs
 from medda.methods.options import with_options
 from medda.models.encoder import Encoder
+from medda.models.foundation import OpenClipBackbone
 from medda.models.model import Model
 from medda.models.network import Network, Outputs
 from medda.models.statistics import batch_norms
 from medda.recipe.schema import MethodSettings, Recipe, TrainSettings
-from medda.runs.card import FROZEN, HeadKind, ModelCard, Site
+from medda.runs.card import FROZEN, HeadKind, ModelCard
 from medda.training.batches import Batch
 from medda.training.data import TrainingData
 from medda.training.linear_head import fit_to_labels
@@ -44,25 +46,6 @@ Confidence = Annotated[
 Interval = Annotated[
     int, Field(ge=1, description="Steps between the method's own checks or updates.")
 ]
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a method cannot work without. Checked before any training."""
-
-    source: bool = True
-    """False for a method that can start from a finished source model alone."""
-    target: bool = True
-    baseline: bool = False
-    """True for one that trains on both sites, but goes on from the finished source model."""
-    batch_norm: bool = False
-    tokens: bool = False
-    frozen_backbone: bool = False
-
-    @property
-    def sites(self) -> list[Site]:
-        needed: dict[Site, bool] = {"source": self.source, "target": self.target}
-        return [site for site, is_needed in needed.items() if is_needed]
 
 
 @dataclass(frozen=True)
@@ -203,26 +186,16 @@ class Method(nn.Module):
         return self.published.optimisation if self.settings.published else self.optimisation
 
     def _problem(self, recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
-        model, needs = recipe.model, self.needs
-        if needs.frozen_backbone and not encoder.frozen:
-            return "works on fixed features. Add --set model.freeze=all."
-        if needs.tokens and (encoder.frozen or not encoder.has_tokens):
-            return (
-                "perturbs a vision transformer's tokens. Set model.backbone to a timm ViT, such as "
-                "vit_small_patch16_224.augreg_in21k_ft_in1k, and model.freeze to none or early."
-            )
-        normalises = encoder.frozen or batch_norms(encoder) or model.head in ("normalised", "wide")
-        if needs.batch_norm and not normalises:
-            return (
-                f"adapts batch norm, and {model.backbone} has none. Use shot, or another backbone."
-            )
+        model = recipe.model
+        if unmet := self.needs.unmet_by(
+            recipe,
+            has_tokens=encoder.has_tokens,
+            has_batch_norm=bool(batch_norms(encoder)),
+            reads_text=isinstance(encoder.backbone, OpenClipBackbone),
+        ):
+            return unmet
         if model.head and (model.head == "projection") != (self.head == "projection"):
             return f"cannot use the {model.head} head. Leave model.head out."
-        if model.freeze == "all" and recipe.train.corruptions:
-            return (
-                "cannot use train.corruptions on cached features. "
-                "Set model.freeze to none or early."
-            )
         if recipe.batch_size % processes or recipe.batch_size < 2 * processes:
             return (
                 f"shares each batch among {processes} processes. "

@@ -1,4 +1,4 @@
-"""Checking a method's options, also before its class and torch are imported.
+"""Checking a method's options and needs, also before its class and torch are imported.
 
 For that, `make references` copies what the built-in classes declare into `catalogue.json`.
 """
@@ -13,7 +13,8 @@ from pydantic import Field, TypeAdapter, ValidationError, create_model
 
 from medda.errors import InputError
 from medda.methods import METHODS
-from medda.recipe.schema import MethodSettings
+from medda.methods.needs import Needs
+from medda.recipe.schema import MethodSettings, Recipe
 from medda.settings import Settings, explain
 
 CATALOGUE = Path(__file__).with_name("catalogue.json")
@@ -54,9 +55,15 @@ def check_method(settings: MethodSettings) -> None:
         with_options(settings, fields, published={})
 
 
-def needs_source(method: str) -> bool:
+def needs_of(method: str) -> Needs:
     entry = _catalogue().get(METHODS.check(method))
-    return bool(entry["needs_source"]) if entry else METHODS.load(method).needs.source
+    return Needs(**entry["needs"]) if entry else METHODS.load(method).needs
+
+
+def check_needs(method: str, recipe: Recipe) -> None:
+    """Refuse the settings with which the method cannot work on any backbone."""
+    if unmet := needs_of(method).unmet_by(recipe):
+        raise InputError(f"{method} {unmet}")
 
 
 def catalogue_text() -> str:
@@ -65,7 +72,8 @@ def catalogue_text() -> str:
     for name in METHODS:
         method = METHODS.load(name)
         options = {key: _schema(hint) for key, hint in method.option_types().items()}
-        entry = {"needs_source": method.needs.source, "options": options}
+        needs = dict(sorted(vars(method.needs).items() - vars(Needs()).items()))
+        entry = {"needs": needs, "options": options}
         lines.append(f'"{name}": {json.dumps(entry)}')
     return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -22,7 +22,7 @@ from medda.methods.base import (
     gather,
 )
 from medda.models.encoder import Encoder
-from medda.models.foundation import OpenClipBackbone, repository_of
+from medda.models.foundation import repository_of
 from medda.models.inputs import Inputs
 from medda.models.model import Model
 from medda.models.network import Head, Network
@@ -47,7 +47,8 @@ class ZeroShot(Method):
     mean length, which leaves the likeliest class the same.
     """
 
-    needs = Needs(baseline=True)  # The run keeps it, if the prompts are not understood.
+    # The run keeps the baseline, if the prompts are not understood.
+    needs = Needs(baseline=True, text=True)
     head = "linear"
     prompt: Annotated[str, Field(description="The words before a class's name.")] = "a photo of a"
 
@@ -85,14 +86,6 @@ class ZeroShot(Method):
     def check(self, recipe: Recipe, encoder: Encoder, processes: int = 1) -> None:
         super().check(recipe, encoder, processes)
         model, name = recipe.model, self.settings.name
-        if not isinstance(encoder.backbone, OpenClipBackbone) or model.weights == "random":
-            raise InputError(
-                f"{name} needs a pretrained model that reads text. Set model.backbone to one of "
-                "open_clip, such as open_clip:timm/vit_base_patch32_clip_224.openai, and "
-                "model.freeze to all."
-            )
-        if model.freeze != "all":
-            raise InputError(f"{name} needs CLIP as it was trained. Add --set model.freeze=all.")
         if model.head not in (None, "linear"):
             raise InputError(f"{name} cannot use the {model.head} head. Leave model.head out.")
         text_config(repository_of(model.backbone, model.weights))

@@ -7,13 +7,10 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from medda.errors import InputError
 from medda.imaging.augmentation import VARIATIONS
-from medda.methods.base import Batch, Losses, Method, Weight, gather
-from medda.models.encoder import Encoder
+from medda.methods.base import Batch, Losses, Method, Needs, Weight, gather
 from medda.models.model import Model
 from medda.models.network import Network
-from medda.recipe.schema import Recipe
 from medda.training.data import TrainingData
 from medda.training.trainer import Trainer
 
@@ -31,6 +28,7 @@ Task = Annotated[
 class SelfSupervised(Method):
     """Sun et al., "Unsupervised Domain Adaptation through Self-Supervision"."""
 
+    needs = Needs(trained_backbone=True)
     serves_findings = True
     weight: Weight = 0.5
     task: Task | None = None
@@ -39,14 +37,6 @@ class SelfSupervised(Method):
         has_upright = VARIATIONS[trainer.recipe.preprocessing.modality].degrees < 45
         self.task = self.task or ("rotation" if has_upright else "quadrant")
         return super().fit(trainer, data)
-
-    def check(self, recipe: Recipe, encoder: Encoder, processes: int = 1) -> None:
-        super().check(recipe, encoder, processes)
-        if encoder.frozen:
-            raise InputError(
-                f"{self.settings.name} teaches the backbone a second task. "
-                "Set model.freeze to none or early."
-            )
 
     def set_up(self, network: Network, data: TrainingData, steps: int) -> None:
         super().set_up(network, data, steps)

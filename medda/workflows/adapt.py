@@ -9,7 +9,7 @@ from medda.devices import device_kind
 from medda.errors import InputError
 from medda.files import sha256_of
 from medda.methods import METHODS, create_method
-from medda.methods.options import check_method, needs_source
+from medda.methods.options import check_method, needs_of
 from medda.models.integrity import model_folder, read_card
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, parse_overrides, with_overrides
@@ -98,8 +98,8 @@ def adapt(
 
 
 def _require_source_free(method: str) -> None:
-    if needs_source(method):
-        choices = [name for name in METHODS if not needs_source(name)]
+    if needs_of(method).source:
+        choices = [name for name in METHODS if not needs_of(name).source]
         raise InputError(
             f"{method} needs the source's images. Use `medda train`, or one of "
             f"{', '.join(choices)}."

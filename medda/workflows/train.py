@@ -13,7 +13,7 @@ from medda.devices import device_kind
 from medda.errors import InputError
 from medda.imaging.settings import PipelineSettings
 from medda.methods import BASELINE, baseline_recipe
-from medda.methods.options import check_method
+from medda.methods.options import check_method, check_needs
 from medda.models.backbone_names import require_known_backbone
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, load_recipe, with_overrides
@@ -62,6 +62,7 @@ def train(
         settings.data.require_present()
         if not settings.data.has_target:
             settings = _without_adaptation(settings)
+    check_needs(settings.method.name, settings)
     name = "default" if recipe is None else Path(recipe).stem
     with resumable(Run.to_write(out, name, resume)) as run:
         return run_recipe(settings, run)

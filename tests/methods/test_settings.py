@@ -77,6 +77,7 @@ def test_a_wrong_option_is_refused_by_name(kind, options, message):
         ("ssrt", {"model__backbone": "test_resnet"}, 1, "timm ViT"),
         ("ssrt", {"model__freeze": "all"}, 1, "timm ViT"),
         ("tca", {"model__freeze": "none"}, 1, "model.freeze=all"),
+        ("self_supervised", {"model__freeze": "all"}, 1, "none or early"),
         ("tca", {"method__dimensions": 5000}, 1, "cannot keep more"),
         ("adabn", {"model__backbone": "test_vit"}, 1, "has none"),
         ("dann", {"method__temperature": 2}, 1, "dann: method: Unknown key 'temperature'"),

@@ -14,6 +14,7 @@ from medda.devices import device_kind
 from medda.errors import InputError
 from medda.files import OutputTakenError, require_unused, working_in
 from medda.methods import BASELINE, METHODS, create_method
+from medda.methods.options import check_needs
 from medda.names import NamedColumns
 from medda.recipe.loading import Overrides, with_overrides
 from medda.recipe.schema import Recipe
@@ -77,6 +78,8 @@ def compare(
         device_kind(base.train.device)
     listed = methods.split(",") if isinstance(methods, str) else methods
     names = [*dict.fromkeys([BASELINE, *(METHODS.check(n.strip()) for n in listed if n.strip())])]
+    for name in names:
+        check_needs(name, base)
     tasks, folder = _tasks(base, Path(recipe).stem, all_pairs), Path(out).expanduser()
     with working_in(folder):
         if is_new := not (record := folder / "comparison.json").exists():
