@@ -1,4 +1,5 @@
-# Office-31, amazon → webcam, with SSRT on the survey's ViT-S/16, in few enough steps for a CPU.
+# Office-31, amazon → webcam, with SSRT. The backbone, schedule and settings are the survey's.
+# It takes about four processor hours, and goes on with --resume if it is stopped.
 #
 #   medda train --recipe office31_ssrt.yaml --data office31
 
@@ -8,6 +9,8 @@ data:
     where: {site: amazon}
   target:
     where: {site: webcam}
+  validation_fraction: 0.1
+  test_fraction: 0.05
 
 model:
   backbone: vit_small_patch16_224.augreg_in21k_ft_in1k
@@ -15,10 +18,12 @@ model:
 
 method:
   name: ssrt
+  published: true
 
 train:
-  steps: 1000
-  checkups: 1
+  steps: 10000
+  batch_size: 4
+  balance_classes: false
 
 report:
   primary_endpoint: accuracy
