@@ -36,7 +36,9 @@ def embed(
     tsne = TSNE(
         perplexity=min(PERPLEXITY, len(rows) / 4),
         init="pca" if reduced.shape[1] > 1 else "random",
-        max_iter=400,  # 1,000 keep no more neighbours together.
+        # From the principal axes, these plain steps keep about as many neighbours as the default.
+        early_exaggeration=1,
+        max_iter=250,
         angle=0.8,  # The coarsest that scikit-learn calls harmless, and far quicker.
         random_state=seed,
     )
