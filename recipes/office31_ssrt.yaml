@@ -1,5 +1,5 @@
 # Office-31, amazon → webcam, with SSRT. The backbone, schedule and settings are the survey's.
-# It takes about four processor hours, and goes on with --resume if it is stopped.
+# It takes nearly five processor hours, and goes on with --resume if it is stopped.
 #
 #   medda train --recipe office31_ssrt.yaml --data office31
 
