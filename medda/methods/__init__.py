@@ -70,9 +70,8 @@ def create_method(settings: MethodSettings) -> "Method":
 
 def baseline_recipe(recipe: Recipe) -> Recipe:
     """The same in everything but the method, and what belongs to that method alone."""
-    published = recipe.method.published
-    fair = recipe.model_copy(update={"method": MethodSettings(name=BASELINE, published=published)})
-    fair = fair.changed("train", match_classes=None)
-    if published:
-        fair = fair.changed("train", learning_rate=None)
+    unadapted = MethodSettings(name=BASELINE, published=recipe.method.published)
+    fair = recipe.model_copy(update={"method": unadapted}).changed("train", match_classes=None)
+    if recipe.train.learning_rate and create_method(recipe.method).chosen_optimisation.adam:
+        fair = fair.changed("train", learning_rate=None)  # Adam's rate is far too low for SGD.
     return fair.changed("model", head=None) if recipe.model.head == "projection" else fair

@@ -122,10 +122,14 @@ class Method(nn.Module):
     def embed(self, inputs: Tensor) -> Outputs:
         return Outputs(*map(gather, self.network.embed(inputs)))
 
+    @property
+    def chosen_optimisation(self) -> Optimisation:
+        return self.published.optimisation if self.settings.published else self.optimisation
+
     def schedule(self, settings: TrainSettings, data: TrainingData) -> tuple[int, Optimisation]:
         """How many steps to take, and how."""
         assert settings.steps and settings.learning_rate  # noqa: PT018
-        return settings.steps, replace(self._optimisation, rate=settings.learning_rate)
+        return settings.steps, replace(self.chosen_optimisation, rate=settings.learning_rate)
 
     def complete(self, recipe: Recipe, source_samples: int) -> Recipe:
         """The recipe with every default written out."""
@@ -136,7 +140,7 @@ class Method(nn.Module):
             recipe = recipe.changed("train", tuning_steps=tuning)
         if freeze in FROZEN:
             steps = train.steps or FROZEN_STEPS
-        rate, matches = train.learning_rate or self._optimisation.rate, train.match_classes
+        rate, matches = train.learning_rate or self.chosen_optimisation.rate, train.match_classes
         if self.needs.target and matches is None:
             matches = self.matches_by_default(train)
         head = (self.published.head if self.settings.published else None) or self.head
@@ -180,10 +184,6 @@ class Method(nn.Module):
                 if is_own and isinstance(default, float | int | str | None):
                     types[name] = annotations.get(name) or types.get(name) or _type_like(default)
         return types
-
-    @property
-    def _optimisation(self) -> Optimisation:
-        return self.published.optimisation if self.settings.published else self.optimisation
 
     def _problem(self, recipe: Recipe, encoder: Encoder, processes: int) -> str | None:
         model = recipe.model

@@ -14,6 +14,7 @@ data:
   validation_fraction: 0.1
   test_fraction: 0.05
 
-model: {backbone: vit_small_patch16_224.augreg_in21k_ft_in1k, image_size: 224}
+# The head and the rate are SSRT's own. They are stated so that source-only has them too.
+model: {backbone: vit_small_patch16_224.augreg_in21k_ft_in1k, image_size: 224, head: wide}
 method: {name: ssrt, published: true}
-train: {steps: 10000, batch_size: 4, checkups: 50, balance_classes: false}
+train: {steps: 10000, batch_size: 4, learning_rate: 0.002, checkups: 50, balance_classes: false}

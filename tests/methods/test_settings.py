@@ -21,6 +21,16 @@ def test_a_complete_recipe_stays_as_it_is_and_so_does_its_baseline(method, publi
     assert (baseline.steps, baseline.batch_size) == (recipe.train.steps, recipe.train.batch_size)
 
 
+@pytest.mark.parametrize(
+    ("method", "stated", "rate"),
+    [("ssrt", None, 0.002), ("bnm", None, 0.001), ("dsan", 0.005, 0.005), ("wdgrl", None, 0.01)],
+)
+def test_a_published_methods_baseline_shares_its_rate_unless_that_is_adams(method, stated, rate):
+    recipe = complete(tiny_recipe(method, method__published=True, train__learning_rate=stated))
+    baseline = complete(baseline_recipe(recipe))
+    assert (baseline.train.learning_rate, baseline.model.head) == (rate, recipe.model.head)
+
+
 @pytest.mark.parametrize(("images", "steps"), [(100, 200), (4000, 500), (10**6, 2000)])
 def test_default_steps_are_two_passes_within_limits(images, steps):
     whole = load_recipe("pneumonia_dsan", ["model.backbone=resnet18"])

@@ -272,7 +272,8 @@ def _result_tables(summary: pd.DataFrame) -> list[Table]:
         ),
         _table(
             "differences",
-            "Difference from source-only, paired by seed and on the same cases",
+            "Difference from source-only, paired by seed and on the same cases. A method with a "
+            "head or a learning rate of its own is set against a source-only model with the same",
             adapted,
             dict(zip(CHANGES, titles, strict=True)),
         ),
