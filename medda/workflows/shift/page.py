@@ -226,15 +226,15 @@ def _percent(share: Estimate) -> Formatted:
 def _histograms(shift: Shift) -> Figure:
     differences = shift.comparison.differences
     sides = {one.name: [site.measures[one.name] for site in shift.spreads] for one in differences}
-    varying = [one for one in differences if np.ptp(np.concatenate(sides[one.name])) > 1e-6]
+    bulks = {name: np.array([np.percentile(v, (1, 99)) for v in sides[name]]) for name in sides}
+    varying = [one for one in differences if np.ptp(bulks[one.name]) > 1e-6]
     shown = varying or differences[:1]
     rows = -(-len(shown) // PANELS_PER_ROW)
     figure, grid = new_figure(PAGE_WIDTH, 0.3 + 1.6 * rows, nrows=rows, ncols=PANELS_PER_ROW)
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     for axes, one in zip(grid.flat, shown, strict=False):
-        bulk = np.array([np.percentile(values, (1, 99)) for values in sides[one.name]])
-        edges = np.histogram_bin_edges(bulk.round(6), 30)
+        edges = np.histogram_bin_edges(bulks[one.name].round(6), 30)
         for values, colour in zip(sides[one.name], COLOURS, strict=True):
             counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
             axes.stairs(counts / counts.sum(), edges, fill=True, color=colour, alpha=0.5)

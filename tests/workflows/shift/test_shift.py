@@ -55,6 +55,19 @@ def test_a_site_does_not_differ_from_itself(root, tmp_path):
     assert "32 image(s) occur at both sites" in " ".join(result.notes)
 
 
+def test_a_measure_that_varies_in_a_stray_image_alone_gets_no_histogram(tmp_path):
+    rng = np.random.default_rng(0)
+    for site in "ab":
+        (tmp_path / site).mkdir()
+        for index in range(110):
+            image = Image.fromarray(np.uint8(255 * picture(rng)))
+            (image if index else image.resize((40, 40))).save(tmp_path / site / f"{index}.png")
+    medda.shift(tmp_path / "a", tmp_path / "b", out=tmp_path / "out", formats="svg")
+    figures = "".join(path.read_text() for path in (tmp_path / "out").rglob("*.svg"))
+    assert ">Contrast<" in figures
+    assert ">Size<" not in figures
+
+
 def test_a_site_column_gives_a_matrix(cli, root, tmp_path):
     finished = cli("shift", root / "all.csv", "--format", "all", "--out", tmp_path)
     assert finished.status == 0
