@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
@@ -18,9 +19,9 @@ from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 from medda.imaging.dicom_display import (
     has_absolute_units,
     hide_padding,
-    mark_padding,
     padding_ranges,
     storable_range,
+    stored_range,
     to_brightness,
     to_modality_values,
     to_unwindowed,
@@ -52,33 +53,36 @@ _BEST_COMPRESSION: dict[str | None, int] = {
     uid.DeflatedExplicitVRLittleEndian: MOST_INFLATION,
     uid.RLELossless: 64,
 }
+_MOST_BYTES_READ_UNCHECKED = 2**28
+"""A larger case's headers are checked before its pixels are read, at the cost of parsing twice."""
 _SHORTEST_STREAM = 24  # Bytes: the markers that any compressed frame needs.
 _JPEG_2000_START, _JPEG_2000_TILE = b"\xff\x4f\xff\x51", b"\xff\x90"
 
 
 def read_dicom(paths: Sequence[Path], volume_index: int | None, physical: bool = False) -> Scan:
     """Decode one file, or the files of one series. If `physical`, a stack or a CT has no window."""
-    volumes, directions = arrange(list_frames(paths))
+    volumes, directions = arrange(list_frames(paths, read_ahead=_MOST_BYTES_READ_UNCHECKED))
     frames = volumes[choose_volume(len(volumes), volume_index)]
     rows, columns, channels = _frame_shape(frames[0].header)
     decoded = _stored_values(frames, paths)
     first = next(decoded)  # Memory is set aside only once the header has proved true.
     pixels = np.empty((len(frames), channels, rows, columns), np.float32)
-    is_padded = any(padding_ranges(frame.header) for frame in frames)
-    padding = np.zeros(pixels.shape if is_padded else 0, bool)
+    padding = None
     for slot, stored in chain([first], decoded):
         path, header, number = frames[slot]
         with _naming(path, paths):
             if channels == 1:
                 to_modality_values(stored, header, number, out=pixels[slot])
-                if is_padded:
-                    mark_padding(stored, header, padding[slot, 0])
+                for low, high in padding_ranges(header, stored.dtype):
+                    padding = np.zeros(pixels.shape, bool) if padding is None else padding
+                    padding[slot, 0] |= (low <= stored) & (stored <= high)
             else:
                 pixels[slot] = _to_rgb(stored, header)
     if channels == 1:
         # One window for all: scanners set one per slice, which would stripe a reformatted volume.
         middle = frames[len(frames) // 2]
-        hide_padding(pixels, padding, middle.header)
+        if padding is not None:
+            hide_padding(pixels, padding, middle.header)
         is_stack = directions is not None and len(frames) > 1
         if physical and (is_stack or has_absolute_units(middle.header)):
             return _physical(pixels, frames, directions if is_stack else None)
@@ -125,12 +129,13 @@ def _naming(path: Path, series: Sequence[Path]) -> Iterator[None]:
         raise DecodingError(f"in {path.name}, {reason_for(error)}") from error
 
 
-def list_frames(paths: Sequence[Path]) -> list[Frame]:
-    """Every frame of the files, from their headers alone."""
+def list_frames(paths: Sequence[Path], read_ahead: int = 0) -> list[Frame]:
+    """Every frame of the files. Within `read_ahead` bytes, their headers hold the pixel data."""
     frames: list[Frame] = []
     for path in paths:
         with _naming(path, paths):
-            header = _read_image_header(path)
+            size = path.stat().st_size
+            header = _read_image_header(path, with_pixels=size * len(paths) <= read_ahead)
             rows, columns, channels = shape = _frame_shape(header)
             if frames and shape != _frame_shape(frames[0].header):
                 raise DecodingError("its size differs from the rest of the series; move it away")
@@ -140,18 +145,20 @@ def list_frames(paths: Sequence[Path]) -> list[Frame]:
                 )
             count = _frame_count(header)
             check_size(rows, columns, channels * max(len(frames) + count, len(paths)))
-            require_held(_least_length(header), path.stat().st_size)
+            require_held(_least_length(header), size)
         frames += (Frame(path, header, number) for number in range(count))
     return frames
 
 
-def _read_image_header(path: Path) -> Dataset:
+def _read_image_header(path: Path, *, with_pixels: bool) -> Dataset:
     with DicomFile(path) as file:
-        header = dcmread(file, stop_before_pixels=True, force=True)
+        header = dcmread(file, stop_before_pixels=not with_pixels, force=True)
+        if with_pixels and not _pixel_data(header):  # Where they break off, pydicom keeps nothing.
+            return _read_image_header(path, with_pixels=False)
         is_deflated = (
             header.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
         )
-        has_pixels = is_deflated or bool(file.peek())
+        has_pixels = with_pixels or is_deflated or bool(file.peek())
     if not (has_pixels and header.get("Rows") and header.get("Columns")):
         if not has_dicom_signature(path):
             raise DecodingError("it is not a DICOM file, whatever its name says")
@@ -209,20 +216,29 @@ def _stored_values(
         slots_of_file[frame.path].append(slot)
     for path, slots in slots_of_file.items():
         with _naming(path, series):
-            dataset = _read_decodable(path)
+            header = frames[slots[0]].header
+            dataset = header if _pixel_data(header) else _read_whole(path)
+            _make_decodable(dataset)
             for slot in slots:
                 yield slot, _decode_frame(dataset, frames[slot].number)
 
 
-def _read_decodable(path: Path) -> Dataset:
-    """A whole file, checked to be safe to hand to a decoder."""
+def _pixel_data(dataset: Dataset) -> bytes:
+    return next(filter(None, map(dataset.get, _PIXEL_ELEMENTS)), b"")
+
+
+def _read_whole(path: Path) -> Dataset:
     with DicomFile(path) as file:
         dataset = dcmread(file, force=True)
-    content = next(filter(None, map(dataset.get, _PIXEL_ELEMENTS)), None)
-    if not content:
+    if not _pixel_data(dataset):
         if file.ended_inside_element:
             raise damaged("it ends inside its pixel data")
         raise DecodingError("it is a DICOM object without pixels")
+    return dataset
+
+
+def _make_decodable(dataset: Dataset) -> None:
+    """Give it a transfer syntax, and check that it is safe to hand to a decoder."""
     if not dataset.file_meta.get("TransferSyntaxUID"):
         is_implicit, is_little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
@@ -230,10 +246,9 @@ def _read_decodable(path: Path) -> Dataset:
             uid.ImplicitVRLittleEndian if is_implicit else explicit
         )
     if _decoder_for(dataset.file_meta.TransferSyntaxUID).is_native:
-        require_held(_plain_length(dataset), len(content))
+        require_held(_plain_length(dataset), len(_pixel_data(dataset)))
     else:
         _check_streams(dataset)
-    return dataset
 
 
 def _check_streams(dataset: Dataset) -> None:
@@ -272,6 +287,8 @@ def _jpeg_2000_shape(stream: bytes) -> tuple[int, int, int] | None:
 def _decode_frame(dataset: Dataset, frame: int) -> np.ndarray:
     """pydicom turns YBR into RGB here, though the header goes on saying YBR."""
     syntax = dataset.file_meta.TransferSyntaxUID
+    if (view := _view_of_plain(dataset, frame)) is not None:
+        return view
     # Left to itself, pydicom tries GDCM first, which is the least careful with damaged data.
     plugin = "pylibjpeg" if syntax in uid.JPEG2000TransferSyntaxes else ""
     try:
@@ -282,6 +299,17 @@ def _decode_frame(dataset: Dataset, frame: int) -> np.ndarray:
             problem = f"it uses a feature of {syntax.name} that is not supported ({complaint})"
             raise DecodingError(f"{problem}; export the image uncompressed") from error
         raise damaged(f"its compressed pixel data does not decode: {complaint}") from error
+
+
+def _view_of_plain(dataset: Dataset, frame: int) -> np.ndarray | None:
+    """Of uncompressed grey in 16 bits, unless pydicom must copy it to clear the unused ones."""
+    decoder = _decoder_for(dataset.file_meta.TransferSyntaxUID)
+    if not (decoder.is_native and dataset.BitsAllocated == 16 and _frame_shape(dataset)[2] == 1):
+        return None
+    untouched: dict[str, Any] = {"view_only": True, "correct_unused_bits": False}
+    view, _ = decoder.as_array(dataset, index=frame, **untouched)
+    least, greatest = stored_range(dataset)
+    return view if least <= view.min() and view.max() <= greatest else None
 
 
 @cache

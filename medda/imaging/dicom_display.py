@@ -33,34 +33,34 @@ def to_modality_values(stored: np.ndarray, header: Dataset, frame: int, out: np.
         out += intercept
 
 
+def stored_range(header: Dataset) -> tuple[int, int]:
+    """The least and greatest whole number that the stored bits can hold."""
+    least = -(2 ** (header.BitsStored - 1)) if header.PixelRepresentation else 0
+    return least, least + 2**header.BitsStored - 1
+
+
 def storable_range(header: Dataset, frame: int) -> tuple[float, float] | None:
     """The least and greatest modality value that a frame could hold. None for float pixels."""
-    if not (bits := header.get("BitsStored")) or header.get("PixelRepresentation") is None:
+    if not header.get("BitsStored") or header.get("PixelRepresentation") is None:
         return None
     tags = frame_tags(header, frame, "PixelValueTransformationSequence")
     if table := _first_table(tags, "ModalityLUTSequence"):
         return 0, _greatest_entry(table)
-    least = -(2 ** (bits - 1)) if header.PixelRepresentation else 0
     ends = np.empty(2, np.float32)
-    to_modality_values(np.array([least, least + 2**bits - 1]), header, frame, out=ends)
+    to_modality_values(np.array(stored_range(header)), header, frame, out=ends)
     return float(ends.min()), float(ends.max())
 
 
-def padding_ranges(header: Dataset) -> list[np.ndarray]:
-    """The value, or the two ends of the range of values, that is said to pad an image."""
-    pairs = (map(header.get, (f"{kind}Value", f"{kind}RangeLimit")) for kind in _PADDING_ELEMENTS)
-    stated = ([end for end in pair if isinstance(end, int | float)] for pair in pairs)
-    return [np.array(ends) for ends in stated if ends]
-
-
-def mark_padding(stored: np.ndarray, header: Dataset, padding: np.ndarray) -> None:
-    """Set `padding` where a frame holds a value that pads its image."""
-    for stated in padding_ranges(header):
-        ends = stated.astype(stored.dtype)  # Writers confuse US and SS, which hold the same bits.
-        if stored.dtype.kind != "f":
-            unused_bits = 8 * stored.itemsize - header.BitsStored
-            ends = ends << unused_bits >> unused_bits
-        padding |= (ends.min() <= stored) & (stored <= ends.max())
+def padding_ranges(header: Dataset, dtype: np.dtype) -> Iterator[tuple[float, float]]:
+    """The two ends of each range of stored values that is said to pad an image."""
+    for kind in _PADDING_ELEMENTS:
+        pair = map(header.get, (f"{kind}Value", f"{kind}RangeLimit"))
+        if stated := [end for end in pair if isinstance(end, int | float)]:
+            ends = np.array(stated).astype(dtype)  # Writers confuse US and SS: the bits are alike.
+            if dtype.kind != "f":
+                unused_bits = 8 * dtype.itemsize - header.BitsStored
+                ends = ends << unused_bits >> unused_bits
+            yield ends.min(), ends.max()
 
 
 def hide_padding(values: np.ndarray, padding: np.ndarray, header: Dataset) -> None:
@@ -130,7 +130,8 @@ def _range_of(values: np.ndarray, where: np.ndarray | bool = True) -> tuple[floa
 def _shades(values: np.ndarray) -> np.ndarray:
     """A sample of the values. It leaves out the extremes, which a plain background has."""
     sides = zip(values.shape, _SAMPLE_SHAPE, strict=True)
-    sample = values[tuple(slice(None, None, max(1, side // most)) for side, most in sides)].copy()
+    grid = values[tuple(slice(None, None, max(1, side // most)) for side, most in sides)]
+    sample = grid.copy()  # It is read five times, and scattered pixels are slow to read.
     least, greatest = _range_of(sample)
     return sample[(least < sample) & (sample < greatest)]
 

@@ -35,6 +35,10 @@ class ImageTransform(ABC):
     @abstractmethod
     def apply(self, image: np.ndarray) -> np.ndarray: ...
 
+    def consume(self, image: np.ndarray) -> np.ndarray:
+        """`apply`, to an image that may be overwritten."""
+        return self.apply(image)
+
 
 class SetChannels(ImageTransform):
     """Make colour grey by its luma, or repeat grey in three channels."""
@@ -55,12 +59,15 @@ class ScalePercentiles(ImageTransform):
         self.lower, self.upper = lower, upper
 
     def apply(self, image: np.ndarray) -> np.ndarray:
+        return self.consume(image.copy())
+
+    def consume(self, image: np.ndarray) -> np.ndarray:
         low, high = _percentiles(image, self.lower, self.upper)
         if low == high:  # Almost all of it is background.
             low, high = float(image.min()), float(image.max())
-        scaled = image - low
-        scaled /= (high - low) or 1
-        return scaled.clip(0, 1, out=scaled)
+        image -= low
+        image /= (high - low) or 1
+        return image.clip(0, 1, out=image)
 
 
 class Equalise(ImageTransform):
@@ -175,9 +182,10 @@ def steps_for(settings: Preprocessing) -> list[ImageTransform]:
 
 
 def prepare(image: np.ndarray, steps: list[ImageTransform]) -> np.ndarray:
+    """The image may be overwritten: each copy of a large one would crowd the processor's cache."""
     for step in steps:
-        image = np.ascontiguousarray(step.apply(image), np.float32)
-    return image
+        image = step.consume(np.require(image, np.float32, ["C", "W"]))
+    return np.ascontiguousarray(image, np.float32)
 
 
 def _sample(image: np.ndarray) -> np.ndarray:

@@ -327,6 +327,23 @@ def test_a_syntax_with_no_decoder_names_the_file_and_the_syntax(tmp_path):
         read_image(save(tmp_path / "a.dcm", video))
 
 
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("overlay", [0x1000, 0x8000])
+def test_bits_above_the_stored_ones_are_not_shown(tmp_path, shown, signed, overlay):
+    values = DEEP.astype(np.int16) - 2048 if signed else DEEP
+    marked = values.astype(np.uint16)
+    marked[5, 7] ^= overlay
+    dataset = dicom(values, bits=12, PixelData=marked.tobytes())
+    assert_array_equal(read_image(save(tmp_path / "marked.dcm", dataset)), shown(values))
+
+
+@pytest.mark.parametrize("syntax", [None, uid.DeflatedExplicitVRLittleEndian, *COMPRESSED])
+def test_a_case_that_is_too_large_to_read_ahead_has_the_same_pixels(shown, monkeypatch, syntax):
+    expected = shown(syntax=syntax)
+    monkeypatch.setattr("medda.imaging.dicom._MOST_BYTES_READ_UNCHECKED", 0)
+    assert_array_equal(shown(syntax=syntax), expected)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("syntax", [None, *COMPRESSED])
 @pytest.mark.parametrize("kept", [0.05, 0.5, 0.95])
