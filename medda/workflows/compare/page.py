@@ -187,7 +187,7 @@ def _intervals(results: Results) -> list[Block]:
             Estimate,
         ),
         "difference_intervals": (
-            "Difference from source-only, on the same cases.",
+            "Difference from each run's own source-only baseline, on the same cases.",
             changes,
             Difference,
         ),
@@ -272,8 +272,8 @@ def _result_tables(summary: pd.DataFrame) -> list[Table]:
         ),
         _table(
             "differences",
-            "Difference from source-only, paired by seed and on the same cases. A method with a "
-            "head or a learning rate of its own is set against a source-only model with the same",
+            "Difference from source-only, paired by seed and on the same cases. Each run has its "
+            "own baseline, whose head or learning rate can differ from the source-only row's",
             adapted,
             dict(zip(CHANGES, titles, strict=True)),
         ),

@@ -118,7 +118,7 @@ def _differences(shift: Shift) -> Iterator[Block]:
     histograms = Chart(
         "histograms",
         "Share of each site's patients, measured on the images as decoded. The outer bars include "
-        "the extremes. Measures that never vary are not drawn.",
+        "the extremes. Measures that hardly vary are not drawn.",
         _histograms(shift),
     )
     yield Gallery([histograms], per_row=1)
