@@ -1,14 +1,14 @@
 """Running a network's graph with OpenVINO, which starts far sooner than torch does."""
 
-import sys
-from collections.abc import Mapping
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from medda.cores import usable_cores
+from medda.models.runtime import core, has_matrix_units, openvino
 
 Precision = Literal["f32", "bf16"]
 
@@ -27,36 +27,41 @@ class Engine:
         batch: int = 1,
     ) -> None:
         """The graph's further inputs are the `tensors`, in the order of their names."""
-        openvino, core = _openvino(), _core()
-        model = core.read_model(graph)
+        model = core().read_model(graph)
         image, *others = model.get_parameters()
         for parameter, name in zip(others, sorted(tensors), strict=True):
-            constant = openvino.op.Constant(tensors[name], shared_memory=True)
+            constant = openvino().op.Constant(tensors[name], shared_memory=True)
             parameter.output(0).replace(constant.output(0))
             model.remove_parameter(parameter)
         model.reshape([batch, *list(image.partial_shape)[1:]])
-        options = {
-            "INFERENCE_PRECISION_HINT": precision,
-            "NUM_STREAMS": usable_cores(),
-            "INFERENCE_NUM_THREADS": usable_cores(),
-            "ENABLE_CPU_PINNING": False,
-        }
         self._batch, self._tensors = batch, tensors  # The constants share their memory.
-        self._compiled = core.compile_model(model, "CPU", options)
+        self._compiled = _compile(model, precision)
+        self._idle: list[Any] = []
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        """Each of the graph's outputs, for n × channels × rows × columns in 0 to 1."""
+    def start(self, images: np.ndarray) -> Callable[[], list[np.ndarray]]:
+        """On n × channels × rows × columns in 0 to 1. What it returns waits for the outputs."""
         starts = range(0, len(images), self._batch)
         # All at once, since making a request waits for one that is running.
-        requests = [self._compiled.create_infer_request() for _ in starts]
+        requests = [self._request() for _ in starts]
         for start, request in zip(starts, requests, strict=True):
             batch = np.resize(images[start : start + self._batch], (self._batch, *images.shape[1:]))
             request.start_async([batch])
-        # No callback collects the outputs: its thread can outlive Python, and abort the process.
+        return partial(self._outputs, requests, len(images))
+
+    def _request(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._compiled.create_infer_request()
+
+    def _outputs(self, requests: list[Any], count: int) -> list[np.ndarray]:
+        # No callback collects them: its thread can outlive Python, and abort the process.
         for request in requests:
             request.wait()
-        outputs = zip(*(request.output_tensors for request in requests), strict=True)
-        return [np.concatenate([one.data for one in parts])[: len(images)] for parts in outputs]
+        parts = zip(*(request.output_tensors for request in requests), strict=True)
+        outputs = [np.concatenate([one.data for one in each])[:count] for each in parts]
+        self._idle += requests
+        return outputs
 
 
 def batch_for(images: int, side: int) -> int:
@@ -65,21 +70,18 @@ def batch_for(images: int, side: int) -> int:
     return 1 << max(0, most.bit_length() - 1)
 
 
-def has_bf16() -> bool:
-    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+def _compile(model: Any, precision: Precision) -> Any:
+    options = {
+        "INFERENCE_PRECISION_HINT": precision,
+        "NUM_STREAMS": usable_cores(),
+        "INFERENCE_NUM_THREADS": usable_cores(),
+        "ENABLE_CPU_PINNING": False,
+    }
+    # Only bf16's outputs are checked. Matrix units multiply sooner than a shortcut moves its data.
+    if precision == "bf16" and not has_matrix_units():
+        from medda.models.shortcuts import take_shortcuts
 
-
-@cache
-def _core() -> Any:
-    return _openvino().Core()
-
-
-@cache
-def _openvino() -> Any:
-    # Importing its model converter would send a usage report to its makers.
-    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-    try:
-        return import_module("openvino")
-    finally:
-        if sys.modules["openvino.tools.ovc"] is None:
-            del sys.modules["openvino.tools.ovc"]
+        with suppress(RuntimeError):  # OpenVINO lacks some changes of layout.
+            take_shortcuts(shorter := model.clone())
+            return core().compile_model(shorter, "CPU", options)
+    return core().compile_model(model, "CPU", options)

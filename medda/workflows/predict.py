@@ -86,7 +86,7 @@ def predict(
         # Once one is taken, the next is decoded while the network is compiled.
         chunks = chain(list(islice(chunks, 1)), chunks)
         scorer = saved.scorer(len(cases), any_image=any_image, precision=precision)
-        scored, probabilities = scored_cases(cases, unreadable, map(scorer, chunks))
+        scored, probabilities = scored_cases(cases, unreadable, scorer.each(chunks))
         table = scored_table(scored, card, probabilities, scorer.screen)
         warn_of_surprises(table)
         if table_draft:

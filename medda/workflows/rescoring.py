@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,9 @@ class Scores(NamedTuple):
     """Below zero, a case is not for the model. A volume has the mean of its slices'."""
 
 
-Score = Callable[[Pixels], Scores]
+Pending = Callable[[], Scores]
+"""Waits for the scores."""
+Score = Callable[[Pixels], Pending]
 
 
 class Rescoring:
@@ -40,14 +43,19 @@ class Rescoring:
         self.margin_error = self.probability_error = 0.0
         log.info("Scoring in bf16, and in float32 near a threshold. --precision float32 is slower.")
 
-    def __call__(self, pixels: Pixels) -> Scores:
+    def __call__(self, pixels: Pixels) -> Pending:
         if self._has_failed:
             return self.exact(pixels)
-        scores, is_exact = self.rough(pixels), np.zeros(pixels.case_count, bool)
+        return partial(self._settled, pixels, self.rough(pixels))
+
+    def _settled(self, pixels: Pixels, rough: Pending) -> Scores:
+        if self._has_failed:  # On the chunk before this one.
+            return self.exact(pixels)()
+        scores, is_exact = rough(), np.zeros(pixels.case_count, bool)
         wanted = self.scored + np.arange(pixels.case_count) < FIRST_CHECKED
         self.scored += pixels.case_count
         while (wanted := (wanted | self._are_in_doubt(scores)) & ~is_exact).any():
-            exact = self.exact(pixels.select(wanted))
+            exact = self.exact(pixels.select(wanted))()
             self._compare(Scores(scores.logits[wanted], scores.margins[wanted]), exact)
             scores.logits[wanted], scores.margins[wanted] = exact
             is_exact |= wanted

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,12 +14,13 @@ import numpy as np
 from medda.data.pixels import Pixels
 from medda.devices import choose_device, device_kind, possible_gpu
 from medda.models.case_means import mean_by_case
-from medda.models.engine import Engine, Precision, batch_for, has_bf16
+from medda.models.engine import Engine, Precision, batch_for
 from medda.models.graph import Graph
 from medda.models.integrity import model_folder, read_card, require_finite
+from medda.models.runtime import has_bf16
 from medda.runs.card import CARD_FILE, ModelCard, Site
 from medda.runs.known import Appearance
-from medda.workflows.rescoring import Rescoring, Score, Scores
+from medda.workflows.rescoring import Pending, Rescoring, Score, Scores
 from medda.workflows.screening import Screen
 
 if TYPE_CHECKING:
@@ -48,7 +50,20 @@ class Scorer:
         return cls(model.card, screen, partial(_by_torch, model, screen.appearance), device)
 
     def __call__(self, pixels: Pixels) -> np.ndarray:
-        logits, margins = self.score(pixels)
+        return self._probabilities(self.score(pixels))
+
+    def each(self, chunks: Iterable[Pixels]) -> Iterator[np.ndarray]:
+        """A chunk is started before the last is waited for, so that no core runs out of work."""
+        last = None
+        for pending in map(self.score, chunks):
+            if last:
+                yield self._probabilities(last)
+            last = pending
+        if last:
+            yield self._probabilities(last)
+
+    def _probabilities(self, pending: Pending) -> np.ndarray:
+        logits, margins = pending()
         self.screen.note(margins)
         return self.card.probabilities(require_finite(logits))
 
@@ -136,20 +151,25 @@ class SavedModel:
 
 def _by_engine(
     engine: Engine, card: ModelCard, appearance: Appearance | None, pixels: Pixels
-) -> Scores:
-    images = pixels.take(np.arange(len(pixels))) / np.float32(255)
-    logits, *outputs = engine(images)
-    margins = np.zeros(len(images))
-    if appearance:
-        margins = appearance.margins(
-            [outputs[card.taps.index(one.layer)] for one in appearance.taps]
-        )
-    return Scores(mean_by_case(logits, pixels.case_of), mean_by_case(margins, pixels.case_of))
+) -> Pending:
+    finished = engine.start(pixels.take(np.arange(len(pixels))) / np.float32(255))
+
+    def scores() -> Scores:
+        logits, *outputs = finished()
+        margins = np.zeros(len(pixels))
+        if appearance:
+            margins = appearance.margins(
+                [outputs[card.taps.index(one.layer)] for one in appearance.taps]
+            )
+        return Scores(mean_by_case(logits, pixels.case_of), mean_by_case(margins, pixels.case_of))
+
+    return scores
 
 
-def _by_torch(model: "Model", appearance: Appearance | None, pixels: Pixels) -> Scores:
+def _by_torch(model: "Model", appearance: Appearance | None, pixels: Pixels) -> Pending:
     from medda.models.appearance import watching
 
     with watching(model.network.encoder, appearance) as margins:
         logits = model.logits(pixels)
-    return Scores(logits, mean_by_case(np.array(margins or [0] * len(pixels)), pixels.case_of))
+    by_case = mean_by_case(np.array(margins or [0] * len(pixels)), pixels.case_of)
+    return lambda: Scores(logits, by_case)

@@ -17,9 +17,9 @@ from medda.data.sources import read_cases
 from medda.files import cache_folder
 from medda.findings import Findings
 from medda.label_space import Decision
-from medda.models.engine import has_bf16
 from medda.models.graph import Graph
 from medda.models.network import Network
+from medda.models.runtime import has_bf16
 from medda.runs.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from medda.workflows import scoring
 from medda.workflows.rescoring import FIRST_CHECKED, Rescoring, Scores
@@ -43,7 +43,7 @@ def by_both(folder, images, site=None):
     saved = SavedModel.open(folder, site, "cpu")
     pixels = require_pixels(read_cases(images).refs, saved.card.preprocessing)
     assert graph_of(folder)
-    return saved.scorer(len(pixels)).score(pixels), Scorer.of(saved.load()).score(pixels)
+    return saved.scorer(len(pixels)).score(pixels)(), Scorer.of(saved.load()).score(pixels)()
 
 
 @pytest.mark.parametrize("site", ["source", "target"])
@@ -52,6 +52,15 @@ def test_the_engine_gives_torchs_logits_and_margins(tiny_run, site):
     assert_allclose(ours.logits, theirs.logits, atol=1e-4)
     assert_allclose(ours.margins, theirs.margins, atol=1e-4)
     assert theirs.margins.std() > 1e-3
+
+
+def test_chunks_that_overlap_in_the_engine_keep_their_own_scores(tiny_run):
+    saved = SavedModel.open(tiny_run.root, device="cpu")
+    pixels = require_pixels(read_cases(tiny_run.target).refs, saved.card.preprocessing)
+    chunks = map(pixels.select, np.split(np.arange(32), [3, 12, 13, 25]))
+    scorer = saved.scorer(32)
+    assert_allclose(np.concatenate(list(scorer.each(chunks))), scorer(pixels), atol=1e-6)
+    assert list(scorer.each([])) == []
 
 
 def test_a_model_scores_with_neither_torch_nor_a_cache_nor_a_usage_report(
@@ -189,14 +198,17 @@ def several_classes_card():
     return make_card(("a", "b", "c")).model_copy(update={"decision": Decision(rule="given")})
 
 
+def looking_up(scores):
+    return lambda rows: lambda: Scores(*(one[rows] for one in scores))
+
+
 def rescored(card, noise):
     rng = np.random.default_rng(0)
     exact = Scores(rng.normal(0, 4, (5000, len(card.classes))), rng.normal(0.1, 0.1, 5000))
     rough = Scores(*(one + one.std() * rng.normal(0, noise, one.shape) for one in exact))
-    rescoring = Rescoring(
-        card, *(lambda at, own=own: Scores(*(one[at] for one in own)) for own in (rough, exact))
-    )
-    chunks = [rescoring(rows.view(Rows)) for rows in np.split(np.arange(5000), 50)]
+    rescoring = Rescoring(card, looking_up(rough), looking_up(exact))
+    started = [rescoring(rows.view(Rows)) for rows in np.split(np.arange(5000), 50)]
+    chunks = [pending() for pending in started]
     return Scores(*map(np.concatenate, zip(*chunks, strict=True))), rough, exact
 
 

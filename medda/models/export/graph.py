@@ -53,7 +53,8 @@ def trace(folder: Path) -> bytes:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             content = traced(function, images[:2], tensors).model_proto.SerializeToString()
         arrays = {name: one.numpy() for name, one in zip(function.names, tensors, strict=True)}
-        for ours, theirs in zip(Engine(content, arrays)(images.numpy()), expected, strict=True):
+        outputs = Engine(content, arrays).start(images.numpy())
+        for ours, theirs in zip(outputs(), expected, strict=True):
             room = TOLERANCE * max(1, float(theirs.abs().max()))
             np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=room, equal_nan=False)
     except Exception:  # Neither the exporter's errors nor the engine's have a common base.
