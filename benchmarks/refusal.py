@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from medda.data.pixels import stream_pixels
+from medda.imaging.dicom_kinds import KEYWORDS
 from medda.imaging.refs import ImageRef
 from medda.models.model import Model, load_model
 from medda.runs.run import Run
@@ -38,7 +39,7 @@ def refused(model: Model, paths: pd.Series, profile: str | None = None) -> pd.Se
     for chunk in stream_pixels(refs, model.card.preprocessing, scanner):
         scorer(chunk)
     return (
-        pd.Series(scorer.screen.reasons(pd.DataFrame({"Modality": [""] * len(refs)})), paths.index)
+        pd.Series(scorer.screen.reasons(pd.DataFrame("", range(len(refs)), KEYWORDS)), paths.index)
         != ""
     )
 

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -247,22 +248,31 @@ def stream_readable(
     scanner: "VirtualScanner | None" = None,
     wanted: Wanted = "all",
 ) -> Iterator[Pixels]:
-    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not."""
+    """Chunks of the readable refs, in order. `unreadable` gains why each other position is not.
+
+    Decoding begins at once, and goes on while the caller gets ready for the first chunk.
+    """
     preparation = _Preparation(preprocessing, scanner, wanted)
-    chunk: list[PreparedCase] = []
-    chunk_bytes = 0
-    cases = track(preparation.of_all(refs), "Reading images", total=len(refs))
-    for position, case in enumerate(cases):
-        if isinstance(case, str):
-            unreadable[position] = case
-            continue
-        chunk.append(case)
-        chunk_bytes += case.content[:].nbytes
-        if chunk_bytes >= CHUNK_BYTES or len(chunk) == CHUNK_CASES_PER_CORE * allowed_cores():
+    prepared = preparation.of_all(refs)
+    begun = list(islice(prepared, 2))  # The second starts the threads.
+
+    def chunks() -> Iterator[Pixels]:
+        chunk: list[PreparedCase] = []
+        chunk_bytes = 0
+        cases = track(chain(begun, prepared), "Reading images", total=len(refs))
+        for position, case in enumerate(cases):
+            if isinstance(case, str):
+                unreadable[position] = case
+                continue
+            chunk.append(case)
+            chunk_bytes += case.content[:].nbytes
+            if chunk_bytes >= CHUNK_BYTES or len(chunk) == CHUNK_CASES_PER_CORE * allowed_cores():
+                yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
+                chunk, chunk_bytes = [], 0
+        if chunk:
             yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
-            chunk, chunk_bytes = [], 0
-    if chunk:
-        yield Pixels(chunk, preparation.sample_shape, preparation.has_16_bits)
+
+    return chunks()
 
 
 class _Preparation:

@@ -33,7 +33,7 @@ _MID_GREY = (128, (128, 128, 128))
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _HUFFMAN_FRAMES, _ARITHMETIC_FRAMES, _JPEG_LS = (0xC0, 0xC1, 0xC2, 0xC3), (0xC9, 0xCA, 0xCB), 0xF7
-_START_OF_SCAN, _ADOBE = 0xDA, 0xEE
+_BASELINE, _START_OF_SCAN, _ADOBE = 0xC0, 0xDA, 0xEE
 _ADOBE_TRANSFORM = 15  # Its place in the segment.
 _LONGEST_FIELDS = 10  # Bytes that are read of a segment.
 _MOST_PIXELS_IN_A_BYTE = 8 * 64  # Huffman coding spends at least a bit on each 8 × 8 block.
@@ -150,11 +150,15 @@ def _read_jpeg(stream: bytes, least_side: int | None) -> Scan:
         check_size(*header.shape[:2])
         _check_jpeg_length(header, len(stream))
         if not header.suits_pillow:
-            samples = np.atleast_3d(decode_jpeg(stream, header, as_rgb=True))
-            return Scan(to_unit_range(samples.transpose(2, 0, 1)[None]))
+            return _read_whole_jpeg(stream, header)
     with _open(BytesIO(stream)) as image:
         if min(image.size) >= 2 * _LEAST_REDUCED_SIDE:
             scan = _read_large_jpeg(image, least_side)
+        elif header and header.process == _BASELINE and _is_shown_as_coded(image):
+            try:
+                return _read_whole_jpeg(stream, header)  # Pillow's pixels, in half of its time.
+            except imagecodecs.Jpeg8Error as error:
+                raise damaged(str(error)) from error
         else:
             scan = Scan(to_unit_range(_channels(image)[None]))
         # Rows that the data does not reach are mid-grey, and EXIF may have turned them anywhere.
@@ -164,11 +168,24 @@ def _read_jpeg(stream: bytes, least_side: int | None) -> Scan:
     return scan
 
 
+def _is_shown_as_coded(image: ImageFile) -> bool:
+    return image.mode in ("L", "RGB") and _orientation(image) == 1
+
+
+def _orientation(image: ImageFile) -> object:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _read_whole_jpeg(stream: bytes, header: "JpegHeader") -> Scan:
+    samples = np.atleast_3d(decode_jpeg(stream, header, as_rgb=True))
+    return Scan(to_unit_range(samples.transpose(2, 0, 1)[None]))
+
+
 def _read_large_jpeg(image: ImageFile, least_side: int | None) -> Scan:
     assert isinstance(image, JpegImagePlugin.JpegImageFile)
     assert image.fp is not None
     columns, rows = image.size
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = _orientation(image)
     # The pixels depend on the scale of decoding, so the digest is of the coded picture instead:
     # Pillow has parsed the metadata and stands at its first byte.
     content = repr((image.size, orientation, image.quantization)).encode() + image.fp.read()

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from medda.errors import InputError
-from medda.imaging.scan import luma, percentiles, resize_square
+from medda.imaging.scan import luma, resize_square
 from medda.imaging.settings import Preprocessing
 
 if TYPE_CHECKING:
     import torch
 
 _SAMPLED_SIDE = 256
+_SUBSET_STEP = 11
 
 
 class ImageTransform(ABC):
@@ -195,8 +196,13 @@ def _sample(image: np.ndarray) -> np.ndarray:
 
 
 def _percentiles(image: np.ndarray, lower: float, upper: float) -> tuple[float, float]:
-    low, high = percentiles(_sample(image), (lower, upper))
-    return float(low), float(high)
+    """The nearest values. Only the two ends are sorted: a subset's ranks bound the whole's."""
+    values = _sample(image).ravel()
+    last = len(values) - 1
+    below, above = round(last * lower / 100), last - round(last * upper / 100)
+    subset = np.sort(values[:: min(_SUBSET_STEP, len(values) // (max(below, above) + 1))])
+    dark, bright = values[~(values > subset[below])], values[~(values < subset[~above])]
+    return float(np.sort(dark)[below]), float(np.sort(bright)[~above])
 
 
 def extent(wanted: np.ndarray) -> slice:

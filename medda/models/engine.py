@@ -1,19 +1,18 @@
 """Running a network's graph with OpenVINO, which starts far sooner than torch does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from medda.cores import usable_cores
-from medda.models.runtime import core, has_matrix_units, openvino
-
-Precision = Literal["f32", "bf16"]
+from medda.models.runtime import Precision, core, openvino, suits_shortcuts
 
 PIXELS_PER_REQUEST = 2**18  # More no longer fit a core's cache.
 FEWEST_REQUESTS = 8  # Or too much of the last one would be padding.
+TOLERANCE = 1e-4  # Of an output's largest value.
 
 
 class Engine:
@@ -25,6 +24,7 @@ class Engine:
         tensors: Mapping[str, np.ndarray],
         precision: Precision = "f32",
         batch: int = 1,
+        shortcuts: bool = False,
     ) -> None:
         """The graph's further inputs are the `tensors`, in the order of their names."""
         model = core().read_model(graph)
@@ -35,7 +35,8 @@ class Engine:
             model.remove_parameter(parameter)
         model.reshape([batch, *list(image.partial_shape)[1:]])
         self._batch, self._tensors = batch, tensors  # The constants share their memory.
-        self._compiled = _compile(model, precision)
+        quicker = _compile_with_shortcuts(model, precision) if shortcuts else None
+        self._compiled = quicker or _compile(model, precision)
         self._idle: list[Any] = []
 
     def start(self, images: np.ndarray) -> Callable[[], list[np.ndarray]]:
@@ -70,6 +71,15 @@ def batch_for(images: int, side: int) -> int:
     return 1 << max(0, most.bit_length() - 1)
 
 
+def agree(outputs: Iterable[np.ndarray], expected: Iterable[np.ndarray]) -> bool:
+    """Whether they differ by no more than float32's rounding explains."""
+    return all(
+        ours.shape == theirs.shape
+        and abs(ours - theirs).max() <= TOLERANCE * max(1, abs(theirs).max())
+        for ours, theirs in zip(outputs, expected, strict=True)
+    )
+
+
 def _compile(model: Any, precision: Precision) -> Any:
     options = {
         "INFERENCE_PRECISION_HINT": precision,
@@ -77,11 +87,25 @@ def _compile(model: Any, precision: Precision) -> Any:
         "INFERENCE_NUM_THREADS": usable_cores(),
         "ENABLE_CPU_PINNING": False,
     }
-    # Only bf16's outputs are checked. Matrix units multiply sooner than a shortcut moves its data.
-    if precision == "bf16" and not has_matrix_units():
-        from medda.models.shortcuts import take_shortcuts
-
-        with suppress(RuntimeError):  # OpenVINO lacks some changes of layout.
-            take_shortcuts(shorter := model.clone())
-            return core().compile_model(shorter, "CPU", options)
     return core().compile_model(model, "CPU", options)
+
+
+def _compile_with_shortcuts(model: Any, precision: Precision) -> Any:
+    """None unless it gives what the plain graph does. In bf16, rescoring checks that."""
+    from medda.models.shortcuts import with_shortcuts
+
+    with suppress(RuntimeError):  # OpenVINO lacks some changes of layout.
+        if suits_shortcuts(precision) and (shorter := with_shortcuts(model, precision)):
+            compiled = _compile(shorter, precision)
+            return compiled if precision == "bf16" or _is_like(compiled, model.clone()) else None
+    return None
+
+
+def _is_like(compiled: Any, plain: Any) -> bool:
+    images = np.random.default_rng(0).random(tuple(plain.input().shape), np.float32)
+    request = compiled.create_infer_request()
+    request.start_async([images])
+    plain.reshape(images[-1:].shape)
+    expected = _compile(plain, "f32")(images[-1:]).values()
+    request.wait()
+    return agree([one.data[-1:] for one in request.output_tensors], expected)

@@ -17,8 +17,9 @@ import numpy as np
 
 import medda
 from medda.files import atomically, cache_folder, sha256_of
-from medda.models.engine import Engine, Precision
+from medda.models.engine import Engine
 from medda.models.integrity import read_tensors
+from medda.models.runtime import Precision
 from medda.runs.card import ONNX, WEIGHTS_FILE, ModelCard, is_own_code
 
 GRAPH_VERSION = 1
@@ -56,10 +57,10 @@ class Graph:
         _write(self.content, folder, self.key)
 
     @lru_cache(maxsize=2)  # noqa: B019 - so a program that scores in a loop compiles once
-    def engine(self, site: str, precision: Precision, batch: int) -> Engine:
+    def engine(self, site: str, precision: Precision, batch: int, shortcuts: bool) -> Engine:
         shared = (name for name in self.tensors if "/" not in name)
         own = {name: self.tensors.get(f"{site}/{name}", self.tensors[name]) for name in shared}
-        return Engine(self.content, own, precision, batch)
+        return Engine(self.content, own, precision, batch, shortcuts)
 
 
 def _key(folder: Path, card: ModelCard, tensors: Mapping[str, np.ndarray]) -> str:

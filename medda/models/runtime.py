@@ -1,9 +1,12 @@
 """OpenVINO, imported at its first use and without its usage reports."""
 
+import platform
 import sys
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
+
+Precision = Literal["f32", "bf16"]
 
 
 @cache
@@ -26,9 +29,10 @@ def has_bf16() -> bool:
     return "BF16" in _capabilities()
 
 
-def has_matrix_units() -> bool:
-    """Intel's AMX or Arm's. OpenVINO does not name them, but they come with float16 arithmetic."""
-    return "FP16" in _capabilities()
+def suits_shortcuts(precision: Precision) -> bool:
+    """They are made for x86's vector units. Intel's matrix units for bf16 come with float16."""
+    has_matrix_units = precision == "bf16" and "FP16" in _capabilities()
+    return platform.machine().lower() in ("x86_64", "amd64") and not has_matrix_units
 
 
 def _capabilities() -> list[str]:

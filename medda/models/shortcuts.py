@@ -1,11 +1,11 @@
-"""Rewriting a graph, for bf16, into one that computes the same with fewer multiplications."""
+"""Rewriting a graph into one that computes the same with fewer multiplications."""
 
 import math
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from medda.models.runtime import openvino
+from medda.models.runtime import Precision, openvino
 
 Node: TypeAlias = Any  # OpenVINO has no types that could be imported ahead of `openvino()`.
 Output: TypeAlias = Any
@@ -26,16 +26,20 @@ _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 ops = openvino().opset13
 
 
-def take_shortcuts(model: Any) -> None:
-    """The model's shapes must be fixed, and its weights constants."""
-    maps = _Maps()
-    for node in model.get_ordered_ops():
+def with_shortcuts(model: Any, precision: Precision) -> Any:
+    """A copy, or None if it would gain too little. Shapes must be fixed, and weights constants."""
+    model, maps = model.clone(), _Maps()
+    nodes = model.get_ordered_ops()
+    if precision == "f32" and not any(map(_suits_winograd, nodes)):  # The check would cost more.
+        return None
+    for node in nodes:
         if _takes_grey_as_colour(node):
             _fold_colours(node)
         elif _suits_winograd(node):
-            maps.replace(node, _winograd(maps.table_of(node.input_value(0)), node))
+            maps.replace(node, _winograd(maps.table_of(node.input_value(0)), node, precision))
         elif node.get_type_name() in _PIXELWISE:
             maps.apply_to_tables(node)
+    return model
 
 
 def _takes_grey_as_colour(node: Node) -> bool:
@@ -106,29 +110,37 @@ def _suits_winograd(node: Node) -> bool:
     )
 
 
-def _winograd(table: Output, convolution: Node) -> Node:
+def _winograd(table: Output, convolution: Node, precision: Precision) -> Node:
     """F(4, 3) along the rows (Lavin and Gray, 2016), and a plain convolution down the columns."""
     count, outputs, rows, columns = convolution.shape
     weights, tiles = _constant(convolution), math.ceil(columns / TILE)
     to_points, taps_to_points, to_columns = _transforms(columns)
     filters = (taps_to_points @ weights.reshape(-1, 3).T).reshape(PRODUCTS, outputs, -1, 1, 3)
 
+    def rounded(values: np.ndarray) -> Node:
+        """Left to itself, OpenVINO multiplies in float32 where a constant comes first."""
+        constant = ops.constant(np.ascontiguousarray(values, np.float32), shared_memory=True)
+        return ops.convert(constant, precision)
+
+    def along_rows(matrix: np.ndarray, values: Node) -> Node:
+        values = _shaped(values, count * rows, matrix.shape[1], -1)
+        return ops.matmul(rounded(matrix), values, transpose_a=False, transpose_b=False)
+
     def down_columns(lines: Node, step: int) -> Node:
         """Each line holds its rows one after another, `step` tiles each."""
         lines = _shaped(lines, -1, 1, rows * step, PRODUCTS * weights.shape[1])
         maps, padding = _turned(lines, _CHANNELS_FIRST), [0, step]
-        maps = ops.group_convolution(maps, _in_bf16(filters), [1, 1], padding, padding, [1, step])
+        maps = ops.group_convolution(maps, rounded(filters), [1, 1], padding, padding, [1, step])
         return _turned(maps, _CHANNELS_LAST)
 
-    points = _times(to_points, _shaped(ops.convert(table, "bf16"), count * rows, columns, -1))
+    points = along_rows(to_points, ops.convert(table, precision))
     if rows * tiles >= SHORTEST_LINE:
         products = down_columns(points, tiles)
     else:  # All the images make one line.
         side_by_side = _turned(_shaped(points, count, rows, -1), [1, 0, 2])
         products = down_columns(side_by_side, count * tiles)
         products = _turned(_shaped(products, rows, count, -1), [1, 0, 2])
-    sums = _times(to_columns, _shaped(products, count * rows, -1, outputs))
-    return ops.convert(_shaped(sums, -1, outputs), "f32")
+    return ops.convert(_shaped(along_rows(to_columns, products), -1, outputs), "f32")
 
 
 def _transforms(columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -145,17 +157,6 @@ def _transforms(columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     to_points = np.vstack([interpolation / scales @ tile for tile in padded_tiles])
     to_columns = np.kron(np.eye(len(starts)), of_tile.T)[:columns]
     return to_points, (of_taps * scales).astype(np.float32), to_columns
-
-
-def _times(matrix: np.ndarray, matrices: Node) -> Node:
-    return ops.matmul(_in_bf16(matrix), matrices, transpose_a=False, transpose_b=False)
-
-
-def _in_bf16(values: np.ndarray) -> Node:
-    """OpenVINO would not round a constant that comes first, and so would multiply in float32."""
-    return ops.convert(
-        ops.constant(np.ascontiguousarray(values, np.float32), shared_memory=True), "bf16"
-    )
 
 
 def _constant(node: Node) -> Any:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,8 +82,6 @@ def predict(
             _check_structured_reports(cases, card)
         unreadable: dict[int, str] = {}
         chunks = stream_readable(cases.refs, card.preprocessing, unreadable, wanted="samples")
-        # Once one is taken, the next is decoded while the network is compiled.
-        chunks = chain(list(islice(chunks, 1)), chunks)
         scorer = saved.scorer(len(cases), any_image=any_image, precision=precision)
         scored, probabilities = scored_cases(cases, unreadable, scorer.each(chunks))
         table = scored_table(scored, card, probabilities, scorer.screen)

@@ -14,10 +14,10 @@ import numpy as np
 from medda.data.pixels import Pixels
 from medda.devices import choose_device, device_kind, possible_gpu
 from medda.models.case_means import mean_by_case
-from medda.models.engine import Engine, Precision, batch_for
+from medda.models.engine import Engine, batch_for
 from medda.models.graph import Graph
 from medda.models.integrity import model_folder, read_card, require_finite
-from medda.models.runtime import has_bf16
+from medda.models.runtime import Precision, has_bf16
 from medda.runs.card import CARD_FILE, ModelCard, Site
 from medda.runs.known import Appearance
 from medda.workflows.rescoring import Pending, Rescoring, Score, Scores
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 PRECISIONS = ("auto", "float32", "bf16")
 BULK = 1000
 """From so many cases on, bf16 repays its check, and a GPU the time that it takes to start."""
+SHORTCUTS_FROM = 300
+"""Cases that repay rewriting the graph."""
 
 log = logging.getLogger(__name__)
 
@@ -110,18 +112,18 @@ class SavedModel:
             return Scorer.of(self.load(), any_image=any_image)
         screen = Screen.of(card, self.site, any_image=any_image)
 
-        def in_precision(precision: Precision, batch: int) -> Score:
-            engine = graph.engine(self.site, precision, batch)
+        def prepared(precision: Precision, cases: int) -> Score:
+            batch = batch_for(cases, card.preprocessing.image_size)
+            engine = graph.engine(self.site, precision, batch, cases >= SHORTCUTS_FROM)
             return partial(_by_engine, engine, card, screen.appearance)
 
-        batch = batch_for(cases, card.preprocessing.image_size)
         try:
             if self.wants_bf16(cases, precision) and has_bf16():
                 with ThreadPoolExecutor(1) as beside:  # Compiling takes one core for a second.
-                    exact = beside.submit(in_precision, "f32", 1)
-                    score: Score = Rescoring(card, in_precision("bf16", batch), exact.result())
+                    exact = beside.submit(prepared, "f32", 1)
+                    score: Score = Rescoring(card, prepared("bf16", cases), exact.result())
             else:
-                score = in_precision("f32", batch)
+                score = prepared("f32", cases)
         except RuntimeError:  # The graph was checked with another machine's engine.
             return Scorer.of(self.load(), any_image=any_image)
         if graph.has_site_statistics:

@@ -1,12 +1,13 @@
 """Which images are not for a model, and why: by their headers, and by how they look to it."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from medda.imaging.dicom_kinds import mismatch
+from medda.imaging.dicom_kinds import KEYWORDS, mismatch
 from medda.runs.card import ModelCard, Site
 from medda.runs.known import KnownImages
 
@@ -32,7 +33,9 @@ class Screen:
 
     def reasons(self, headers: pd.DataFrame) -> list[str]:
         """For each case so far, given its DICOM tags. An applicable one has no reason."""
+        by_values = cache(lambda *values: self.by_header(dict(zip(KEYWORDS, values, strict=True))))
+        rows = headers[list(KEYWORDS)].to_numpy().tolist()
         return [
-            self.by_header(tags) or ("" if margin >= 0 else UNLIKE.format(-margin))
-            for tags, margin in zip(headers.to_dict("records"), self._margins, strict=True)
+            by_values(*values) or ("" if margin >= 0 else UNLIKE.format(-margin))
+            for values, margin in zip(rows, self._margins, strict=True)
         ]

@@ -100,7 +100,10 @@ def require_images(folder: Path) -> Contents:
 def subfolders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         return []
-    return sorted(child for child in folder.iterdir() if child.is_dir() and not is_clutter(child))
+    with os.scandir(folder) as entries:  # They know their kind, without a call for each.
+        return sorted(
+            folder / one.name for one in entries if one.is_dir() and not is_clutter(one.name)
+        )
 
 
 def _trail(ref: ImageRef, root: Path) -> Trail:

@@ -7,19 +7,16 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
 from medda.models.appearance import tapped
-from medda.models.engine import Engine
+from medda.models.engine import Engine, agree
 from medda.models.export.onnx import traced
 from medda.models.inference import scoring
 from medda.models.model import load_model
 from medda.models.network import Network
-
-TOLERANCE = 1e-4  # Of an output's largest value.
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +50,9 @@ def trace(folder: Path) -> bytes:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             content = traced(function, images[:2], tensors).model_proto.SerializeToString()
         arrays = {name: one.numpy() for name, one in zip(function.names, tensors, strict=True)}
-        outputs = Engine(content, arrays).start(images.numpy())
-        for ours, theirs in zip(outputs(), expected, strict=True):
-            room = TOLERANCE * max(1, float(theirs.abs().max()))
-            np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=room, equal_nan=False)
+        outputs = Engine(content, arrays).start(images.numpy())()
+        if not agree(outputs, (one.numpy() for one in expected)):
+            raise ValueError("The graph's outputs are not torch's.")
     except Exception:  # Neither the exporter's errors nor the engine's have a common base.
         log.debug("%s has no graph, and is scored by torch.", folder, exc_info=True)
         return b""
