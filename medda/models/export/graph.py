@@ -47,6 +47,7 @@ def trace(folder: Path) -> bytes:
     try:
         with scoring():
             expected = function(images, tensors)
+        _spell_out_attention(model.network)
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             content = traced(function, images[:2], tensors).model_proto.SerializeToString()
         arrays = {name: one.numpy() for name, one in zip(function.names, tensors, strict=True)}
@@ -57,3 +58,10 @@ def trace(folder: Path) -> bytes:
         log.debug("%s has no graph, and is scored by torch.", folder, exc_info=True)
         return b""
     return bytes(content)
+
+
+def _spell_out_attention(network: Network) -> None:
+    """The exporter's own spelling makes the engine copy the keys. This is timm's switch."""
+    for layer in network.modules():
+        if hasattr(layer, "fused_attn"):
+            vars(layer)["fused_attn"] = False
