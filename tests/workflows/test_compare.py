@@ -13,7 +13,7 @@ from medda.files import working_in
 from medda.methods.adversarial import DANN
 from medda.models.model import Model, load_model
 from medda.training import loop
-from medda.workflows.compare import jobs
+from medda.workflows.compare import jobs, page
 from tests import toy
 
 QUICK = toy.TINY | {"model.freeze": "all"}
@@ -64,11 +64,25 @@ def test_a_failed_run_is_recorded_and_a_restart_does_only_what_is_left(sites, tm
         assert "Verdicts by run. dann: " in (tmp_path / "out" / name).read_text()
     tables = {table.name: table.rows for table in second.report.tables}
     assert tables["cases"][0][1:3] == [32, 32]
+    assert "baselines" not in tables
     auc = tables["intervals"][1][1]
     assert auc.low <= auc.value == pytest.approx(aucs["dann"].mean())
     assert (tmp_path / "out" / "report.pdf").is_file()
     with pytest.raises(InputError, match=r"other settings, images or labels: train\.steps"):
         compare(sites, tmp_path / "out", overrides=QUICK | {"train.steps": 5})
+
+
+def test_a_baseline_that_is_not_the_source_only_run_is_shown():
+    rows = [("source_only", 0.8, np.nan), ("dann", 0.9, 0.1), ("bnm", 0.7, 0.05)]
+    runs = pd.DataFrame(
+        {"task": "a", "method": method, "seed": seed, "verdict": None, "error": None}
+        | dict.fromkeys(page.HEADLINE, value + seed / 50)
+        | dict.fromkeys(page.CHANGES, change)
+        for seed in (0, 1)
+        for method, value, change in rows
+    )
+    [own] = page._own_baselines(runs).to_dict("records")
+    assert (own["method"], own["seeds"], own["auc"]) == ("bnm", 2, pytest.approx(0.66))
 
 
 def test_corrected_labels_or_a_second_writer_stop_it_before_anything_changes(tmp_path, trained):

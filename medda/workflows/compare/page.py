@@ -68,7 +68,7 @@ def write_comparison(
     caveats += _warnings(results)
     methods = [described(method) for method in dict.fromkeys(trial.method for trial in finished)]
     sections = [
-        Section("Results", [*caveats, *_result_tables(summary)]),
+        Section("Results", [*caveats, *_result_tables(summary, _own_baselines(runs))]),
         Section("Cases", _counts(results)),
         Section("Intervals", _intervals(results)),
         Section("Methods", [Paragraph(text) for text in methods]),
@@ -239,6 +239,16 @@ def _over_seeds(runs: pd.DataFrame) -> pd.DataFrame:
     return summary.reset_index()
 
 
+def _own_baselines(runs: pd.DataFrame) -> pd.DataFrame:
+    """Over seeds, for each method whose baseline is not the source-only run."""
+    metrics, keys = list(HEADLINE), ["task", "seed"]
+    adapted = runs.dropna(subset=list(CHANGES), how="all")
+    baselines = adapted.assign(**(adapted[metrics] - adapted[list(CHANGES)].to_numpy()))
+    shared = adapted[keys].merge(runs[runs["method"] == BASELINE], "left", keys)[metrics]
+    is_own = ~np.isclose(baselines[metrics], shared, equal_nan=True).all(axis=1)
+    return _over_seeds(baselines[baselines["method"].isin(baselines["method"][is_own])])
+
+
 def _metrics_of(trial: Trial) -> dict[str, Any]:
     if trial.is_from_earlier_release:  # Judged again, so that all verdicts follow one rule.
         return run_metrics(trial.run.folder)
@@ -263,19 +273,23 @@ def _validation_accuracies(trial: Trial) -> list[float]:
     return [(table["prediction"].to_numpy() == labels)[labels != ""].mean() for table in saved]
 
 
-def _result_tables(summary: pd.DataFrame) -> list[Table]:
-    titles = [wording.metric_title(metric) for metric in HEADLINE]
+def _result_tables(summary: pd.DataFrame, own_baselines: pd.DataFrame) -> list[Table]:
+    titles = {metric: wording.metric_title(metric) for metric in HEADLINE}
     adapted = summary.dropna(subset=list(CHANGES), how="all")
     tables = [
+        _table("results", "Results on the target", summary, titles),
         _table(
-            "results", "Results on the target", summary, dict(zip(HEADLINE, titles, strict=True))
+            "baselines",
+            "These methods have a source-only baseline of their own, trained with their head or "
+            "learning rate. Their differences are from it",
+            own_baselines,
+            titles,
         ),
         _table(
             "differences",
-            "Difference from source-only, paired by seed and on the same cases. Each run has its "
-            "own baseline, whose head or learning rate can differ from the source-only row's",
+            "Difference from source-only, paired by seed and on the same cases",
             adapted,
-            dict(zip(CHANGES, titles, strict=True)),
+            dict(zip(CHANGES, titles.values(), strict=True)),
         ),
     ]
     if ORACLE in summary:
