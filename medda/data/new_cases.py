@@ -40,6 +40,8 @@ CALIBRATED = "the model was calibrated on the image, or on another of the patien
 CALIBRATED_NAMESAKE = "the model was calibrated on a patient of the same name"
 NAMESAKE = "the model was trained or validated on a patient or a file of the same name"
 
+ScoreEach = Callable[[Iterable[Pixels]], Iterable[tuple[Pixels, np.ndarray]]]
+
 
 @dataclass(frozen=True)
 class Overlap:
@@ -141,7 +143,7 @@ class TrainingSet:
         return cases
 
     def score_and_check(
-        self, cases: Cases, score: Callable[[Pixels], np.ndarray], *, other_patients: bool
+        self, cases: Cases, score: ScoreEach, *, other_patients: bool
     ) -> tuple[np.ndarray, Overlap]:
         """Take both in one pass. The images stream; none stays in the cache."""
         scores: list[np.ndarray] = []
@@ -149,8 +151,8 @@ class TrainingSet:
         owners = []
 
         def thumbnails() -> Iterator[bytes]:
-            for chunk in stream_pixels(cases.refs, self.card.preprocessing):
-                scores.append(score(chunk))
+            for chunk, rows in score(stream_pixels(cases.refs, self.card.preprocessing)):
+                scores.append(rows)
                 read, case_of = chunk.member_thumbnails()
                 owners.append(len(digests) + case_of)
                 digests.extend(chunk.digests)

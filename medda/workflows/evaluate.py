@@ -66,7 +66,7 @@ def evaluate(
         scorer = saved.scorer(len(given), any_image=any_image)
         with timings.of("scoring"):
             probabilities, overlap = past.score_and_check(
-                given, scorer, other_patients=other_patients
+                given, scorer.each, other_patients=other_patients
             )
         overlap.require_a_test(data, exclude_seen=exclude_seen)
         cases = given.select(overlap.is_new)

@@ -83,7 +83,8 @@ def predict(
         unreadable: dict[int, str] = {}
         chunks = stream_readable(cases.refs, card.preprocessing, unreadable, wanted="samples")
         scorer = saved.scorer(len(cases), any_image=any_image, precision=precision)
-        scored, probabilities = scored_cases(cases, unreadable, scorer.each(chunks))
+        parts = (part for _, part in scorer.each(chunks))
+        scored, probabilities = scored_cases(cases, unreadable, parts)
         table = scored_table(scored, card, probabilities, scorer.screen)
         warn_of_surprises(table)
         if table_draft:

@@ -54,15 +54,13 @@ class Scorer:
     def __call__(self, pixels: Pixels) -> np.ndarray:
         return self._probabilities(self.score(pixels))
 
-    def each(self, chunks: Iterable[Pixels]) -> Iterator[np.ndarray]:
+    def each(self, chunks: Iterable[Pixels]) -> Iterator[tuple[Pixels, np.ndarray]]:
         """A chunk is started before the last is waited for, so that no core runs out of work."""
-        last = None
-        for pending in map(self.score, chunks):
-            if last:
-                yield self._probabilities(last)
-            last = pending
-        if last:
-            yield self._probabilities(last)
+        started = ((chunk, self.score(chunk)) for chunk in chunks)
+        last = next(started, None)
+        while last:
+            (chunk, pending), last = last, next(started, None)
+            yield chunk, self._probabilities(pending)
 
     def _probabilities(self, pending: Pending) -> np.ndarray:
         logits, margins = pending()

@@ -12,6 +12,7 @@ import medda
 from medda.errors import InputError
 from medda.imaging import pipelines
 from medda.imaging.settings import Modality, PipelineSettings, Preprocessing
+from medda.imaging.steps import _percentiles
 from medda.imaging.transforms import ResizeSquare, ScalePercentiles
 from tests.imaging.writers import colour_picture, picture, write_raster
 
@@ -67,6 +68,14 @@ def test_steps_agree_with_monai_and_torch():
 @pytest.mark.parametrize("modality", ["chest_xray", "mri", "neutral"])
 def test_a_sliver_of_the_range_loses_no_depth(modality):
     assert_allclose(pipeline(modality)(0.5 + GREY / 256), pipeline(modality)(GREY), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 2), (1, 5, 11), (3, 90, 121)])
+@pytest.mark.parametrize("ranks", [(0, 100), (0.5, 99.5), (20, 45), (60, 99)])
+@pytest.mark.parametrize("levels", [7, 2**20])
+def test_the_ends_of_the_scale_are_exactly_the_nearest_ranks(shape, ranks, levels):
+    image = np.random.default_rng(0).integers(levels, size=shape).astype(np.float32)
+    assert _percentiles(image, *ranks) == tuple(np.percentile(image, ranks, method="nearest"))
 
 
 def test_a_hot_pixel_sets_no_scale():

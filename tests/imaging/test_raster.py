@@ -56,6 +56,24 @@ def test_a_jpeg_file_of_twelve_bits_is_read(tmp_path, picture):
     assert_allclose(read_image(tmp_path / "a.jpg"), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("options", [{"subsampling": 0}, {"subsampling": 2}, {"keep_rgb": True}])
+def test_a_small_jpeg_has_exactly_pillows_pixels_which_saved_models_know(tmp_path, mode, options):
+    noise = np.random.default_rng(0).integers(256, size=(37, 51, 3), dtype=np.uint8)
+    Image.fromarray(noise).convert(mode).save(path := tmp_path / "a.jpg", **options)
+    with Image.open(path) as image:
+        expected = np.atleast_3d(image).transpose(2, 0, 1) / np.float32(255)
+    assert np.array_equal(read_image(path), expected)
+
+
+def test_a_jpeg_with_a_broken_table_is_called_damaged(tmp_path):
+    stream = bytearray(imagecodecs.jpeg8_encode(np.eye(40, dtype=np.uint8) * 200))
+    stream[stream.index(b"\xff\xc4") + 5] = 255
+    (path := tmp_path / "a.jpg").write_bytes(stream)
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_image(path)
+
+
 def test_deep_tiff_where_zero_is_white_is_inverted(tmp_path):
     stored = (255 - GREY).astype(np.uint16) * 257
     path = write_raster(tmp_path / "a.tif", stored, tiffinfo={262: 0})

@@ -59,7 +59,9 @@ def test_chunks_that_overlap_in_the_engine_keep_their_own_scores(tiny_run):
     pixels = require_pixels(read_cases(tiny_run.target).refs, saved.card.preprocessing)
     chunks = map(pixels.select, np.split(np.arange(32), [3, 12, 13, 25]))
     scorer = saved.scorer(32)
-    assert_allclose(np.concatenate(list(scorer.each(chunks))), scorer(pixels), atol=1e-6)
+    scored, parts = zip(*scorer.each(chunks), strict=True)
+    assert list(map(len, scored)) == list(map(len, parts)) == [3, 9, 1, 12, 7]
+    assert_allclose(np.concatenate(parts), scorer(pixels), atol=1e-6)
     assert list(scorer.each([])) == []
 
 

@@ -92,7 +92,7 @@ class Parent:
             known = flow.loc[found, ["patient", "site"]]
             cases = Cases.build(list(refs.values()), dict(known.items()))
             probabilities, overlap = self.past.score_and_check(
-                cases, self.scorer, other_patients=other_patients
+                cases, self.scorer.each, other_patients=other_patients
             )
             self._require_own(site, cohort.select(np.array(found)), probabilities)
             if uses_labels:

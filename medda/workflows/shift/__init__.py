@@ -234,8 +234,8 @@ def _open(path: str | Path, device: str) -> SavedModel:
 
 def _outlook(model: SavedModel, target: Site, seed: int) -> Outlook:
     cases = bagged_for(model.card, target.cases, needs_labels=False)
-    chunks = stream_pixels(cases.refs, model.card.preprocessing)
-    digests, scored = zip(*((one.digests, model.probabilities(one)) for one in chunks), strict=True)
+    chunks = model.probabilities.each(stream_pixels(cases.refs, model.card.preprocessing))
+    digests, scored = zip(*((one.digests, rows) for one, rows in chunks), strict=True)
     order = np.argsort(np.concatenate(digests), kind="stable")  # So that no path matters.
     patients = cases.table["patient"].to_numpy()[order]
     units = independent_units(patients, np.concatenate(digests)[order])

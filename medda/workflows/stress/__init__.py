@@ -228,7 +228,7 @@ def _test_cases(
     is_new, clean, notes = np.ones(len(cases), dtype=bool), [], []
     for past, model in zip(pasts, models, strict=True):
         probabilities, overlap = past.score_and_check(
-            cases, model.probabilities, other_patients=other_patients
+            cases, model.probabilities.each, other_patients=other_patients
         )
         is_new &= overlap.is_new
         clean.append(probabilities)
