@@ -287,7 +287,8 @@ class _Preparation:
         self.has_16_bits = bool(settings.own and settings.own.is_unrounded)
         # Run records hold fingerprints that are made of this, so its text never changes.
         stated = settings.model_copy(update={"whole_volume": settings.whole_volume or None})
-        self.key = _short_digest(f"1 {stated.model_dump_json()} {scanner and scanner.key}")
+        text = stated.model_dump_json(exclude=None if settings.binning else {"binning"})
+        self.key = _short_digest(f"1 {text} {scanner and scanner.key}")
 
     def of_all(self, refs: Iterable[ImageRef]) -> Iterator[PreparedCase | str]:
         """Each ref's case, or why it is unreadable, in order.

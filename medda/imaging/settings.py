@@ -139,6 +139,8 @@ class PipelineSettings(Settings):
     """`dermoscopy`: remove the lamp's colour cast (Shades of Grey)."""
     crop_foreground: bool = True
     """`mri`: cut off the air around the anatomy."""
+    binning: bool = True
+    """Average blocks of a large image's pixels before scaling and resizing, which is quicker."""
     whole_volume: bool | None = None
     """Resample all of a volume in physical space, and scale it as one. By default if the source has
     volumes, unless `slices` or `slice_span` is changed."""
@@ -216,6 +218,8 @@ class Preprocessing(PipelineSettings):
 
     image_size: int = Field(ge=16, le=2048)
     """Side of the square image, in pixels. An oblong input lies in its middle."""
+    binning: bool = False
+    """A model that does not state it was made without."""
 
     @property
     def shape(self) -> tuple[int, int]:

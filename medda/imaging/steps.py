@@ -4,6 +4,7 @@ They need neither torch nor MONAI, which take longer to load than an image takes
 """
 
 from abc import ABC, abstractmethod
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 _SAMPLED_SIDE = 256
 _SUBSET_STEP = 11
+_LEAST_BINNED_SIDE = 256
+_BINNING_HEADROOM = 2  # Times the final size. With less, the blocks would alias.
 
 
 class ImageTransform(ABC):
@@ -145,6 +148,23 @@ class WhiteBackground(ImageTransform):
         return (image / np.maximum(lamp, 0.5)).clip(0, 1)
 
 
+class BinPixels(ImageTransform):
+    """Average the largest square blocks that leave no side under `least_side`."""
+
+    def __init__(self, least_side: int) -> None:
+        self.least_side = least_side
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        block = min(image.shape[1:]) // self.least_side
+        if block < 2:
+            return image
+        (rows, top), (columns, left) = ((n // block, n % block // 2) for n in image.shape[1:])
+        whole_blocks = image[:, top : top + rows * block, left : left + columns * block]
+        lines = whole_blocks.reshape(len(image), rows, block, -1).sum(axis=2)
+        # NumPy is slow to sum along a short last axis.
+        return reduce(np.add, (lines[..., column::block] for column in range(block))) / block**2
+
+
 class ResizeSquare(ImageTransform):
     """Stretch to `side` × `side`, bilinear and antialiased."""
 
@@ -162,24 +182,28 @@ def steps_for(settings: Preprocessing) -> list[ImageTransform]:
         return [Frame(own), PadSquare(), SetChannels(own.channels)]
     grey, colour = SetChannels(1), SetChannels(3)
     scale, resize = ScalePercentiles(0.5, 99.5), ResizeSquare(settings.image_size)
+    least_side = max(_LEAST_BINNED_SIDE, _BINNING_HEADROOM * settings.image_size)
+    binning = [BinPixels(least_side)] if settings.binning else []  # Never before a crop.
     match settings.modality:
         case "chest_xray":
             crop = [CropPlainBorder()] if settings.crop_border else []
-            return [grey, *crop, scale, resize, *([Equalise()] if settings.equalise else [])]
+            equalise = [Equalise()] if settings.equalise else []
+            return [grey, *crop, *binning, scale, resize, *equalise]
         case "dermoscopy":
-            return [*([ShadesOfGrey()] if settings.colour_constancy else []), resize, colour]
+            constancy = [ShadesOfGrey()] if settings.colour_constancy else []
+            return [*binning, *constancy, resize, colour]
         case "mri" if not settings.crop_foreground:
-            return [grey, scale, resize]
+            return [grey, *binning, scale, resize]
         case "mri" | "ct":
-            return [grey, CropAir(), scale, resize]
+            return [grey, CropAir(), *binning, scale, resize]
         case "fundus":
-            return [CropFieldOfView(), PadSquare(), resize, colour]
+            return [CropFieldOfView(), *binning, PadSquare(), resize, colour]
         case "ultrasound":
-            return [grey, CropFieldOfView(), scale, resize]
+            return [grey, CropFieldOfView(), *binning, scale, resize]
         case "microscopy":
-            return [WhiteBackground(), resize, colour]
+            return [*binning, WhiteBackground(), resize, colour]
         case "neutral":
-            return [ScalePercentiles(0.1, 99.9), resize, colour]
+            return [*binning, ScalePercentiles(0.1, 99.9), resize, colour]
 
 
 def prepare(image: np.ndarray, steps: list[ImageTransform]) -> np.ndarray:

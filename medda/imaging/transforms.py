@@ -8,6 +8,7 @@ which costs several times more than decoding a small file.
 from monai.transforms import Transform
 
 from medda.imaging.steps import (
+    BinPixels,
     CropAir,
     CropFieldOfView,
     CropPlainBorder,
@@ -22,8 +23,9 @@ from medda.imaging.steps import (
 )
 
 __all__ = [
-    "CropAir", "CropFieldOfView", "CropPlainBorder", "Equalise", "ImageTransform", "PadSquare",
-    "ResizeSquare", "ScalePercentiles", "SetChannels", "ShadesOfGrey", "WhiteBackground",
+    "BinPixels", "CropAir", "CropFieldOfView", "CropPlainBorder", "Equalise", "ImageTransform",
+    "PadSquare", "ResizeSquare", "ScalePercentiles", "SetChannels", "ShadesOfGrey",
+    "WhiteBackground",
 ]  # fmt: skip
 
 # So that MONAI's datasets cache their results.

@@ -30,8 +30,8 @@ def _identity_from_1(identity: Document) -> Document:
 
 
 def _defaults_from_1(recipe: Document) -> Document:
-    """What a recipe left unsaid meant then: a whole ResNet-18 that scored slices alone, and only
-    `auto` matched classes."""
+    """What a recipe left unsaid meant then: a whole ResNet-18 that scored slices alone, with no
+    binning, and only `auto` matched classes."""
     train, is_named = recipe["train"], recipe["method"]["name"] not in ("source_only", "auto")
     if is_named and train["match_classes"] is None:
         train = train | {"match_classes": False}
@@ -41,7 +41,8 @@ def _defaults_from_1(recipe: Document) -> Document:
         "freeze": "none",
         "pooling": "logits",
     }
-    return recipe | {"train": train, "model": model | recipe["model"]}
+    unbinned = recipe["preprocessing"] | {"binning": False}
+    return recipe | {"train": train, "model": model | recipe["model"], "preprocessing": unbinned}
 
 
 def _checkpoint_from_1(state: Document) -> Document:

@@ -66,7 +66,9 @@ class Identity:
         """The recipe as it was meant when this work began, so that all of the work is alike."""
         stated = recipe.model_dump() | {"model": recipe.model.model_dump(exclude_unset=True)}
         settings = migrate("defaults", stated, since=self.format_version)
-        return recipe.changed("train", **settings["train"]).changed("model", **settings["model"])
+        for section in ("train", "model"):
+            recipe = recipe.changed(section, **settings[section])
+        return recipe.changed("preprocessing", binning=settings["preprocessing"]["binning"])
 
     def completed(self) -> Self:
         """With the defaults of any keys that are newer than the run."""

@@ -1,5 +1,7 @@
 """Whole volumes: slabs, frames, windows and sequences."""
 
+from hashlib import sha256
+
 import nibabel
 import numpy as np
 import pytest
@@ -177,10 +179,13 @@ def test_the_data_settle_whether_volumes_are_whole(thick, tmp_path):
     assert not settled_for([thick], Preprocessing(image_size=32, slices=4)).whole_volume
     unstated, sampled = (Preprocessing(image_size=32, whole_volume=one) for one in (None, False))
     assert require_pixels([thick], sampled).keys == require_pixels([thick], unstated).keys
-    assert settled_for([png], plain).model_dump_json() == (  # The text that fingerprints are of.
-        '{"modality":"neutral","crop_border":false,"equalise":false,"colour_constancy":true,'
-        '"crop_foreground":true,"slices":16,"slice_span":0.6,"volume_index":null,"image_size":32}'
+    as_released = (  # The text that fingerprints are of.
+        b'1 {"modality":"neutral","crop_border":false,"equalise":false,"colour_constancy":true,'
+        b'"crop_foreground":true,"slices":16,"slice_span":0.6,"volume_index":null,"image_size":32}'
+        b" None"
     )
+    [key] = require_pixels([png], settled_for([png], plain)).keys
+    assert key.endswith(sha256(as_released).hexdigest()[:32])
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from pydantic import ValidationError
 import medda
 from medda.errors import InputError
 from medda.imaging import pipelines
+from medda.imaging.scan import resize
 from medda.imaging.settings import Modality, PipelineSettings, Preprocessing
 from medda.imaging.steps import _percentiles
-from medda.imaging.transforms import ResizeSquare, ScalePercentiles
+from medda.imaging.transforms import BinPixels, ResizeSquare, ScalePercentiles
 from tests.imaging.writers import colour_picture, picture, write_raster
 
 GREY = picture()[None] / np.float32(255)
@@ -138,3 +139,30 @@ def test_a_microscopes_lamp_changes_nothing():
     slide = np.pad(COLOUR, [(0, 0), (20, 20), (0, 0)], constant_values=1)
     lamp = np.float32([0.9, 0.8, 0.6])[:, None, None]
     assert_allclose(pipeline("microscopy")(slide * lamp), pipeline("microscopy")(slide), atol=1e-5)
+
+
+def test_binning_averages_whole_blocks_about_the_centre():
+    image = np.random.default_rng(0).random((3, 14, 22), np.float32)
+    expected = image[:, 1:13, 1:21].reshape(3, 3, 4, 5, 4).mean(axis=(2, 4))
+    assert_allclose(BinPixels(3)(image), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("modality", get_args(Modality))
+def test_binning_changes_a_large_image_little_and_a_small_one_not_at_all(modality):
+    binned, plain = pipeline(modality, binning=True), pipeline(modality)
+    large, small = resize(COLOUR, 1030, 1301), resize(COLOUR, 511, 1301)
+    assert 0 < (binned(large) - plain(large)).abs().mean() < 1 / 255
+    assert torch.equal(binned(small), plain(small))
+
+
+@pytest.mark.parametrize(
+    ("modality", "options"),
+    [
+        ("chest_xray", {"crop_border": True}),
+        *((one, {}) for one in ("mri", "fundus", "ultrasound")),
+    ],
+)
+def test_small_anatomy_on_a_large_detector_is_not_binned(modality, options):
+    image = np.pad(0.5 + resize(GREY, 300, 300) / 2, [(0, 0), (400, 400), (400, 400)])
+    binned, plain = (pipeline(modality, binning=one, **options)(image) for one in (True, False))
+    assert torch.equal(binned, plain)

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,6 +69,14 @@ def test_tent_moves_only_batch_norm_and_shot_keeps_the_classifier(tiny_run, tmp_
     by_shot = changed_weights(original, tmp_path / "shot")
     assert "head.bottleneck.0.weight" in by_shot
     assert "head.classifier.weight" not in by_shot
+
+
+def test_an_adapted_model_bins_pixels_only_if_its_parent_did(tiny_run, tmp_path):
+    released = Path(__file__).parents[1] / "runs" / "format_1"
+    for parent, is_binned in ((tiny_run.root, True), (released, False)):
+        out = tmp_path / str(is_binned)
+        medda.adapt(parent, tiny_run.target, method="adabn", overrides=ON_CPU, out=out)
+        assert load_model(out).card.preprocessing.binning == is_binned
 
 
 def test_an_adapted_model_moves_on_to_a_third_site(tiny_run, tmp_path):

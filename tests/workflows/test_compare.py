@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -102,17 +103,18 @@ def test_corrected_labels_or_a_second_writer_stop_it_before_anything_changes(tmp
 
 
 def test_a_comparison_of_format_1_goes_on_alike_after_a_move(tmp_path, trained):
-    compare(toy.write_sites(tmp_path / "old"), tmp_path / "old" / "out", "")
+    as_then = QUICK | {"preprocessing.binning": False}
+    compare(toy.write_sites(tmp_path / "old"), tmp_path / "old" / "out", "", as_then)
     for path in [*tmp_path.rglob("run.json"), *tmp_path.rglob("comparison.json")]:
         document = json.loads(path.read_text()) | {"format_version": 1}
         if "train" in document:
             del document["train"]["augment"]  # As if that key were newer.
-            del document["model"]["pooling"]
+            del document["model"]["pooling"], document["preprocessing"]["binning"]
             document["train"]["cuda_graphs"] = False
             document["method"] |= {"weight": None, "minutes": None}
         path.write_text(json.dumps(document))
     for path in tmp_path.rglob("recipe.yaml"):
-        path.write_text(path.read_text().replace("  pooling: attention\n", ""))
+        path.write_text(re.sub(r"  (pooling|binning): \w+\n", "", path.read_text()))
     home = (tmp_path / "old").rename(tmp_path / "new")
     trained.clear()
     comparison = compare(toy.Sites(home / "source", home / "target"), home / "out")

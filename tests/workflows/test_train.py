@@ -288,11 +288,12 @@ def test_a_wanted_sensitivity_is_refused_among_three_classes(tmp_path):
 
 def test_a_run_started_in_format_1_keeps_its_defaults_once_finished(sites, tmp_path, interrupt_at):
     run, settings = Run(tmp_path / "run"), {"model.freeze": "all"}
+    as_then = {"train.match_classes": False, "preprocessing.binning": False}
     with interrupt_at("dsan", 2):
-        toy.train_tiny(sites, run.folder, settings | {"train.match_classes": False})
+        toy.train_tiny(sites, run.folder, settings | as_then)
     identity = json.loads(run.identity.read_text()) | {"format_version": 1}
     identity["train"]["match_classes"] = None
-    del identity["model"]["pooling"]
+    del identity["model"]["pooling"], identity["preprocessing"]["binning"]
     run.identity.write_text(json.dumps(identity))
     toy.train_tiny(sites, run.folder, settings, resume=True)
     finished = weights(run.folder)
