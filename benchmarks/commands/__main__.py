@@ -40,6 +40,7 @@ MISTAKES = (
     "train --recipe pneumonia_dsan.yaml --set method.wieght=1",
     "train --recipe pneumonia_auto.yaml --set method.name=ssrt",
     "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet81",
+    "train --recipe pneumonia_dsan.yaml --set model.backbone=resnet18.fb_in1k",
     "train --recipe pneumonia_dsan.yaml --set train.device=mps",
 )
 

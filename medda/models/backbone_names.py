@@ -37,11 +37,13 @@ def _in_registry(name: str) -> tuple[bool, list[str]]:
 
 
 def _in_source(name: str) -> tuple[bool, list[str]]:
-    """timm computes some pairs of architecture and tag, so a wrong pair of right words passes."""
+    """timm computes the tags of a few architectures. Those pass with any tag that it has."""
     architectures, quoted = _declared_by_timm()
     architecture, _, tag = name.partition(".")
-    is_known = architecture in architectures and (not tag or tag in quoted)
-    return is_known, sorted(one for one in quoted if one.rpartition(".")[0] in architectures)
+    tagged = sorted(one for one in quoted if one.rpartition(".")[0] in architectures)
+    spells_out_tags = any(one.startswith(f"{architecture}.") for one in tagged)
+    has_tag = not tag or (name if spells_out_tags else tag) in quoted
+    return architecture in architectures and has_tag, tagged
 
 
 @cache

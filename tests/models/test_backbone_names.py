@@ -17,6 +17,8 @@ def test_every_name_of_timms_passes_and_a_mistyped_one_gets_the_nearest(is_loade
     for typed in ("resnet81.tv_in1k", "resnet18.tv_in1kk", "ResNet18.tv_in1k"):
         with pytest.raises(InputError, match=r"Did you mean 'resnet18\.tv_in1k'"):
             require_known_backbone(typed)
+    with pytest.raises(InputError, match="Unknown backbone"):
+        require_known_backbone("resnet18.augreg_in21k")  # A vision transformer's tag.
     assert ("timm" in sys.modules) == is_loaded
 
 
