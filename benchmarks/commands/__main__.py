@@ -175,17 +175,17 @@ def start_up(given: Inputs, only: list[str]) -> None:
 
 def shared(given: Inputs, only: list[str]) -> None:
     """Beside two busy processes for each core, a fair share is a third of the machine."""
-    steps = [*BACKBONES["ResNet-18"], "train.steps=40", "train.checkups=1"]
+    each = {"predict, ResNet-18": ["predict", given.model("ResNet-18"), given.jpegs(1500)]}
     train = ["train", "--recipe=pneumonia_dsan", f"--source={given.jpegs(300)}"]
-    each = {
-        "predict": ["predict", given.model("ResNet-18"), given.jpegs(1500)],
-        "train": [*train, *(f"--set={one}" for one in steps)],
-    }
+    in_float32 = {"ResNet-18, float32": [*BACKBONES["ResNet-18"], "train.precision=float32"]}
+    for name, model in (BACKBONES | in_float32).items():
+        settings = (*model, "train.steps=40", "train.checkups=1")
+        each[f"train, {name}"] = [*train, *(f"--set={one}" for one in settings)]
     markdown.header("Seconds", "Alone", "With a third of the machine", "Ratio")
     for title, words in each.items():
         times = []
         for count in (0, 2 * allowed_cores()):
-            with _busy(count), _afresh(title, keeps_cache=True) as out:
+            with _busy(count), _afresh(words[0]) as out:
                 times.append(_seconds("-m", "medda", *words, f"--out={out}"))
         markdown.row(title, *(f"{one:.1f}" for one in (*times, times[1] / times[0])))
 
@@ -200,12 +200,10 @@ def _busy(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def _afresh(command: str, keeps_cache: bool = False) -> Iterator[Path]:
+def _afresh(command: str) -> Iterator[Path]:
     """A new output, with a ledger and a cache that are empty."""
-    with TemporaryDirectory() as name:
-        places = {"MEDDA_STATE": name} | ({} if keeps_cache else {"MEDDA_CACHE": name})
-        with patch.dict(os.environ, places):
-            yield Path(name, "out.csv" if command in ("predict", "sample") else "out")
+    with TemporaryDirectory() as name, patch.dict(os.environ, MEDDA_STATE=name, MEDDA_CACHE=name):
+        yield Path(name, "out.csv" if command in ("predict", "sample") else "out")
 
 
 def _seconds(*words: object, status: int = 0) -> float:
